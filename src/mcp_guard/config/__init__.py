@@ -1,0 +1,7 @@
+"""The configuration: where it is, what it may say, and how a mistake in it is reported."""
+
+from mcp_guard.config.load import ConfigError, find_config, load_config, parse_config
+from mcp_guard.config.model import Config, ToolSettings
+from mcp_guard.config.servers import Server
+
+__all__ = ["Config", "ConfigError", "Server", "ToolSettings", "find_config", "load_config", "parse_config"]

@@ -1,0 +1,93 @@
+"""Finding and reading the configuration file."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import ScalarNode
+
+from mcp_guard.config.mistakes import explain_syntax, explain_value
+from mcp_guard.config.model import Config
+from mcp_guard.core.model import GuardError
+from mcp_guard.state import state_folder
+
+FILE_NAME = "mcp-guard.yml"
+
+
+class ConfigError(GuardError):
+    pass
+
+
+def find_config(given: str | os.PathLike[str] | None = None) -> Path | None:
+    """The file that was asked for, else the first of the usual places that exists."""
+    if named := given or os.environ.get("MCP_GUARD_CONFIG"):
+        return Path(named).expanduser().absolute()
+    usual = (Path(FILE_NAME).absolute(), state_folder() / FILE_NAME)
+    return next((path for path in usual if os.path.isfile(path)), None)  # noqa: PTH113 - never raises
+
+
+def load_config(given: str | os.PathLike[str] | None = None) -> Config:
+    """The configuration in force. With no file anywhere, that is the defaults."""
+    path = find_config(given)
+    if path is None:
+        return Config()
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path}: {error.strerror}. `mcp-guard init` writes a configuration.") from None
+    return parse_config(source, path)
+
+
+def parse_config(source: str | bytes, path: Path | None = None) -> Config:
+    name = str(path or FILE_NAME)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _AsTyped
+    try:
+        config = Config.model_validate(yaml.load(source))
+    except YAMLError as error:
+        raise ConfigError(explain_syntax(name, error)) from None
+    except ValidationError as error:
+        raise ConfigError(explain_value(name, source, error)) from None
+    config._path = path
+    return config
+
+
+class _Decimal(float):
+    """A float that prints as it was typed: in a list of arguments, `3.10` is not `3.1`."""
+
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+class _AsTyped(SafeConstructor):
+    """Keeps the spelling of unquoted numbers and dates, which may be on their way to a command line."""
+
+    def _integer(self, node: ScalarNode) -> Any:
+        value = self.construct_yaml_int(node)
+        return value if str(value) == node.value else node.value
+
+    def _decimal(self, node: ScalarNode) -> float:
+        value = _Decimal(self.construct_yaml_float(node))
+        value.spelling = node.value
+        return value
+
+    def _string(self, node: ScalarNode) -> str:
+        # JSON writes an emoji as two escapes, which YAML reads as two halves.
+        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+
+
+for _tag, _construct in {
+    "int": _AsTyped._integer,
+    "float": _AsTyped._decimal,
+    "str": _AsTyped._string,
+    "timestamp": _AsTyped._string,
+}.items():
+    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", _construct)

@@ -1,0 +1,83 @@
+"""The whole configuration, and the settings that follow from it for one tool or server."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import AliasChoices, Field, PrivateAttr
+
+from mcp_guard.config.servers import Server, Timeouts
+from mcp_guard.core.settings.activity import Audit, Capture, Stats
+from mcp_guard.core.settings.base import KEYWORD, Seconds, Section, Size, Text
+from mcp_guard.core.settings.policy import Policy, Redaction, ToolGuards
+from mcp_guard.core.settings.search import Search
+from mcp_guard.core.settings.shaping import Shaping
+from mcp_guard.core.settings.summarize import Summarize
+
+_Section = TypeVar("_Section", bound=Section)
+
+
+class Store(Section):
+    ttl: Seconds = 7 * 86400
+    max_size: Size = 10**9
+
+
+class Catalog(Section):
+    max_age: Seconds = 86400
+
+
+class ToolSettings(Shaping, ToolGuards):
+    favourite: bool = Field(False, validation_alias=AliasChoices("favourite", "favorite"))
+
+
+class Config(Shaping):
+    servers: dict[Text, Server] = Field(default_factory=dict, validation_alias=AliasChoices("servers", "mcpServers"))
+    surface: Annotated[Literal["generic", "native"], KEYWORD] = "generic"
+    strip_schemas: bool = False
+    timeouts: Timeouts = Timeouts()
+    store: Store = Store()
+    catalog: Catalog = Catalog()
+    search: Search = Search()
+    policy: Policy = Policy()
+    redaction: Redaction = Redaction()
+    summarize: Summarize = Summarize()
+    audit: Audit = Audit()
+    stats: Stats = Stats()
+    capture: Capture = Capture()
+    tools: dict[Text, ToolSettings] = Field(default_factory=dict)
+
+    _path: Path | None = PrivateAttr(None)
+
+    @property
+    def path(self) -> Path | None:
+        """The file that this was read from, if any."""
+        return self._path
+
+    @property
+    def enabled_servers(self) -> dict[str, Server]:
+        return {name: server for name, server in self.servers.items() if not server.disabled}
+
+    def settings_for(self, tool_ref: str) -> ToolSettings:
+        """The overall settings, with those of the first matching glob under `tools` laid over them."""
+        folded = tool_ref.casefold()
+        return next(settings for glob, settings in self._settings_by_glob if fnmatchcase(folded, glob))
+
+    def timeouts_for(self, server: str) -> Timeouts:
+        return _overlaid(self.timeouts, self.servers[server].timeouts)
+
+    @cached_property
+    def _settings_by_glob(self) -> list[tuple[str, ToolSettings]]:
+        overall = ToolSettings.model_construct(**{name: getattr(self, name) for name in Shaping.model_fields})
+        return [*((glob.casefold(), _overlaid(overall, own)) for glob, own in self.tools.items()), ("*", overall)]
+
+
+def _overlaid(base: _Section, top: _Section) -> _Section:
+    """`base`, with the keys that `top` spells out, at any depth."""
+    changes = {}
+    for name in top.model_fields_set:
+        below, above = getattr(base, name), getattr(top, name)
+        changes[name] = _overlaid(below, above) if isinstance(below, Section) and above is not None else above
+    return base.model_copy(update=changes)

@@ -1,0 +1,99 @@
+"""An upstream server's entry, in the shape of a host's `mcpServers`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AliasChoices, BeforeValidator, Field, model_validator
+
+from mcp_guard.core.model import GuardError
+from mcp_guard.core.settings.base import Seconds, Section, Text, Texts
+
+_VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+# Keys that only steer a host's own interface. A key that restricts tools is not here: ignoring it would lift a rule.
+_HOST_ONLY_KEYS = {"alwaysAllow", "autoApprove", "description", "gallery", "source", "timeout", "trust", "version"}
+
+
+class UnsetVariableError(GuardError):
+    pass
+
+
+def _transport(name: object) -> object:
+    """Hosts spell Streamable HTTP in several ways."""
+    return re.sub(r"^streamable[-_]?", "", name.lower()) if isinstance(name, str) else name
+
+
+class Timeouts(Section):
+    start: Seconds = 60
+    call: Seconds = 300
+
+
+class OAuth(Section):
+    """For an authorization server that does not register clients by itself."""
+
+    client_id: Text | None = None
+    client_secret: Text | None = None
+    scopes: Texts = ()
+    redirect_port: int | None = None
+
+
+class Server(Section):
+    command: Text | None = None
+    args: tuple[Text, ...] = ()
+    env: dict[Text, Text | None] = Field(default_factory=dict)
+    cwd: Text | None = None
+    url: Text | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
+    headers: dict[Text, Text] = Field(default_factory=dict)
+    ca_file: Text | None = None
+    oauth: OAuth = OAuth()
+    type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_transport)] = None
+    disabled: bool = False
+    timeouts: Timeouts = Timeouts()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_host_keys(cls, given: Any) -> Any:
+        return {k: v for k, v in given.items() if k not in _HOST_ONLY_KEYS} if isinstance(given, dict) else given
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("give either `command` or `url`")
+        if self.type and (self.type == "stdio") != bool(self.command):
+            raise ValueError(f"`type: {self.type}` does not go with `{'command' if self.command else 'url'}`")
+        return self
+
+    def variables(self) -> set[str]:
+        """The names of the variables that this entry uses."""
+        names: set[str] = set()
+        _map_texts(self.model_dump(), lambda text: names.update(name for name, _ in _VARIABLE.findall(text) if name))
+        return names
+
+    def expanded(self, environment: Mapping[str, str]) -> Server:
+        """This entry with `${VAR}` and `${VAR:-default}` filled in, and `$${` as a literal `${`."""
+
+        def value_of(variable: re.Match[str]) -> str:
+            name, default = variable.groups()
+            if name is None:
+                return "$"
+            if default is not None:
+                return environment.get(name) or default
+            if name not in environment:
+                raise UnsetVariableError(f"the variable {name} is not set. Set it, or write ${{{name}:-default}}")
+            return environment[name]
+
+        filled = _map_texts(self.model_dump(exclude_unset=True), lambda text: _VARIABLE.sub(value_of, text))
+        if not (filled.get("command") or filled.get("url")):
+            raise UnsetVariableError(f"`{self.command or self.url}` is empty")
+        return Server.model_validate(filled)
+
+
+def _map_texts(value: Any, change: Callable[[str], object]) -> Any:
+    if isinstance(value, dict):
+        return {key: _map_texts(item, change) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return tuple(_map_texts(item, change) for item in value)
+    return change(value) if isinstance(value, str) else value

@@ -1,0 +1,139 @@
+"""JSON in and out with every number spelled as it came: `1.10` stays `1.10`, and `1e400` does not overflow."""
+
+from __future__ import annotations
+
+import json
+import re
+import secrets
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, NoReturn, TypeVar
+
+MAX_DEPTH = 1024
+
+_Value = TypeVar("_Value")
+_RECURSION_LIMIT = 6 * MAX_DEPTH
+_ODD_INTEGER = re.compile(r"-0(?![.\deE])")
+_STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+_DEPTH_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
+
+# The encoder cannot write raw text, so a Number passes through it as a string behind a mark that no peer can guess.
+_MARK = secrets.token_hex(16)
+_MARKED = re.compile(f'"{_MARK}([^"]*)"')
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A number that an int or a float would spell differently. All others are parsed as plain ints and floats."""
+
+    spelling: str
+
+    def __float__(self) -> float:
+        return float(self.spelling)
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def loads(text: str | bytes) -> Any:
+    """Parse a message. Raises ValueError."""
+    return _parse(text if isinstance(text, str) else text.decode(errors="replace"), parse_constant=Number)
+
+
+def loads_exact(text: str) -> Any:
+    """Parse text only if the value says all that the text does.
+
+    Raises ValueError for a repeated key, NaN, or nesting past MAX_DEPTH: such data is treated as text.
+    """
+    if _depth(text) > MAX_DEPTH and _depth(_STRING.sub("", text)) > MAX_DEPTH:
+        raise ValueError(f"JSON nested deeper than {MAX_DEPTH} levels")
+    return _parse(text, parse_constant=_refuse_constant, object_pairs_hook=_unique_keys)
+
+
+def dumps(value: object, *, indent: int | None = None, sort_keys: bool = False, ascii_only: bool = False) -> str:
+    """Compact JSON with real characters, unless asked otherwise."""
+    numbers = False
+
+    def mark(item: object) -> str:
+        nonlocal numbers
+        if not isinstance(item, Number):
+            raise TypeError(f"{type(item).__name__} is not a JSON value")
+        numbers = True
+        return _MARK + item.spelling
+
+    separators = (",", ":") if indent is None else None
+    encoder = json.JSONEncoder(
+        ensure_ascii=ascii_only, indent=indent, separators=separators, sort_keys=sort_keys, default=mark
+    )
+    text = with_deep_stack(lambda: encoder.encode(value))
+    return _MARKED.sub(r"\1", text) if numbers else text
+
+
+def encode(value: object) -> bytes:
+    """Compact JSON as UTF-8. A lone surrogate, which UTF-8 cannot hold, becomes its JSON escape."""
+    return dumps(value).encode(errors="backslashreplace")
+
+
+def plain(value: _Value) -> _Value:
+    """A copy with each Number as a float, for code that knows only Python's own types."""
+    copy: _Value = json.loads(dumps(value))
+    return copy
+
+
+def with_deep_stack(walk: Callable[[], _Value]) -> _Value:
+    """Run a recursive walk with room for MAX_DEPTH levels. Raises ValueError if even that is not enough.
+
+    Python's default limit is lower than ours. It is raised only for a value that needs it, and never lowered again,
+    as another thread may be relying on it.
+    """
+    try:
+        return walk()
+    except RecursionError:
+        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    try:
+        return walk()
+    except RecursionError:
+        raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
+
+
+def _parse(text: str, **hooks: Any) -> Any:
+    def parse(integer: Callable[[str], Any]) -> Any:
+        return with_deep_stack(lambda: json.loads(text, parse_float=_float, parse_int=integer, **hooks))
+
+    # A hook for every integer halves the speed, so it is used only for the two that `int` gets wrong.
+    try:
+        return parse(_integer if _ODD_INTEGER.search(text) else int)
+    except json.JSONDecodeError:
+        raise
+    except ValueError:
+        return parse(_integer)
+
+
+def _float(spelling: str) -> float | Number:
+    value = float(spelling)
+    return value if repr(value) == spelling else Number(spelling)
+
+
+def _integer(spelling: str) -> int | Number:
+    too_long = 0 < sys.get_int_max_str_digits() < len(spelling)
+    return Number(spelling) if too_long or spelling == "-0" else int(spelling)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise json.JSONDecodeError(f"{name} is not JSON", name, 0)
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    members = dict(pairs)
+    if len(members) < len(pairs):
+        raise json.JSONDecodeError("an object repeats a key", "", 0)
+    return members
+
+
+def _depth(text: str) -> int:
+    """The deepest run of open brackets, those inside strings included."""
+    brackets = text.encode(errors="replace").translate(None, _NOT_BRACKETS)
+    return max(accumulate(map(_DEPTH_STEP.__getitem__, brackets)), default=0)

@@ -1,0 +1,7 @@
+"""How tools are found."""
+
+from mcp_guard.core.settings.base import Section
+
+
+class Search(Section):
+    pass

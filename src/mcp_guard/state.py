@@ -1,0 +1,99 @@
+"""The state folder, and the versioned SQLite files in it that several gateways share."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from mcp_guard.core.model import GuardError
+
+LOCK_WAIT_SECONDS = 5.0
+
+
+class NewerFormatError(GuardError):
+    def __init__(self, path: Path, found: int, known: int) -> None:
+        super().__init__(
+            f"{path} has format {found}, and this mcp-guard knows only up to {known}. "
+            "The file was left alone. Upgrade mcp-guard to use it."
+        )
+
+
+def state_folder() -> Path:
+    if folder := os.environ.get("MCP_GUARD_HOME"):
+        return Path(folder).expanduser().absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("mcp-guard", appauthor=False)
+
+
+def private_folder(folder: Path) -> Path:
+    """Create a folder that only its owner can enter."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+    return folder
+
+
+def open_database(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Connection:
+    """Open a database in WAL mode and autocommit, at mode 0600, and bring it up to date.
+
+    Each migration is a list of statements, and the file's format version is the number that it has had. The
+    connection may move between threads, but only one may use it at a time.
+
+    Raises OSError, sqlite3.Error or NewerFormatError.
+    """
+    private_folder(path.parent)
+    if not path.exists():  # closing any handle on a file drops the locks that this process holds on it
+        path.touch(mode=0o600)
+    connection = sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+    try:
+        if _format_version(connection, path, len(migrations)) < len(migrations):
+            connection.execute("pragma auto_vacuum = incremental")
+            _switch_to_wal(connection)
+            _migrate(connection, path, migrations)
+        # In WAL mode this survives the death of the process, and spares each commit a wait for the disk.
+        connection.execute("pragma synchronous = normal")
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+@contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    """Takes the write lock first: a reader that turns writer fails at once instead of waiting its turn."""
+    connection.execute("begin immediate")
+    with connection:
+        yield
+
+
+def _format_version(connection: sqlite3.Connection, path: Path, known: int) -> int:
+    found: int = connection.execute("pragma user_version").fetchone()[0]
+    if found > known:
+        raise NewerFormatError(path, found, known)
+    return found
+
+
+def _switch_to_wal(connection: sqlite3.Connection) -> None:
+    """SQLite does not wait for the lock here, and two gateways that start together both try."""
+    deadline = time.monotonic() + LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("pragma journal_mode = wal")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _migrate(connection: sqlite3.Connection, path: Path, migrations: Sequence[Sequence[str]]) -> None:
+    with transaction(connection):
+        for migration in migrations[_format_version(connection, path, len(migrations)) :]:
+            for statement in migration:
+                connection.execute(statement)
+        connection.execute(f"pragma user_version = {len(migrations)}")
