@@ -1,0 +1,101 @@
+"""Records as columns with dotted names. The work is done a column at a time, which keeps it inside C loops."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+from mcp_guard.core.model import Json
+
+_MAX_NAME_PARTS = 8
+_PAIR_KEYS = (("key", "value"), ("Key", "Value"), ("name", "value"), ("Name", "Value"))
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """One field of a list of records. Only the records that have it take room, so sparse data stays linear."""
+
+    name: str
+    keys: tuple[str, ...]
+    rows: Sequence[int]
+    values: list[Any]
+    types: frozenset[type]
+
+    def get(self, row: int) -> Any:
+        """The value in a record, or None if the record lacks the field."""
+        at = bisect_left(self.rows, row)
+        return self.values[at] if at < len(self.rows) and self.rows[at] == row else None
+
+
+def columns(records: Sequence[Json], *, pairs: bool = True) -> list[Column]:
+    """Every field, nested objects spread out. Lists stay whole.
+
+    With `pairs`, a list such as `tags: [{"key": "env", "value": "prod"}]` is read as the object that it stands for.
+    """
+    found: dict[str, Column] = {}
+    for keys, rows, values, types in _spread(records, range(len(records)), (), pairs):
+        name = ".".join(keys)
+        while name in found:  # the key "a.b" beside the path a, b
+            name += "_"
+        found[name] = Column(name, keys, rows, values, types)
+    return list(found.values())
+
+
+def flat_rows(records: Sequence[Json], *, pairs: bool = True) -> list[Json]:
+    """Each record as one flat object, under the names that `columns` gives."""
+    flat: list[Json] = [{} for _ in records]
+    for column in columns(records, pairs=pairs):
+        for row, value in zip(column.rows, column.values, strict=True):
+            flat[row][column.name] = value
+    return flat
+
+
+def as_pairs(value: Any) -> Any:
+    """A list of key and value pairs as an object. Anything else comes back as it is."""
+    if type(value) is list and value and type(value[0]) is dict:
+        for key, member in _PAIR_KEYS:
+            if all(type(item) is dict and item.keys() == {key, member} and type(item[key]) is str for item in value):
+                members = {item[key]: item[member] for item in value}
+                return members if len(members) == len(value) else value
+    return value
+
+
+def _spread(
+    objects: Sequence[Json], rows: Sequence[int], above: tuple[str, ...], pairs: bool
+) -> Iterator[tuple[tuple[str, ...], Sequence[int], list[Any], frozenset[type]]]:
+    for key, (held_by, values) in _members(objects, rows).items():
+        keys = (*above, key)
+        types = frozenset(map(type, values))
+        if pairs and list in types:
+            values = list(map(as_pairs, values))
+            types = frozenset(map(type, values))
+        if dict not in types or len(keys) == _MAX_NAME_PARTS:
+            yield keys, held_by, values, types
+        elif len(types) == 1 and all(values):
+            yield from _spread(values, held_by, keys, pairs)
+        else:
+            nested = [at for at, value in enumerate(values) if value and type(value) is dict]
+            if plain := [at for at, value in enumerate(values) if not (value and type(value) is dict)]:
+                rest = [values[at] for at in plain]
+                yield keys, [held_by[at] for at in plain], rest, frozenset(map(type, rest))
+            yield from _spread([values[at] for at in nested], [held_by[at] for at in nested], keys, pairs)
+
+
+def _members(objects: Sequence[Json], rows: Sequence[int]) -> dict[str, tuple[Sequence[int], list[Any]]]:
+    """For each key, the rows that have it and their values."""
+    if objects and set(map(len, objects)) == {len(objects[0])}:
+        try:
+            return {key: (rows, list(map(itemgetter(key), objects))) for key in objects[0]}
+        except KeyError:
+            pass  # as many keys, but other ones
+    members: dict[str, tuple[Any, list[Any]]] = {key: ([], []) for key in dict.fromkeys(chain.from_iterable(objects))}
+    for row, each in zip(rows, objects, strict=True):
+        for key, value in each.items():
+            held_by, values = members[key]
+            held_by.append(row)
+            values.append(value)
+    return members

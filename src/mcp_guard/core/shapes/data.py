@@ -1,0 +1,44 @@
+"""What every parser gives."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from mcp_guard.core import jsontext
+from mcp_guard.core.shapes.records import Records, main_records
+
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?")
+
+
+@dataclass(frozen=True)
+class Data:
+    """A text read as JSON values."""
+
+    value: Any
+    syntax: str
+    """JSON, JSON Lines, Python, YAML, XML, CSV, TSV or table."""
+    lead: str = ""
+    """Prose before the data."""
+    trail: str = ""
+    """Prose after it."""
+
+    @cached_property
+    def records(self) -> Records | None:
+        return main_records(self.value)
+
+
+def typed(text: str) -> Any:
+    """A bare word as a number if it is spelled like one. `007` and the hash `12e45` stay text."""
+    return jsontext.loads(text) if _NUMBER.fullmatch(text) else text
+
+
+def typed_column(cells: list[str]) -> list[Any]:
+    """A table's column: numbers if every filled cell is one, else text. An empty cell is null."""
+    filled = list(filter(None, cells))
+    if not all(map(_NUMBER.fullmatch, filled)):
+        return cells if len(filled) == len(cells) else [cell or None for cell in cells]
+    numbers: list[Any] = jsontext.loads("[" + ",".join([cell or "null" for cell in cells]) + "]")
+    return numbers

@@ -1,0 +1,58 @@
+"""The one text of a result that line numbers, pages and queries refer to."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from mcp_guard.core import jsontext
+from mcp_guard.core.model import Json, block_text, texts_of
+from mcp_guard.core.shapes.detect import Data, parse_data
+
+
+def evidence(result: Json) -> str:
+    return Evidence(result).text
+
+
+class Evidence:
+    """A result's texts, one after another, and then its structuredContent if that says anything more."""
+
+    def __init__(self, result: Json) -> None:
+        self._texts = texts_of(result)
+        self._written = "\n".join(self._texts)
+        self._structured = result.get("structuredContent")
+
+    @cached_property
+    def text(self) -> str:
+        if not self.adds_structure:
+            return self._written
+        return "\n".join([*self._texts, jsontext.dumps(self._structured)])
+
+    @cached_property
+    def data(self) -> Data | None:
+        """What `parse_data` makes of the text, without a second parse."""
+        return parse_data(self.text) if self.adds_structure else self._written_data
+
+    @cached_property
+    def adds_structure(self) -> bool:
+        """Whether there is a structuredContent that does more than repeat the text."""
+        if self._structured is None:
+            return False
+        # Servers wrap a bare value in an object of one member, as the protocol long demanded.
+        copies = [self._structured]
+        if isinstance(self._structured, dict) and len(self._structured) == 1:
+            copies += self._structured.values()
+        return not jsontext.with_deep_stack(lambda: any(map(self._is_text, copies)) or any(map(self._is_data, copies)))
+
+    @cached_property
+    def _written_data(self) -> Data | None:
+        return parse_data(self._written)
+
+    def _is_text(self, copy: Any) -> bool:
+        if isinstance(copy, list) and len(copy) == len(self._texts):
+            return [block_text(item) or item for item in copy] == self._texts
+        return bool(copy == self._written)
+
+    def _is_data(self, copy: Any) -> bool:
+        data = self._written_data
+        return data is not None and copy in (data.value, [data.value])

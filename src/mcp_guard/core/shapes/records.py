@@ -1,0 +1,152 @@
+"""Finding the main list of records in a parsed value."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, islice
+from typing import Any
+
+from mcp_guard.core import jsontext
+from mcp_guard.core.model import Json
+from mcp_guard.core.shapes.columns import as_pairs
+
+Steps = tuple[str | int | None, ...]
+"""A way into a value: keys and indexes, with None for every item of a list."""
+
+_PLAIN_KEY = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_NAMING_KEYS = ("id", "name", "title", "key", "sha", "number", "metadata")
+_SAMPLE = 24
+_MAX_STEPS = 10
+_MAX_KEYS = 200
+_MAIN_SHARE = 0.4
+_INNER_SHARE = 0.55
+
+
+@dataclass(frozen=True)
+class Records:
+    """A list of records. Lists inside a list, as in `$.groups[*].rules[*]`, are joined into one."""
+
+    steps: Steps
+    root: Any
+
+    @property
+    def path(self) -> str:
+        return json_path(self.steps)
+
+    @cached_property
+    def rows(self) -> list[Json]:
+        """The records. One from an inner list also has its parents' fields, under the names of their lists."""
+        if self.steps.count(None) == 1:
+            rows: list[Json] = next(_follow(self.root, self.steps[:-1]))[1]
+            return rows
+        return [item | {k: v for k, v in parents.items() if k not in item} for _, item, parents in self._found]
+
+    def locate(self, row: int) -> str:
+        """The JSONPath of one record."""
+        return json_path((*self.steps[:-1], row) if self.steps.count(None) == 1 else self._found[row][0])
+
+    @cached_property
+    def _found(self) -> list[tuple[Steps, Any, Json]]:
+        return [found for found in _follow(self.root, self.steps) if type(found[1]) is dict]
+
+
+def main_records(value: Any) -> Records | None:
+    """The list of objects that holds most of the value, if there is one."""
+    steps = _descend([value], (), _weight(value) * _MAIN_SHARE)
+    return None if steps is None else Records(steps, value)
+
+
+def json_path(steps: Steps) -> str:
+    return "$" + "".join(map(_step, steps))
+
+
+def without(value: Any, steps: Steps) -> Any:
+    """An object minus the member that the keys at the start of `steps` lead to."""
+    key = steps[0]
+    if not isinstance(key, str) or type(value) is not dict:
+        return {}
+    inner = without(value.get(key), steps[1:])
+    return {k: inner if k == key else v for k, v in value.items() if k != key or inner}
+
+
+def spaced(items: Sequence[Any], count: int) -> Sequence[Any]:
+    """At most `count` items, from all over the sequence. The stride is uneven, so as not to fall in with a cycle."""
+    if len(items) <= count:
+        return items
+    stride = len(items) // count
+    return [items[n * len(items) // count + n * n % stride] for n in range(count)]
+
+
+def _step(step: str | int | None) -> str:
+    if isinstance(step, str):
+        return f".{step}" if _PLAIN_KEY.fullmatch(step) else f"[{jsontext.dumps(step)}]"
+    return "[*]" if step is None else f"[{step}]"
+
+
+def _descend(values: Sequence[Any], steps: Steps, least: float) -> Steps | None:
+    """Follow the heaviest member down to a list of objects. `values` are a sample of what stands at `steps`."""
+    if len(steps) >= _MAX_STEPS:
+        return None
+    if lists := [value for value in values if type(value) is list and value]:
+        if not all(set(map(type, each)) == {dict} and as_pairs(each) is each for each in lists if len(steps)):
+            return None
+        if set(map(type, lists[0])) != {dict}:
+            return None
+        items = spaced(list(chain.from_iterable(spaced(each, _SAMPLE) for each in lists)), _SAMPLE)
+        here = (*steps, None)
+        inner = _descend(items, here, sum(map(_weight, items)) * _INNER_SHARE)
+        return inner if inner and _only_groups(items, inner[len(here) :]) else here
+    members = defaultdict(list)
+    for value in values:
+        for key, member in islice(value.items(), _MAX_KEYS) if type(value) is dict else ():
+            if type(member) in (dict, list):
+                members[key].append(member)
+    weights = {key: sum(map(_weight, each)) for key, each in members.items()}
+    heaviest = max(weights, key=weights.__getitem__, default=None)
+    if heaviest is None or weights[heaviest] < least:
+        return None
+    return _descend(members[heaviest], (*steps, heaviest), least)
+
+
+def _only_groups(items: Sequence[Json], inner: Steps) -> bool:
+    """Whether the items just group the inner records, rather than being things that have a list of parts."""
+    children = [[child for _, child, _ in islice(_follow(item, inner), _SAMPLE)] for item in items]
+    if not all(children):
+        return False  # an item without children would have no row
+    if len(items) == 1:
+        return True
+    named = any(key in items[0] for key in _NAMING_KEYS)
+    return len(children[0][0]) >= len(items[0]) + named and (isinstance(inner[0], str) and inner[1] is None)
+
+
+def _follow(value: Any, steps: Steps, at: Steps = (), parents: Json | None = None) -> Iterator[tuple[Steps, Any, Json]]:
+    if not steps:
+        yield at, value, parents or {}
+    elif steps[0] is not None:
+        if type(value) is dict and steps[0] in value:
+            yield from _follow(value[steps[0]], steps[1:], (*at, steps[0]), parents)
+    elif type(value) is list:
+        name = str(at[-1]) if at else "parent"
+        for index, item in enumerate(value):
+            own = without(item, steps[1:]) if steps[1:] else {}
+            yield from _follow(item, steps[1:], (*at, index), {**(parents or {}), name: own} if own else parents)
+
+
+def _weight(value: Any, effort: int = 400) -> float:
+    """About how many characters a value takes, judged from a bounded sample of it."""
+    if type(value) is str:
+        return len(value) + 2
+    if type(value) not in (dict, list) or not value:
+        return 4
+    if effort < 1:
+        return 12 * len(value)
+    if type(value) is list:
+        sample = spaced(value, max(1, min(4, effort // 8)))
+        return sum(_weight(item, effort // (len(sample) + 1)) for item in sample) * len(value) / len(sample)
+    members = list(islice(value.values(), _MAX_KEYS))
+    share = (effort - 1) * 3 // (3 + sum(type(member) in (dict, list) for member in members))
+    return sum(8 + _weight(member, share) for member in members) * len(value) / len(members)
