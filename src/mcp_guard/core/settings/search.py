@@ -1,7 +1,22 @@
 """How tools are found."""
 
-from mcp_guard.core.settings.base import Section
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from mcp_guard.core.settings.base import Section, Text
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+
+_SPELLINGS = {"true": "auto", "on": "auto", "yes": "auto", "auto": "auto", "false": False, "off": False, "no": False}
+
+
+def _switch(value: object) -> object:
+    return _SPELLINGS.get(str(value).lower(), value)
 
 
 class Search(Section):
-    pass
+    semantic: Annotated[Literal["auto", False], BeforeValidator(_switch)] = "auto"
+    """`auto` also ranks by meaning when the model is at hand; `false` goes by words alone."""
+    model: Annotated[Text, Field(min_length=1)] = DEFAULT_MODEL
+    """A sentence encoder in ONNX form: its name on the Hugging Face hub, or a folder."""

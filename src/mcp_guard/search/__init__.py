@@ -1,0 +1,1 @@
+"""Tool search with its model and its stored vectors."""
