@@ -1,16 +1,136 @@
 """What may run, and what may come back."""
 
-from mcp_guard.core.settings.base import Section, Texts
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from ipaddress import ip_network
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    model_validator,
+)
+
+from mcp_guard.core.guard.patterns import compile_pattern
+from mcp_guard.core.settings.base import KEYWORD, Section, Text, Texts, seconds
+
+_RATE = re.compile(r"(\d+)\s*(?:/|per\s)\s*(\d[\d.]*)?\s*([a-z]+)")
+
+
+@dataclass(frozen=True)
+class Rate:
+    calls: int
+    seconds: float
+    spelling: str
+
+    def __str__(self) -> str:
+        return self.spelling
+
+
+def _rate(value: object) -> Rate:
+    if isinstance(value, Rate):
+        return value
+    match = _RATE.fullmatch(str(value).strip().lower())
+    if not match or not int(match[1]) or not (period := seconds((match[2] or "1") + match[3])):
+        raise ValueError("expected a rate such as 60/min or 5/10s")
+    return Rate(int(match[1]), period, match[0])
+
+
+def _pattern(source: str) -> str:
+    compile_pattern(source)
+    return source
+
+
+def _secret_pattern(source: str) -> str:
+    if compile_pattern(source).fullmatch(b""):
+        raise ValueError("the pattern matches empty text")
+    return source
+
+
+def _hosts(entries: tuple[str, ...]) -> tuple[str, ...]:
+    """A URL or a port here would match no host, and the rule would fail silently."""
+    for entry in entries:
+        if entry != "file:" and {"/", ":"} & set(entry):
+            try:
+                ip_network(entry.strip("[]"), strict=False)
+            except ValueError:
+                raise ValueError("expected domains, addresses or networks, with no scheme, port or path") from None
+    return entries
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else (value,)
+
+
+Level = Annotated[Literal["off", "log", "block"], KEYWORD]
+RateLimit = Annotated[Rate, PlainValidator(_rate, json_schema_input_type=str), PlainSerializer(str)]
+Hosts = Annotated[Texts, AfterValidator(_hosts)]
+
+
+class _Moded(Section):
+    @model_validator(mode="before")
+    @classmethod
+    def _mode_alone(cls, given: Any) -> Any:
+        """`ssrf: block` is short for `ssrf: {mode: block}`."""
+        return {"mode": given} if isinstance(given, str | bool) else given
+
+
+class Ssrf(_Moded):
+    mode: Level = "log"
+    allow: Hosts = ()
+    deny: Hosts = ()
 
 
 class Policy(Section):
     allow: Texts = ("*",)
     deny: Texts = ()
+    read_only: bool = False
+    confirm: Texts = ()
+    confirm_destructive: bool = False
+    rate_limit: RateLimit | None = None
+    ssrf: Ssrf = Ssrf()
+    injection: Level = "log"
+    changed_tools: Level = "log"
 
 
-class Redaction(Section):
-    pass
+class SecretPattern(Section):
+    pattern: Annotated[Text, AfterValidator(_secret_pattern)]
+    kind: Annotated[Text, Field(pattern=r"^[\w.-]+$")] = "custom"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _pattern_alone(cls, given: Any) -> Any:
+        return {"pattern": given} if isinstance(given, str | int) else given
+
+
+class Redaction(_Moded):
+    mode: Annotated[Literal["off", "detect", "redact"], KEYWORD] = "detect"
+    patterns: Annotated[tuple[SecretPattern, ...], BeforeValidator(_listed)] = ()
+
+
+class ArgumentRule(Section):
+    required: bool = False
+    forbidden: bool = False
+    allowed: Annotated[tuple[Text, ...], BeforeValidator(_listed)] | None = None
+    pattern: Annotated[Text, AfterValidator(_pattern)] | None = None
+    max_length: NonNegativeInt | None = None
+    under: Texts | None = None
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        if self.required and self.forbidden:
+            raise ValueError("an argument cannot be both required and forbidden")
+        return self
 
 
 class ToolGuards(Section):
-    """The guard keys under a tool."""
+    """The guard keys under a tool. Those of every matching glob hold, so that no entry can shadow another's."""
+
+    rate_limit: RateLimit | None = None
+    arguments: dict[Text, ArgumentRule] = Field(default_factory=dict)

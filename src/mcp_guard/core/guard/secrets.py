@@ -1,0 +1,134 @@
+"""Finding secrets in text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+from mcp_guard.core import jsontext
+from mcp_guard.core.guard.blanking import Span, blank, is_json, merged
+from mcp_guard.core.guard.escapes import ESCAPED_WORD, Reading, readings
+from mcp_guard.core.guard.patterns import SPACE, WORD_START, PatternSet, compile_pattern, to_bytes, to_text
+from mcp_guard.core.model import Json
+from mcp_guard.core.settings.policy import SecretPattern
+
+_Value = TypeVar("_Value", str, Json)
+
+_SLASH = r"\\*/"
+_BASE64 = rf"(?:[A-Za-z0-9+]|{_SLASH})"
+_TOKEN = rf"(?:[\w.~+-]|{_SLASH}){{7,}}[\w~+-]=*"
+_ASSIGNED = r"""(?:[\\"' ]*(?:[:=>]|\\u003[dD])[\\"' ]*| +)"""
+_URL_PART = r"""(?:[^\s\x00/\\"<>`\[\]{0}]|\\+u[0-9A-Fa-f]{{4}})"""
+_KEY_LABEL = r"[A-Z0-9 ]*PRIVATE KEY(?: BLOCK)?-----"
+# Between a key's lines stand line breaks, and often line numbers, quotes or a diff's marks.
+_KEY_GAP = r"(?:[^A-Za-z\\\x00]|\\+[nrt\x22/])*"
+_KEY_HEADERS = rf"(?:{_KEY_GAP}(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\\x22]*)*"
+_KEY_END = rf"{_KEY_GAP}{_BASE64}*{_KEY_GAP}(?:={_BASE64}{{4}}{_KEY_GAP})?-----END {_KEY_LABEL}"
+
+
+def _word(pattern: str) -> str:
+    return f"{WORD_START}(?P<secret>{pattern})"
+
+
+# Where two kinds claim the same text, the earlier names it.
+_KINDS = {
+    rf"-----BEGIN {_KEY_LABEL}{_KEY_HEADERS}(?:(?:{_KEY_GAP}{_BASE64}{{40,}})+(?:{_KEY_END})?"
+    rf"|{_KEY_GAP}{_BASE64}{{8}}{_KEY_END})": "private-key",
+    _word(r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b"): "aws",
+    rf"(?i:secret_?access_?key|aws_?secret_?key){_ASSIGNED}(?P<secret>{_BASE64}{{40,}})": "aws",
+    rf"(?i:(?:aws_?|[\x22'<])session_?token){_ASSIGNED}(?P<secret>{_BASE64}{{100,}}=*)": "aws",
+    _word(r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{30,}"): "github",
+    _word(r"(?:xox[abcdeoprs]|xapp)-[0-9][A-Za-z0-9-]{9,}"): "slack",
+    rf"hooks\.slack\.com{_SLASH}(?:services|workflows|triggers){_SLASH}(?P<secret>T{_BASE64}{{30,}})": "slack",
+    _word(r"sk-ant-[\w-]{20,}"): "anthropic",
+    _word(r"sk-(?:proj|svcacct|admin)-[\w-]{20,}|sk-[A-Za-z0-9]{32,}"): "openai",
+    _word(r"AIza[\w-]{35,}|GOCSPX-[\w-]{24,}|ya29\.[\w.-]{30,}[\w-]"): "google",
+    _word(r"eyJ[\w-]{8,}\.(?:e[wy][\w-]{2,}\.[\w-]*|[\w-]*(?:\.[\w-]{8,}){3})"): "jwt",
+    rf"(?i:authorization{_ASSIGNED}bearer) +(?P<secret>{_TOKEN})": "bearer",
+    rf"{WORD_START}(?i:bearer){SPACE}+(?P<secret>[\w.~+-]{{9}}{_TOKEN})": "bearer",
+    rf":{_SLASH}{_SLASH}{_URL_PART.format(':?#,')}*:(?P<secret>{_URL_PART.format('')}+)@[\w\[]": "url-password",
+}
+_PATTERNS = PatternSet([*_KINDS, ESCAPED_WORD])
+
+# These two kinds have no prefix of their own, and documentation is full of their stand-ins.
+_STAND_INS = {
+    "bearer": re.compile(rb"[A-Z]+(?:_[A-Z]+)*|(?i:(?:your|my|the|auth)[a-z_.-]*|[a-z_.-]*(?:token|key|here)s?|x+)"),
+    "url-password": re.compile(rb"\$\w+|\$?\{.*\}|\$\(.*\)|%s|%\w+%|%\(\w+\)s|[*.]+|x{3,}|\d+[?#,;&)'].*"),
+}
+
+
+class Secret(NamedTuple):
+    kind: str
+    value: bytes
+
+
+class SecretFinder:
+    """Knows the built-in kinds, and the user's own."""
+
+    def __init__(self, own: Sequence[SecretPattern] = ()) -> None:
+        self._own = own
+
+    def find(self, data: bytes, most: int) -> set[Secret]:
+        return _secrets_at(data, merged(islice(self._spans(data), most)))
+
+    def redact(self, data: bytes) -> tuple[bytes, set[Secret]]:
+        """The text with `[REDACTED:kind]` for each secret, or the very same object if it holds none."""
+        spans = merged(self._spans(data))
+        return (blank(data, spans), _secrets_at(data, spans)) if spans else (data, set())
+
+    def _spans(self, data: bytes) -> Iterator[Span]:
+        yield from _built_in_spans(data)
+        if self._own:
+            yield from _own_spans(data, self._own)
+
+
+def mask(value: _Value, own: Sequence[SecretPattern] = ()) -> _Value:
+    """Text or JSON without its secrets, whatever the redaction mode."""
+    data = to_bytes(value if isinstance(value, str) else jsontext.dumps(value))
+    redacted, found = SecretFinder(own).redact(data)
+    if not found:
+        return value
+    masked: _Value = to_text(redacted) if isinstance(value, str) else jsontext.loads(to_text(redacted))
+    return masked
+
+
+def _built_in_spans(data: bytes) -> Iterator[Span]:
+    for reading in readings(data):
+        occurring = _PATTERNS.occurring(reading.data)
+        for source in occurring:
+            if kind := _KINDS.get(source):
+                yield from _matches(source, kind, reading, _STAND_INS.get(kind))
+        if ESCAPED_WORD not in occurring:
+            return
+
+
+def _own_spans(data: bytes, own: Sequence[SecretPattern]) -> Iterator[Span]:
+    r"""In JSON, each string is read as a line of its own, so that `key=\S+` ends where its string does."""
+    in_json = is_json(data)
+    for names_a_quote in (False, True):
+        patterns = [each for each in own if ('"' in each.pattern) == names_a_quote]
+        if not patterns:
+            continue
+        apart = in_json and not names_a_quote
+        for level, reading in enumerate(
+            readings(data.replace(b'"', b"\n").replace(b"\\\n", b'\\"') if apart else data)
+        ):
+            if level == 0 and in_json and b"\\" in data:
+                continue  # a match here could end inside an escape
+            for each in patterns:
+                yield from _matches(f"(?m){each.pattern}", each.kind, reading)
+
+
+def _matches(source: str, kind: str, reading: Reading, stand_in: re.Pattern[bytes] | None = None) -> Iterator[Span]:
+    pattern = compile_pattern(source)
+    group = pattern.groupindex.get(b"secret", 0)
+    for match in pattern.finditer(reading.data):
+        start, end = match.span(group)
+        if start < end and not (stand_in and stand_in.fullmatch(reading.data, start, end)):
+            yield Span(reading.source_offset(start), reading.source_offset(end), kind)
+
+
+def _secrets_at(data: bytes, spans: Sequence[Span]) -> set[Secret]:
+    return {Secret(span.kind, data[span.start : span.end]) for span in spans}
