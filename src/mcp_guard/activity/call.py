@@ -1,0 +1,30 @@
+"""What the gateway tells the recorder about a call."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from mcp_guard.core.model import Json
+from mcp_guard.core.shrink.view import Origin
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    tool_ref: str
+    decision: str = "allow"
+    """Or the rule that refused."""
+    outcome: str = "ok"
+    """Or error, unknown, cancelled or refused."""
+    seconds: float = 0
+    mode: str = "active"
+    original: Json | None = None
+    delivered: Json | None = None
+    cut: bool = False
+    secrets: Mapping[str, int] = field(default_factory=dict)
+    findings: Sequence[str] = ()
+    projected: Callable[[], Json] | None = None
+    """Shadow mode's shrinking. It is run in the background."""
+    origin: Origin | None = None
+    """With `focus`, what a capture needs so that it can be replayed."""
+    focus: str = ""
