@@ -74,6 +74,10 @@ _MIGRATIONS = [
     ]
 ]
 COLUMNS = ", ".join(Event._fields)
+TERMS = (
+    "count", "failed", "refused", "seconds", "slowest", "tokens_in", "tokens_out", "tokens_projected", "cut", "follows"
+)  # fmt: skip
+SUMS = ", ".join(f"max({term})" if term == "slowest" else f"sum({term})" for term in TERMS)
 _INSERT = f"insert into events ({COLUMNS}) values ({', '.join('?' * len(Event._fields))})"
 
 
@@ -116,6 +120,12 @@ def _drop_oldest_tenth(journal: sqlite3.Connection) -> bool:
     first, last = journal.execute("select (select min(id) from events), (select max(id) from events)").fetchone()
     if first == last:
         return False
-    journal.execute("delete from events where id <= ?", [first + (last - first) // 10])
-    journal.execute("delete from hours where hour <= (select min(time) from events) - 3600")
+    through = [first + (last - first) // 10]
+    [hour] = journal.execute("select max(hour) from terms where id <= ?", through).fetchone()
+    journal.execute("delete from events where id <= ?", through)
+    journal.execute("delete from hours where hour <= ?", [hour])
+    journal.execute(
+        f"insert into hours select hour, kind, tool, mode, {SUMS} from terms where time < ? group by 1, 2, 3, 4",
+        [hour + 3600],
+    )
     return True

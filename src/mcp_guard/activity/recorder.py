@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -74,7 +75,7 @@ class Recorder:
             self._noted.clear()
             closing = self._closing.is_set()
             for _ in range(len(self._notes)):
-                with self._failing_open("measure a call"):
+                with self._failing_open("record an event"):
                     self._unwritten.append(self._notes.popleft()())
             with self._failing_open("write the audit log"):
                 self._write()
@@ -86,7 +87,9 @@ class Recorder:
         if call.projected and time.time() - when < _MAX_LAG_SECONDS:
             with self._failing_open("shrink a result in shadow mode"):
                 projected = call.projected()
-        return self._meter.call(when, call, projected)
+        with self._failing_open("measure a result"):
+            return self._meter.call(when, call, projected)
+        return self._meter.call(when, replace(call, original=None, delivered=None), None)
 
     def _write(self) -> None:
         """Events that cannot be written now go with the next batch."""

@@ -6,16 +6,12 @@ import math
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
+from mcp_guard.activity.journal import SUMS, TERMS
 from mcp_guard.core.model import Json
 
-_TERMS = (
-    "hour, kind, tool, mode, count, failed, refused, seconds, slowest, "
-    "tokens_in, tokens_out, tokens_projected, cut, follows"
-)
+_TERMS = ", ".join(("hour", "kind", "tool", "mode", *TERMS))
 _IN_PERIOD = "time >= :since and (:run is null or run = :run)"
-_SAVED = "iif(mode = 'shadow', 0, tokens_in - tokens_out)"
 
 
 @dataclass(frozen=True)
@@ -117,16 +113,14 @@ def statistics(journal: sqlite3.Connection, period: Period) -> Statistics:
 
 def savings_by_hour(journal: sqlite3.Connection, period: Period) -> list[tuple[int, int, int]]:
     """The start of each busy hour, with its net saving and its projected one."""
-    return _over(
-        journal, period, f"hour, sum({_SAVED}), sum(iif(mode = 'shadow', tokens_in - tokens_projected, 0))", "hour"
-    ).fetchall()
+    saved = "iif(mode = 'shadow', 0, tokens_in - tokens_out)"
+    projected = "iif(mode = 'shadow', tokens_in - tokens_projected, 0)"
+    return _over(journal, period, f"hour, sum({saved}), sum({projected})", "hour").fetchall()
 
 
 def _sums(journal: sqlite3.Connection, period: Period) -> list[Json]:
-    summed = ("count", "failed", "refused", "seconds", "tokens_in", "tokens_out", "tokens_projected", "cut", "follows")
-    columns = ", ".join(("kind, tool, mode, max(slowest)", *(f"sum({name})" for name in summed)))
-    rows = _over(journal, period, columns, "kind, tool, mode")
-    return [dict(zip(("kind", "tool", "mode", "slowest", *summed), row, strict=True)) for row in rows]
+    rows = _over(journal, period, f"kind, tool, mode, {SUMS}", "kind, tool, mode")
+    return [dict(zip(("kind", "tool", "mode", *TERMS), row, strict=True)) for row in rows]
 
 
 def _over(journal: sqlite3.Connection, period: Period, columns: str, groups: str) -> sqlite3.Cursor:
@@ -141,7 +135,7 @@ def _over(journal: sqlite3.Connection, period: Period, columns: str, groups: str
     )
 
 
-def _calls(row: dict[str, Any]) -> Figures:
+def _calls(row: Json) -> Figures:
     return Figures(
         calls=row["count"],
         tokens_out=row["tokens_projected" if row["mode"] == "shadow" else "tokens_out"],

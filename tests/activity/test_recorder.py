@@ -1,0 +1,150 @@
+import gc
+import stat
+import threading
+import weakref
+from contextlib import closing
+
+import pytest
+from support.activity import BIG, SMALL, cli_json, recording, wait_for
+
+from mcp_guard.activity.call import Call
+from mcp_guard.activity.journal import FILE_NAME, open_journal
+from mcp_guard.core import jsontext
+from mcp_guard.core.model import text_result
+
+
+def test_a_call_leaves_one_row_with_its_sizes():
+    with recording() as recorder:
+        recorder.call(Call("ci.log", seconds=0.25, original=BIG, delivered=SMALL, cut=True, secrets={"aws": 2}))
+
+    [row] = cli_json("log")
+    assert (row["tool"], row["decision"], row["outcome"], row["ms"], row["cut"]) == ("ci.log", "allow", "ok", 250, True)
+    assert (row["bytes_in"], row["bytes_out"]) == (len(jsontext.encode(BIG)), len(jsontext.encode(SMALL)))
+    assert row["tokens_in"] > 100 * row["tokens_out"] > 0
+    assert row["secrets"] == {"aws": 2}
+
+
+def test_the_log_is_private_and_holds_no_content(state):
+    with recording() as recorder:
+        recorder.find(text_result("ci.log() zebra"), 0)
+        recorder.call(Call("ci.log", original=text_result("zebra"), delivered=text_result("zebra!"), focus="zebra"))
+        recorder.read("ci.log", "r_zebra", text_result("zebra"), 0)
+
+    written = b"".join(path.read_bytes() for path in state.iterdir())
+    assert b"ci.log" in written
+    assert b"zebra" not in written
+    assert stat.S_IMODE((state / FILE_NAME).stat().st_mode) == 0o600
+
+
+def test_rows_appear_and_results_are_let_go_while_the_gateway_runs():
+    class Result(dict):
+        pass
+
+    result = Result(BIG)
+    held = weakref.ref(result)
+    with recording() as recorder:
+        recorder.call(Call("ci.log", original=result, delivered=SMALL))
+        del result
+        wait_for(lambda: cli_json("log"))
+        gc.collect()
+        assert held() is None
+
+
+def test_a_shadow_call_does_not_wait_for_its_measurement():
+    returned = threading.Event()
+
+    with recording() as recorder:
+        call = Call("ci.log", mode="shadow", original=BIG, delivered=BIG, projected=lambda: returned.wait(5) and SMALL)
+        recorder.call(call)
+        returned.set()
+
+    [row] = cli_json("log")
+    assert 0 < row["tokens_projected"] < row["tokens_out"] == row["tokens_in"]
+
+
+def test_a_failed_projection_counts_as_no_saving_and_its_message_is_not_logged(caplog):
+    def fail():
+        raise ValueError("zebra")
+
+    with recording() as recorder:
+        recorder.call(Call("ci.log", mode="shadow", original=BIG, delivered=BIG, projected=fail))
+
+    [row] = cli_json("log")
+    assert row["tokens_projected"] == row["tokens_in"]
+    assert "ValueError" in caplog.text
+    assert "zebra" not in caplog.text
+
+
+def test_a_result_that_cannot_be_measured_still_leaves_its_row():
+    with recording() as recorder:
+        recorder.call(Call("ci.log", original={"content": object()}, delivered=SMALL))
+
+    assert [row["tool"] for row in cli_json("log")] == ["ci.log"]
+
+
+@pytest.mark.parametrize("fault", ["not a folder", "not a database", "newer"])
+def test_an_unusable_log_costs_one_warning_and_is_left_alone(state, caplog, fault):
+    path = state if fault == "not a folder" else state / FILE_NAME
+    if fault == "newer":
+        with closing(open_journal(state)) as journal:
+            journal.execute("pragma user_version = 99")
+    else:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("something else " * 100)
+    before = path.read_bytes()
+
+    with recording() as recorder:
+        recorder.call(Call("ci.log"))
+        wait_for(lambda: caplog.records)
+        recorder.call(Call("ci.log"))
+
+    assert len(caplog.records) == 1
+    assert path.read_bytes() == before
+
+
+def test_rows_that_meet_a_locked_log_are_written_later(state, caplog, monkeypatch):
+    monkeypatch.setattr("mcp_guard.state.LOCK_WAIT_SECONDS", 0.01)
+    with closing(open_journal(state)) as other, recording() as recorder:
+        other.execute("begin immediate")
+        recorder.call(Call("ci.first"))
+        wait_for(lambda: caplog.records)
+        other.execute("rollback")
+        recorder.call(Call("ci.second"))
+
+    assert [row["tool"] for row in cli_json("log")] == ["ci.first", "ci.second"]
+
+
+def test_gateways_that_share_the_log_lose_no_row():
+    with recording() as first, recording() as second:
+        for _ in range(500):
+            first.call(Call("a.one"))
+            second.call(Call("b.two"))
+
+    assert [(tool["tool"], tool["calls"]) for tool in cli_json("stats")["tools"]] == [("a.one", 500), ("b.two", 500)]
+
+
+def test_the_log_keeps_to_its_size_by_dropping_the_oldest_rows(state):
+    with recording(audit={"max_size": "150KB"}) as recorder:
+        for number in range(5000):
+            recorder.call(Call(f"ci.tool_{number % 7}", seconds=number))
+
+    kept = [row["ms"] / 1000 for row in cli_json("log", "--since", "1h")]
+    assert 100_000 < (state / FILE_NAME).stat().st_size <= 150_000
+    assert kept == list(range(5000 - len(kept), 5000))
+    assert cli_json("stats")["total"]["calls"] == len(kept)
+
+
+def test_a_flood_of_made_up_names_does_not_push_out_the_whole_log(state):
+    with recording(audit={"max_size": "150KB"}) as recorder:
+        for number in range(3000):
+            recorder.call(Call(f"{number}.{'x' * 5000}"))
+
+    assert (state / FILE_NAME).stat().st_size <= 150_000
+    assert len(cli_json("log")) == 50
+
+
+def test_nothing_is_written_with_the_audit_log_off(state):
+    with recording(audit={"enabled": False}) as recorder:
+        recorder.call(Call("ci.log"))
+
+    assert not (state / FILE_NAME).exists()

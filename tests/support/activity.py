@@ -1,0 +1,47 @@
+"""Putting calls on record without a gateway, and asking the commands about them."""
+
+import json
+import time
+from contextlib import closing
+
+from click.testing import CliRunner
+
+from mcp_guard.activity.journal import Event, append, open_journal
+from mcp_guard.activity.recorder import Recorder
+from mcp_guard.cli import main
+from mcp_guard.config import Config
+from mcp_guard.core.model import text_result
+from mcp_guard.state import state_folder
+
+BIG = text_result("a line of the build's log\n" * 2000)
+SMALL = text_result("it passed")
+
+
+def recording(**settings):
+    return closing(Recorder(Config.model_validate(settings), state_folder()))
+
+
+def event(tool="ci.log", *, ago=0, kind="call", run=1, **fields):
+    return Event(time.time() - ago, run, kind, tool, **{"mode": "active" if kind == "call" else ""} | fields)
+
+
+def put_on_record(*events):
+    with closing(open_journal(state_folder())) as journal:
+        append(journal, events, 10**9)
+
+
+def cli(*arguments, exit_code=0):
+    outcome = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert outcome.exit_code == exit_code, outcome.output
+    return outcome.output
+
+
+def cli_json(*arguments, exit_code=0):
+    return json.loads(cli(*arguments, "--json", exit_code=exit_code))
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 20
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
