@@ -11,7 +11,8 @@ from functools import lru_cache
 _GLOB_PART = re.compile(r"\[!?+.[^\]]*\]|.", re.DOTALL)
 _ASCII_TWINS = {"I": "l", "1": "l", "|": "l", "0": "o"}
 _LATIN_VARIANT = re.compile(r"LATIN (?:LETTER SMALL CAPITAL|(?:SMALL|CAPITAL) LETTER) ([A-Z])(?: WITH .*)?")
-_UNSEEN = re.compile("[\u0300-\u036f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\ufe00-\ufe0f\U000e0100-\U000e01ef]")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_BLANK = re.compile("[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]")
 
 
 def matches(glob: str, name: str) -> bool:
@@ -54,7 +55,7 @@ def _lower(text: str) -> str:
 def _visible(text: str) -> str:
     """Without accents, invisible characters and decorative forms."""
     if not (text.isascii() and text.isprintable()):
-        letters = _UNSEEN.sub("", unicodedata.normalize("NFKD", text))
+        letters = _BLANK.sub("", _ACCENT.sub("", unicodedata.normalize("NFKD", text)))
         text = unicodedata.normalize("NFC", "".join(c for c in letters if unicodedata.category(c) not in ("Cf", "Cc")))
     return text.strip()
 
@@ -79,3 +80,8 @@ def _lookalikes(letter: str) -> set[str]:
 
 def _latin_variant(letter: str) -> re.Match[str] | None:
     return _LATIN_VARIANT.fullmatch(unicodedata.name(letter, ""))
+
+
+def revealed(line: str) -> str:
+    """For a person to judge: each character that would not show, or would move others, is spelled out."""
+    return "".join(c if c.isprintable() and not _BLANK.match(c) else ascii(c)[1:-1] for c in line)

@@ -1,0 +1,82 @@
+"""`mcp-guard approve`: look at changed or suspect tool definitions, and accept them."""
+
+from __future__ import annotations
+
+import sys
+from difflib import unified_diff
+from pathlib import Path
+
+import click
+
+from mcp_guard.cli.common import config_option, json_option, say, say_json
+from mcp_guard.config import load_config
+from mcp_guard.core import jsontext
+from mcp_guard.core.guard.names import matches, revealed
+from mcp_guard.core.guard.rules import ref_refusal
+from mcp_guard.core.model import GuardError, Json
+from mcp_guard.guards.approvals import Approvals, Waiting
+from mcp_guard.state import state_folder
+
+
+@click.command("approve")
+@click.argument("globs", metavar="[TOOL]...", nargs=-1)
+@click.option("--yes", "-y", is_flag=True, help="Accept without asking.")
+@click.option("--dry-run", is_flag=True, help="Show what waits, and accept nothing.")
+@config_option
+@json_option
+def approve_command(globs: tuple[str, ...], yes: bool, dry_run: bool, config_path: Path | None, as_json: bool) -> None:
+    """Show changed or suspect tools, and accept them.
+
+    Each TOOL is a glob of server.tool; the default is all that wait. In a terminal it asks about each one, and in a
+    script it accepts what it shows. With --json it only reports, unless --yes is given.
+    """
+    policy = load_config(config_path).policy
+    approvals = Approvals(state_folder())
+    chosen = _chosen([each for each in approvals.waiting() if not ref_refusal(policy, each.version.tool_ref)], globs)
+    reports = []
+    for each in chosen:
+        report = _report(each)
+        if not as_json:
+            _show(report)
+        report["approved"] = not dry_run and (yes or (not as_json and _agrees()))
+        if report["approved"]:
+            approvals.approve(each.version)
+        reports.append(report)
+    if as_json:
+        say_json({"tools": reports})
+    elif reports:
+        say(f"Approved {sum(report['approved'] for report in reports)} of {len(reports)}.")
+    else:
+        say("No tool waits for approval.")
+
+
+def _chosen(waiting: list[Waiting], globs: tuple[str, ...]) -> list[Waiting]:
+    for glob in globs:
+        if not any(matches(glob, each.version.tool_ref) for each in waiting):
+            raise GuardError(f"No waiting tool matches `{glob}`. `mcp-guard approve --dry-run` lists them.")
+    return [each for each in waiting if any(matches(glob, each.version.tool_ref) for glob in globs or ["*"])]
+
+
+def _report(waiting: Waiting) -> Json:
+    before, after = (
+        [] if definition is None else jsontext.dumps(definition, indent=2, sort_keys=True).split("\n")
+        for definition in (waiting.before, waiting.version.definition)
+    )
+    return {
+        "tool_ref": waiting.version.tool_ref,
+        "changed": waiting.before is not None,
+        "injection": waiting.version.signs,
+        "diff": list(unified_diff(before, after, "accepted", "now", lineterm="")),
+    }
+
+
+def _show(report: Json) -> None:
+    causes = ["changed"] * report["changed"] + [f"signs of injection ({sign})" for sign in report["injection"]]
+    click.secho(revealed(f"{report['tool_ref']}: {', '.join(causes)}"), bold=True)
+    for line in report["diff"]:
+        click.secho(revealed(line), fg={"+": "green", "-": "red"}.get(line[0]))
+    say()
+
+
+def _agrees() -> bool:
+    return not sys.stdin.isatty() or click.confirm("Accept this definition?")

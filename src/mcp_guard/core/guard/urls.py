@@ -1,0 +1,80 @@
+"""Which hosts a call's arguments ask a server to reach. A URL within prose or code asks for nothing."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+from mcp_guard.core.guard.addresses import LOCAL_FILES, address_of
+from mcp_guard.core.model import Json
+from mcp_guard.core.words import words
+
+_WEB_SCHEMES = {"http", "https", "ws", "wss", "ftp"}
+_HOST_KEYS = {"url", "urls", "uri", "uris", "host", "hosts", "hostname", "endpoint"}
+_URL_KEYS = _HOST_KEYS | {"href", "link", "links", "src", "source", "target", "address", "webhook", "callback", "page"}
+
+_IGNORED = "".join(map(chr, range(0x21)))
+_SCHEME = re.compile(r"(?:(?:view-source|jar|blob|jdbc|feed):)*+([a-z][a-z0-9+.-]{0,30}):([/\\]*+)", re.IGNORECASE)
+_WHITESPACE = re.compile(r"\s")
+# Browsers end the host at a backslash, and most libraries do not. A URL is judged as each of them reads it.
+_AUTHORITIES = (re.compile(r"[^/?#\\]*+"), re.compile(r"[^/?#]*+"))
+_LONGEST_HOST = 1024
+
+
+def requested_hosts(arguments: Json) -> dict[str, bool]:
+    """Each host, and whether it is surely a network's: in `s3://bucket` or `url: index.html` it is not."""
+    hosts: dict[str, bool] = {}
+    pending: list[tuple[str, Any]] = [("", arguments)]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, str):
+            for host, surely in _hosts_in(key, value):
+                hosts[host] = surely or hosts.get(host, False)
+        elif isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += ((key, item) for item in value)
+    return hosts
+
+
+def _hosts_in(key: str, value: str) -> Iterator[tuple[str, bool]]:
+    text = value.strip().strip(_IGNORED)
+    named_url = len(key) < 64 and not _URL_KEYS.isdisjoint(key_words := words(key)[-1:])
+    if named_url:
+        text = text.replace("\t", "").replace("\n", "").replace("\r", "")  # as URL parsers do
+    scheme = _SCHEME.match(text)
+    if scheme and (named_url or not _WHITESPACE.search(text)):
+        name, slashes = scheme[1].lower(), scheme[2]
+        if name == "file" and slashes:
+            yield LOCAL_FILES, True
+            return
+        if name in _WEB_SCHEMES or len(slashes) > 1:
+            yield from _hosts_at(text, scheme.end(), surely=name in _WEB_SCHEMES)
+            return
+    if named_url and key_words[0] in _HOST_KEYS:
+        yield from _hosts_at(text, 2 if text.startswith("//") else 0, surely=False)
+
+
+def _hosts_at(text: str, start: int, *, surely: bool) -> Iterator[tuple[str, bool]]:
+    for authority in {match[0] for pattern in _AUTHORITIES if (match := pattern.match(text, start))}:
+        for place in authority.rpartition("@")[2].split(","):
+            host = _host(place[:_LONGEST_HOST])
+            # In `note://7` the number is an id, though it also spells 0.0.0.7.
+            if host and (surely or not (host.isdigit() and 0 < len(host.lstrip("0")) < 8)):
+                yield host, surely
+
+
+def _host(place: str) -> str:
+    """In the form that a resolver would be given."""
+    if not place.isascii() or "%" in place:
+        decoded = unicodedata.normalize("NFKC", unquote(place)).replace("\u3002", ".")
+        place = "".join(c for c in decoded if unicodedata.category(c) != "Cf" and not "\ufe00" <= c <= "\ufe0f")
+    place = place.lower()
+    if place.startswith("["):
+        return place[1:].partition("]")[0].partition("%")[0]
+    if place.count(":") > 1 and address_of(place):
+        return place
+    return re.split(r"[:\s\x00\\]", place, maxsplit=1)[0].rstrip(".")

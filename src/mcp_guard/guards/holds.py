@@ -1,0 +1,80 @@
+"""Tools that are held back until the user approves them: changed ones, and those with signs of injection."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mcp_guard.core.guard.names import revealed
+from mcp_guard.core.guard.verdicts import Finding, Refusal
+from mcp_guard.core.model import GuardError, Json, Tool
+from mcp_guard.core.settings.policy import Policy
+from mcp_guard.guards.approvals import Approvals, Standing, Version
+
+log = logging.getLogger(__name__)
+
+_APPROVE = "`mcp-guard approve` in a terminal shows it and accepts it."
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    definition: Json
+    findings: tuple[Finding, ...]
+    refusal: Refusal | None
+
+
+class Holds:
+    def __init__(self, policy: Policy, approvals: Approvals) -> None:
+        self._levels = {"changed_tools": policy.changed_tools, "injection": policy.injection}
+        self._approvals = approvals
+        self._verdicts: dict[str, _Verdict] = {}
+
+    def review(self, tools: Sequence[Tool]) -> list[Finding]:
+        if not tools or set(self._levels.values()) == {"off"}:
+            return []
+        return [finding for verdict in self._judge(tools) for finding in verdict.findings]
+
+    def held(self, tool: Tool) -> Refusal | None:
+        if "block" not in self._levels.values():
+            return None
+        verdict = self._verdicts.get(tool.ref)
+        # A held tool is looked up again each time, as `approve` runs in another process.
+        if verdict is None or verdict.refusal or verdict.definition is not tool.definition:
+            (verdict,) = self._judge([tool])
+        return verdict.refusal
+
+    def findings(self, tool: Tool) -> tuple[str, ...]:
+        verdict = self._verdicts.get(tool.ref)
+        return tuple(finding.rule for finding in verdict.findings) if verdict else ()
+
+    def _judge(self, tools: Sequence[Tool]) -> list[_Verdict]:
+        versions = [Version.of(tool) for tool in tools]
+        standings: Sequence[Standing | GuardError]
+        try:
+            standings = self._approvals.observe(versions)
+        except GuardError as error:
+            log.warning("Tool definitions cannot be compared with earlier ones: %s", error)
+            standings = [error] * len(versions)
+        verdicts = list(map(self._verdict, versions, standings))
+        self._verdicts.update(zip((tool.ref for tool in tools), verdicts, strict=True))
+        return verdicts
+
+    def _verdict(self, version: Version, standing: Standing | GuardError) -> _Verdict:
+        causes = {}
+        if standing == "changed" and self._levels["changed_tools"] != "off":
+            causes["changed_tools"] = f"has changed. {_APPROVE}"
+        elif isinstance(standing, GuardError) and self._levels["changed_tools"] == "block":
+            causes["changed_tools"] = f"cannot be checked: {standing}"
+        if standing != "approved" and self._levels["injection"] != "off" and version.signs:
+            causes["injection"] = f"has signs of injection ({', '.join(version.signs)}). {_APPROVE}"
+        findings = tuple(
+            Finding(version.tool_ref, rule, f"The definition of {revealed(version.tool_ref)} {cause}")
+            for rule, cause in causes.items()
+        )
+        refusals = (
+            Refusal.of_call(each.rule, f"policy.{each.rule}", f"Tell the user: {each.message}")
+            for each in findings
+            if self._levels[each.rule] == "block"
+        )
+        return _Verdict(version.definition, findings, next(refusals, None))
