@@ -1,0 +1,124 @@
+"""Documents: the lead text, an outline of headings with line ranges, and how each section opens."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import chain, islice, takewhile
+
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, shorten
+from mcp_guard.core.shrink.textual.ordering import spread
+from mcp_guard.core.shrink.textual.shape import Shape, counted
+
+_LINK = re.compile(r"!?\[[^\[\]\n]{0,200}\]\([^()\s]{0,500}\)|<[^<>\n]{1,500}>|https?://\S+")
+_SENTENCE = re.compile(r"[\w)*`\"][.!?:](?:\s|$|\[)|[。！？：]")
+_CALLOUT = re.compile(
+    r"\W{0,8}(?:breaking|warning|caution|danger|important|deprecated|security|removed)\b|.{0,120}(?:BREAKING|CVE-\d|⚠)",
+    re.IGNORECASE,
+)
+_HEADING_WIDTH, _LEAD_WIDTH, _OPENING_WIDTH = 100, 700, 180
+_LEAD_SEARCH, _SECTION_PASSAGES, _MOST_SCANNED = 300, 10, 20_000
+
+
+class Outlined(Shape):
+    """Passages of which some are headings. `levels` has each heading's level by its index, in order."""
+
+    def __init__(self, passages: Passages, levels: dict[int, int]) -> None:
+        self.passages = passages
+        self.levels = levels
+        self.headings = list(levels)
+
+    def context(self, index: int) -> Iterable[int]:
+        at = bisect_right(self.headings, index)
+        return self.headings[at - 1 : at]
+
+    def nearby(self, index: int) -> Iterable[int]:
+        """A heading brings the start of its section."""
+        if index in self.levels:
+            return range(index + 1, index + 1 + _SECTION_PASSAGES)[: self.ends[index] - index]
+        return super().nearby(index)
+
+    @cached_property
+    def ends(self) -> dict[int, int]:
+        """The last passage of each heading's section."""
+        ends = dict.fromkeys(self.headings, len(self.passages) - 1)
+        unclosed: list[int] = []
+        for index, level in self.levels.items():
+            while unclosed and self.levels[unclosed[-1]] >= level:
+                ends[unclosed.pop()] = index - 1
+            unclosed.append(index)
+        return ends
+
+    def outline(self, excerpt: Excerpt, share: float) -> None:
+        """Level by level. Of a level that is too long, the first few and an even sample of the others."""
+        by_level = ([at for at in self.headings if self.levels[at] == level] for level in sorted({*self.levels.values()}))
+        excerpt.take(chain.from_iterable(chain(row[:4], spread(row)) for row in by_level), share, quote=self.heading)
+
+    def heading(self, index: int) -> Quote:
+        title = shorten(self.passages.texts[index].partition("\n")[0], _HEADING_WIDTH)
+        return Quote(index, title, self.passages.lasts[self.ends[index]])
+
+
+class Document(Outlined):
+    name = "document"
+    kind = "a document"
+
+    def describe(self) -> str:
+        return f"{self.kind} with {counted(len(self.headings), 'heading')}" if self.headings else self.kind
+
+    def fill(self, excerpt: Excerpt) -> None:
+        texts = self.passages.texts
+        start = self._lead_start()
+        excerpt.take(self._title(start), 0.2, _OPENING_WIDTH)
+        excerpt.take(self.headings[:1], 0.1, quote=self.heading)
+        self.outline(excerpt, 0.35)
+        excerpt.take(self._lead(start, excerpt), 0.4, quote=lambda index: self._quote(index, _LEAD_WIDTH))
+        callouts = [index for index in range(len(texts))[:_MOST_SCANNED] if _CALLOUT.match(texts[index])]
+        excerpt.take((at for index in spread(callouts) for at in self._with_heading(index)), 0.1, quote=self._quote)
+        excerpt.take([len(texts) - 1], 0.05, quote=self._quote)
+        excerpt.take(self._openings(excerpt), 0.9 - excerpt.used, quote=self._quote)
+
+    def _lead_start(self) -> int:
+        """The first real sentence, past the menus and badges. Where none comes soon, the start."""
+        texts = self.passages.texts
+        title = next((at for at in self.headings if self.levels[at] == 1 and at < _LEAD_SEARCH), 0)
+        opening = takewhile(lambda at: at <= self.ends.get(title, at), range(title, len(texts))[:_LEAD_SEARCH])
+        first = next((at for at in opening if at not in self.levels and _is_prose(texts[at])), 0)
+        return first if bisect_right(self.headings, first) <= 3 else 0
+
+    def _title(self, start: int) -> Iterator[int]:
+        """What stands before the lead, such as a date and an author, from the first heading on."""
+        first = self.headings[0] if self.headings and self.headings[0] <= start else 0
+        before = chain(range(min(start, 1)), range(first, start))
+        return islice((at for at in before if at not in self.levels and self._has_words(at)), 10)
+
+    def _lead(self, start: int, excerpt: Excerpt) -> Iterator[int]:
+        """An unbroken run from the start: it ends with the first passage that does not fit."""
+        for index in range(start, len(self.passages))[:_LEAD_SEARCH]:
+            if index in self.levels or self._has_words(index):
+                yield index
+                if not excerpt.has(index):
+                    return
+
+    def _openings(self, excerpt: Excerpt) -> Iterable[int]:
+        """The first passage of each section in the outline, or else passages from all over."""
+        if len(self.headings) < 3:
+            return islice(spread(range(len(self.passages))), 12)
+        return [at + 1 for at in sorted(excerpt.quotes) if at in self.levels and self._has_words(at + 1)]
+
+    def _with_heading(self, index: int) -> list[int]:
+        return [*self.context(index), index]
+
+    def _has_words(self, index: int) -> bool:
+        text = "".join(self.passages.texts[index : index + 1])[:_LEAD_WIDTH]
+        return sum(map(str.isalnum, _LINK.sub("", _LINK.sub("", text)))) > len(text) / 6
+
+    def _quote(self, index: int, width: int = _OPENING_WIDTH) -> Quote:
+        return self.heading(index) if index in self.levels else Quote(index, shorten(self.passages.texts[index], width))
+
+
+def _is_prose(text: str) -> bool:
+    plain = _LINK.sub("", text[:_LEAD_WIDTH])
+    return len(plain.encode(errors="replace")) > 80 and not text.startswith("|") and bool(_SENTENCE.search(plain))

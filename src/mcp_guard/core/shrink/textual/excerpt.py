@@ -1,0 +1,172 @@
+"""Passages chosen within a budget, shown in their own order with line numbers and marked gaps."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mcp_guard.core.tokens import estimate
+
+WIDTH = 320
+"""The characters of a passage that are shown, unless a shape says otherwise."""
+_GAP_TOKENS = 5
+_PATIENCE = 6
+
+
+@dataclass(frozen=True)
+class Passages:
+    """A text's parts in order, each with its first and last line in the original. Columns, as there may be millions."""
+
+    texts: Sequence[str]
+    firsts: Sequence[int]
+    lasts: Sequence[int]
+
+    @classmethod
+    def of(cls, rows: Iterable[tuple[str, int, int]]) -> Passages:
+        return cls(*(tuple(zip(*rows, strict=True)) or ((), (), ())))
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
+@dataclass(frozen=True)
+class Quote:
+    """A passage as it is to be shown."""
+
+    index: int
+    text: str
+    through: int = 0
+    """For a heading, the last line of its section. The range stands in for a gap mark."""
+
+
+class Excerpt:
+    def __init__(self, passages: Passages, tokens: int, shown: Collection[int] = ()) -> None:
+        """`shown` are passages that the reader has had already."""
+        self.tokens = tokens
+        self.spent = 0
+        self.quotes: dict[int, Quote] = {}
+        self._passages = passages
+        self._shown = shown
+        self._order: list[int] = []
+        self._preface: list[str] = []
+        self._head = 0
+
+    @property
+    def lines(self) -> int:
+        """How many of the original's lines are shown, whole or in part."""
+        firsts = self._passages.firsts
+        quoted = {firsts[at] + n for at, quote in self.quotes.items() for n in range(quote.text.count("\n") + 1)}
+        return self._head + sum(number <= self._passages.lasts[-1] for number in quoted)
+
+    def say(self, lines: Iterable[str], share: float = 1.0) -> int:
+        """Put lines above the passages, until one does not fit in a share of the budget. Returns how many did."""
+        limit, before = self._limit(share), len(self._preface)
+        for line in lines:
+            if self.spent + (cost := estimate(line) + 1) > limit:
+                break
+            self._preface.append(line)
+            self.spent += cost
+        return len(self._preface) - before
+
+    def open_with(self, lines: Sequence[str], share: float) -> None:
+        """Begin with the text's own first lines, exact and unnumbered."""
+        self._head = self.say(lines, share)
+
+    def take(
+        self, indexes: Iterable[int], share: float = 1.0, width: int = WIDTH, quote: Callable[[int], Quote] | None = None
+    ) -> None:
+        """Add passages in the order given, while they fit in a share of the budget."""
+        limit, misses = self._limit(share), 0
+        # No one passage should crowd out all others, whatever a character costs in its script.
+        most = max(int(self.tokens * share * 0.7), 40 if self.tokens > 100 else 8)
+        for index in indexes:
+            if not 0 <= index < len(self._passages) or self.has(index):
+                continue
+            chosen = quote(index) if quote else Quote(index, shorten(self._passages.texts[index], width))
+            if (cost := estimate(chosen.text)) > most:
+                chosen = Quote(index, shorten(chosen.text, len(chosen.text) * most // cost), chosen.through)
+            misses += not self._add(chosen, limit)
+            if misses == _PATIENCE:
+                return
+
+    @property
+    def used(self) -> float:
+        """The share of the budget that is spent."""
+        return self.spent / max(self.tokens, 1)
+
+    def has(self, index: int) -> bool:
+        return index in self.quotes or index in self._shown or self._passages.firsts[index] <= self._head
+
+    def render(self) -> str:
+        """Lines were priced one by one. Should the whole cost more, the last chosen go."""
+        while estimate(text := "\n".join([*self._preface, *self._body()])) > self.tokens:
+            if self.quotes:
+                self._order.remove(self.quotes.popitem()[0])
+            else:
+                self._preface.pop()
+                self._head = min(self._head, len(self._preface))
+        return text
+
+    def widest_gap(self) -> tuple[int, int] | None:
+        """The first and last line of the longest stretch left out."""
+        edges = sorted({bisect_right(self._passages.firsts, self._head) - 1, *self._order, *self._shown, len(self._passages)})
+        before, after = max(pairwise(edges), key=lambda pair: pair[1] - pair[0])
+        return (self._passages.firsts[before + 1], self._passages.lasts[after - 1]) if after - before > 1 else None
+
+    def _limit(self, share: float) -> float:
+        return min(self.spent + self.tokens * share, self.tokens)
+
+    def _add(self, quote: Quote, limit: float) -> bool:
+        at = bisect_left(self._order, quote.index)
+        before = self.quotes[self._order[at - 1]] if at else None
+        after = self._order[at] if at < len(self._order) else len(self._passages)
+        gaps = bool(self._gap(before, quote.index)) + bool(self._gap(quote, after)) - bool(self._gap(before, after))
+        cost = estimate(self._line(quote) + "\n") + gaps * _GAP_TOKENS
+        if self.spent + cost > limit:
+            return False
+        self.spent += cost
+        self.quotes[quote.index] = quote
+        self._order.insert(at, quote.index)
+        return True
+
+    def _body(self) -> list[str]:
+        lines, before = [], None
+        for index in self._order:
+            lines += self._gap(before, index), self._line(self.quotes[index])
+            before = self.quotes[index]
+        return list(filter(None, [*lines, self._gap(before, len(self._passages))])) if lines or self._head else []
+
+    def _line(self, quote: Quote) -> str:
+        first = self._passages.firsts[quote.index]
+        return f"{first}-{quote.through}: {quote.text}" if quote.through > first else f"{first}: {quote.text}"
+
+    def _gap(self, before: Quote | None, after: int) -> str:
+        firsts, lasts = self._passages.firsts, self._passages.lasts
+        if after == (before.index + 1 if before else bisect_right(firsts, self._head)):
+            return ""
+        start = lasts[before.index] if before else self._head
+        end = firsts[after] - 1 if after < len(firsts) else lasts[-1]
+        if before and before.through > firsts[before.index] and before.through >= lasts[after - 1]:
+            return ""
+        return f"… {end - start} line{'s' * (end - start > 1)}" if end > start else "…"
+
+
+def shorten(text: str, width: int) -> str:
+    """The text, or its start and an ellipsis. The cut falls between words where that loses little."""
+    if len(text) <= width:
+        return text.rstrip()
+    space = text.rfind(" ", width * 4 // 5, width + 1)
+    return text[: space if space > 0 else width] + "…"
+
+
+def pieces(text: str, width: int) -> list[str]:
+    """Parts of at most `width` characters that join to the text, ending with a sentence or a word where they can."""
+    parts, at = [], 0
+    while len(text) - at > width:
+        ends = (text.rfind(mark, at + width // 2, at + width) + len(mark) for mark in (". ", "。", "\n", " ", ","))
+        end = next((end for end in ends if end > at + width // 2), at + width)
+        parts.append(text[at:end])
+        at = end
+    return [*parts, text[at:]]

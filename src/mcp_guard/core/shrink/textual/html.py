@@ -1,0 +1,89 @@
+"""HTML as Markdown without its chrome. Each passage keeps the number of the line that it has in the HTML."""
+
+from __future__ import annotations
+
+import re
+from html import unescape
+
+from mcp_guard.core.shrink.textual import markdown
+from mcp_guard.core.shrink.textual.document import Document
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, shorten
+from mcp_guard.core.shrink.textual.shape import Source
+
+_PAGE = re.compile(r"^\s{0,80}<(?:!doctype html|html[\s>])", re.IGNORECASE | re.MULTILINE)
+_BLOCK_END = re.compile(r"</(?:p|div|li|td|h[1-6]|a|span)>")
+_TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{1,1000})<", re.IGNORECASE)
+_CHROME = [
+    *("nav", "svg", "select", "button", "template", "noscript", "iframe", "[aria-hidden=true]"),
+    *("[role=navigation]", "[role=banner]", "[role=search]", "#toc", ".toc", ".sidebar", ".headerlink"),
+]
+_UNWRAPPED = ["a", "b", "i", "em", "strong"]
+# A line number rides through the conversion in front of its text, between two code points that no text may use.
+_OPEN, _CLOSE = "\ufdd0", "\ufdd1"
+_MARK = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
+_TEXT_START = re.compile(r">\s*+(?=[^<])")
+_RULE = re.compile(r"[|\s:-]*$")
+
+
+class Page(Document):
+    name = "html"
+    kind = "HTML, shown as Markdown,"
+    title = ""
+
+    def describe(self) -> str:
+        return super().describe().removesuffix(",")
+
+    def fill(self, excerpt: Excerpt) -> None:
+        excerpt.say([f"Title: {self.title}"] if self.title else [], 0.15)
+        super().fill(excerpt)
+
+
+def is_html(text: str) -> bool:
+    opening = text[:20_000].lstrip()
+    if (page := _PAGE.search(opening, 0, 1000)) and "```" not in opening[: page.start()]:
+        return opening.count("\n", 0, page.start()) < 4 or opening.startswith("<")
+    return opening.startswith("<") and "\n## " not in opening and len(_BLOCK_END.findall(opening)) > len(opening) / 500
+
+
+def parse(source: Source) -> Page | None:
+    if not is_html(source.text):
+        return None
+    lines, numbers, number = [], [], 1
+    for line in _converted(_marked(source.text)).split("\n"):
+        parts = _MARK.split(line)
+        numbers.append(max(int(parts[1]), number) if len(parts) > 1 else number)
+        number = max(int(parts[-2]), numbers[-1]) if len(parts) > 1 else number
+        line = "".join(parts[::2])
+        lines.append("" if _RULE.match(line) else line)
+    page = Page(*markdown.read(lines, numbers))
+    if title := _TITLE.search(source.text):
+        page.title = shorten(" ".join(unescape(title[1]).split()), 200)
+    return page if page.passages else None
+
+
+def _marked(html: str) -> str:
+    html = html.replace(_OPEN, "").replace(_CLOSE, "").encode(errors="replace").decode()
+    parts, done, number = [], 0, 1
+    while (newline := html.find("\n", done)) >= 0:
+        # Go back over white space, to the end of a tag whose text begins on the next line.
+        start = max(done + len(html[done:newline].rstrip()) - 1, done)
+        if not (found := _TEXT_START.search(html, start)):
+            break
+        number += html.count("\n", done, found.end())
+        parts += html[done : found.end()], f"{_OPEN}{number}{_CLOSE}"
+        done = found.end()
+    return "".join([*parts, html[done:]])
+
+
+def _converted(html: str) -> str:
+    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+
+    options = ConversionOptions(
+        skip_images=True,
+        extract_metadata=False,
+        compact_tables=True,
+        strip_tags=_UNWRAPPED,
+        exclude_selectors=_CHROME,
+        preprocessing=PreprocessingOptions(remove_forms=False),  # some frameworks wrap the whole page in a form
+    )
+    return convert(html, options).content or ""

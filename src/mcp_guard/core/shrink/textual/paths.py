@@ -1,0 +1,103 @@
+"""Path lists: a tree of folders with counts, then the files that are unusual or near the top."""
+
+from __future__ import annotations
+
+import os.path
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import chain
+
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote, shorten
+from mcp_guard.core.shrink.textual.ordering import in_turns, spread
+from mcp_guard.core.shrink.textual.shape import Shape, Source, counted, share_of
+from mcp_guard.core.tokens import estimate
+
+_PATH = re.compile(r"(?:[A-Za-z]:|\w+:/)?(?:[^\s/\\:\"<>|=]++(?: [\w(][^\s/\\:]*+){0,3}+)?[/\\](?:[^\s:]| [\w(-])*+$")
+_FILE_NAME = re.compile(r"[\w.@+-]+$")
+_ENTRY = re.compile(r"(?:^|[/\\])(?:readme|index|main|mod|lib)\.[^/\\]*$", re.IGNORECASE)
+_MOST_DEPTH, _MOST_FOLDERS, _WIDTH = 12, 400, 200
+_RARE = 3
+
+
+class Paths(Shape):
+    name = "paths"
+
+    def __init__(self, source: Source) -> None:
+        self.passages = source.filled
+        self._slash = "\\" if source.text.count("\\") > source.text.count("/") else "/"
+
+    def describe(self) -> str:
+        return f"a list of paths in {counted(len(self._folders), 'folder')}"
+
+    def fill(self, excerpt: Excerpt) -> None:
+        texts = self.passages.texts
+        kinds: dict[str, list[int]] = defaultdict(list)
+        for index, kind in enumerate(self._kinds):
+            kinds[kind].append(index)
+        commonest = sorted(kinds, key=lambda kind: -len(kinds[kind]))
+        excerpt.say([f"Under {shorten(self._root, _WIDTH)}"] if self._root else [], 0.2)
+        excerpt.say(["Types: " + ", ".join(f"{kind or 'none'} {len(kinds[kind])}" for kind in commonest[:8])], 0.2)
+        self._tree(excerpt)
+        remarks = (at for at in (0, len(texts) - 1) if " " in texts[at] and not _PATH.match(texts[at]))
+        rare = (kinds[kind] for kind in reversed(commonest) if len(kinds[kind]) <= _RARE)
+        excerpt.take(chain(remarks, in_turns(rare)), 0.2, quote=self._quote)
+        shallowest = sorted(self._folders, key=lambda folder: folder.count(self._slash))
+        excerpt.take(in_turns(self._entry_first(self._folders[at]) for at in shallowest), 0.35, quote=self._quote)
+
+    def nearby(self, index: int) -> Iterable[int]:
+        return ()
+
+    @cached_property
+    def _folders(self) -> dict[str, list[int]]:
+        folders: dict[str, list[int]] = defaultdict(list)
+        for index, path in enumerate(self.passages.texts):
+            folders[path[: path.rfind(self._slash) + 1]].append(index)
+        return folders
+
+    @cached_property
+    def _root(self) -> str:
+        """What all paths begin with, short of the last folder that they share: that one names the tree."""
+        shared = os.path.commonprefix([folder for folder in self._folders if folder])
+        parent = shared[: max(shared.rfind(self._slash), 0)]
+        return parent[: parent.rfind(self._slash) + 1] if parent.count(self._slash) > 1 else ""
+
+    @cached_property
+    def _kinds(self) -> list[str]:
+        """Each file's suffixes, such as `.test.ts`."""
+        names = (path[path.rfind(self._slash) + 2 :].rsplit(".", 2)[1:] for path in self.passages.texts)
+        return ["".join(f".{part[:12]}" for part in parts if part[:1].isalpha() and part.isalnum()) for parts in names]
+
+    def _tree(self, excerpt: Excerpt) -> None:
+        """The fullest folders, each with the count of all below it. A folder comes before any of its children."""
+        totals: Counter[str] = Counter()
+        for folder, indexes in self._folders.items():
+            end = len(self._root)
+            for _ in range(_MOST_DEPTH):
+                if not (end := folder.find(self._slash, end + 1) + 1):
+                    break
+                totals[folder[:end]] += len(indexes)
+        room, chosen = excerpt.tokens * 0.3, []
+        for folder, total in totals.most_common(_MOST_FOLDERS):
+            name = folder.removeprefix(self._root)
+            depth = name.count(self._slash, 1) - 1
+            line = f"{' ' * depth}{shorten(name[name.rfind(self._slash, 0, -1) + 1 :] if depth else name, _WIDTH)} {total}"
+            if (room := room - estimate(line) - 1) < 0:
+                break
+            chosen.append((folder, line))
+        heading = "Folders, with the paths below each" + (" (the fullest)" if len(chosen) < len(totals) else "")
+        excerpt.say([f"{heading}:", *(line for _, line in sorted(chosen))] if chosen else [])
+
+    def _entry_first(self, indexes: list[int]) -> Iterable[int]:
+        """A folder's files, led by those that say most about it."""
+        texts = self.passages.texts
+        return chain((at for at in indexes if _ENTRY.search(texts[at])), spread(indexes))
+
+    def _quote(self, index: int) -> Quote:
+        return Quote(index, shorten(self.passages.texts[index].removeprefix(self._root), _WIDTH))
+
+
+def parse(source: Source) -> Paths | None:
+    nested = share_of(_PATH, source.sample)
+    return Paths(source) if nested > 0.5 and nested + share_of(_FILE_NAME, source.sample) > 0.9 else None

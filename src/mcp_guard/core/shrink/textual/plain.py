@@ -1,0 +1,43 @@
+"""Text with no lines to speak of, such as minified code or a blob: its start, its end, and stretches between."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, pieces, shorten
+from mcp_guard.core.shrink.textual.ordering import spread
+from mcp_guard.core.shrink.textual.shape import Shape, Source, counted
+
+_PIECE, _GLIMPSE, _GLIMPSES = 600, 160, 8
+_LONG_LINE, _FEW_LINES = 2000, 20
+
+
+class Plain(Shape):
+    name = "text"
+
+    def __init__(self, source: Source) -> None:
+        self._size = len(source.text)
+        lines = zip(source.filled.texts, source.filled.firsts, strict=True)
+        self.passages = Passages.of((piece, at, at) for line, at in lines for piece in pieces(line, _PIECE))
+
+    def describe(self) -> str:
+        return f"text of {counted(self._size, 'character')}"
+
+    def fill(self, excerpt: Excerpt) -> None:
+        texts = self.passages.texts
+        every = range(len(texts))
+        excerpt.take([0], 0.6, _PIECE)
+        excerpt.take(every[-1:], 0.3, quote=lambda index: Quote(index, self._end(min(_PIECE, excerpt.tokens // 2))))
+        excerpt.take(every[1:4], 0.3, _PIECE)
+        excerpt.take(islice(spread(every), _GLIMPSES), 0.25, quote=lambda at: Quote(at, shorten(texts[at], _GLIMPSE)))
+
+    def _end(self, width: int) -> str:
+        """The last piece may be a few characters only, so it is filled up from the one before."""
+        same_line = self.passages.firsts[-2:].count(self.passages.firsts[-1])
+        end = "".join(self.passages.texts[-same_line:])
+        return end if len(end) <= width else "…" + end[-width:]
+
+
+def parse(source: Source) -> Plain | None:
+    lines = len(source.filled)
+    return Plain(source) if lines < _FEW_LINES and len(source.text) > lines * _PIECE or len(source.text) > lines * _LONG_LINE else None

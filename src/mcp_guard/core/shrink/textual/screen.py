@@ -1,0 +1,37 @@
+"""Terminal output as a screen would have shown it. No line is added or removed, so line numbers hold."""
+
+import re
+from itertools import pairwise
+
+_STYLE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,2}[@-~]|\(B)")
+# Window titles, link targets and timestamps: unseen on a screen, but they do hold data.
+_UNSEEN = re.compile(r"\x1b[\]_P^][^\x07\x1b\n]*+(?:\x07|\x1b\\)")
+_PROGRESS = re.compile(r"\d ?%|\(\d+/\d+\)|\[\d+/\d+\]|\d ?[kKMG]?i?B\b|[=#]{3}|[\u2500-\u259f\u2800-\u28ff]")
+_NOT_LETTERS = re.compile(r"[\W\d_]+")
+
+
+def tidy(text: str) -> str:
+    """The text without colours, cursor moves and overwritten progress frames."""
+    if "\x1b" in text:
+        text = _STYLE.sub("", text)
+    if "\r" in text and text.count("\r") > text.count("\r\n"):
+        text = "\n".join(_last_frames(line) if "\r" in line else line for line in text.split("\n"))
+    return text
+
+
+def visible(text: str) -> str:
+    """`tidy`, and without what else a screen hides."""
+    text = _UNSEEN.sub("", text) if "\x1b" in text else text
+    return tidy(text.removeprefix("\ufeff")).replace("\r\n", "\n")
+
+
+def _last_frames(line: str) -> str:
+    """A frame goes only if it shows progress and the next has the same words: a lone CR may also end a real line."""
+    frames = [frame for frame in line.split("\r") if frame.strip()]
+    labels = pairwise(_NOT_LETTERS.sub("", frame[:80]) for frame in frames)
+    kept = [
+        frame
+        for frame, (label, following) in zip(frames, labels, strict=False)
+        if not (following.startswith(label) and _PROGRESS.search(frame))
+    ]
+    return "\r".join(kept + frames[-1:])

@@ -1,0 +1,111 @@
+"""Groups log lines by template: a line's plain words, without its times, ids, paths and numbers."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import chain
+
+Words = tuple[bytes, ...]
+
+_WIDTH, _MOST_WORDS = 240, 16
+_FEWEST_VARIANTS, _MOST_MERGED = 4, 4000
+_DIGITS = b"0123456789"
+# Working on bytes lets `translate` and `split` do the work of a regular expression many times faster.
+_SEPARATORS = b"\"'`()[]{}<>,;:=|!?*#"
+_LETTERS = string.ascii_lowercase.encode()
+_PLAIN = bytes.maketrans(
+    _SEPARATORS + _DIGITS + bytes(range(0x80, 0x100)),
+    b" " * len(_SEPARATORS) + b"0" * len(_DIGITS) + (_LETTERS * 5)[:0x80],  # other scripts count as letters
+)
+_UNSPACED_NUMBER = re.compile(r"[0-9](?:(?<=[^\x00-\x7f][0-9])|(?=[^\x00-\x7f]))")
+# Numbers and signs that decide whether a line is bad news are spelled as words before they are masked.
+_SPELLED = [
+    (re.compile(pattern), word)
+    for pattern, word in [
+        (r'" [45]\d\d ', " failed "),
+        (r"""status(?:_?[cC]ode)?["=: ]{1,3}[45]\d\d\b""", " failed "),
+        (r"exit(?:ed with)? (?:code|status):? [1-9]", " failed "),
+        (r" (?:0|[nN]o) (?:[eE]rror|[fF]ail|[wW]arning)", " none"),
+        (r"""rrors?["=: ]{1,4}(?:0|null|nil|None|false)\b""", "none"),
+        (r"ail(?:ed|ures?)[=:] {0,8}0\b", "none"),
+    ]
+]
+_FOREIGN_FAILURE = re.compile("错误|失败|异常|錯誤|失敗|エラー|오류|실패|[Оо]шибка|[✗✖✘❌]")
+_QUIET = re.compile(rb"\b(?:info|debug|trace|verb|verbose|sill|silly|note|passed|ok)\b")
+_ERROR = re.compile(
+    rb"(?:error|exception)\b|^e\b|\bnot ok\b"
+    rb"|\b(?:err|erro|errors|fatal|panic|panicked|fail|failed|failures?|traceback|crit|critical|severe|emerg)\b"
+)
+_WARNING = re.compile(
+    rb"warn|deprecat|^w\b|\b(?:denied|refused|killed|abort|segfault|segmentation|timeout|timed out|cannot|unable"
+    rb"|could not|not found|no such|out of memory|invalid|unhealthy|vulnerab|conflict)"
+)
+
+
+class Severity(IntEnum):
+    NONE = 0
+    WARNING = 1
+    ERROR = 2
+
+
+@dataclass(frozen=True)
+class Template:
+    words: Words
+    severity: Severity
+    indexes: list[int]
+
+
+def templates(lines: Sequence[str]) -> list[Template]:
+    """The lines' templates, in the order of their first lines."""
+    text = "\n".join([line[:_WIDTH] for line in lines])
+    for pattern, word in _SPELLED:
+        text = pattern.sub(word, text)
+    if not text.isascii():
+        text = _UNSPACED_NUMBER.sub(" 0 ", _FOREIGN_FAILURE.sub(" failed ", text))
+    forms: dict[bytes, list[int]] = defaultdict(list)
+    for index, form in enumerate(_masked(text).split(b"\n") if lines else ()):
+        forms[form].append(index)
+    groups: dict[Words, list[int]] = defaultdict(list)
+    for form, indexes in forms.items():
+        groups[tuple(filter(bytes.isalpha, form.split()))[:_MOST_WORDS]] += indexes
+    found = [Template(words, _severity(words), sorted(indexes)) for words, indexes in groups.items()]
+    return _merged(found) if len(found) <= _MOST_MERGED else found
+
+
+def without_digits(line: str) -> bytes:
+    return line.encode(errors="replace").translate(None, _DIGITS)
+
+
+def _masked(text: str) -> bytes:
+    masked = text.encode(errors="replace").translate(_PLAIN).lower()
+    return masked.replace(b"...", b" ").replace(b". ", b" ").replace(b".\n", b"\n")
+
+
+def _severity(words: Words) -> Severity:
+    line = b" ".join(words)
+    if error := _ERROR.search(line):
+        # "INFO retried after an error" is less grave than its last word.
+        calm = _QUIET.search(line, 0, error.start()) or b"warn" in line[: error.start()]
+        return Severity.WARNING if calm else Severity.ERROR
+    return Severity.WARNING if _WARNING.search(line) else Severity.NONE
+
+
+def _merged(found: list[Template]) -> list[Template]:
+    """Templates that differ in one word only, where that word takes many values, are one: the word is a name."""
+    variants: dict[tuple[Severity, Words, Words], list[int]] = defaultdict(list)
+    for number, template in enumerate(found):
+        if len(words := template.words) > 1:
+            for at in range(1, len(words)):
+                variants[template.severity, words[:at], words[at + 1 :]].append(number)
+    left = dict(enumerate(found))
+    merged = []
+    for (severity, before, after), numbers in sorted(variants.items(), key=lambda item: -len(item[1])):
+        if len(members := [number for number in numbers if number in left]) >= _FEWEST_VARIANTS:
+            indexes = sorted(chain.from_iterable(left.pop(number).indexes for number in members))
+            merged.append(Template(before + after, severity, indexes))
+    return sorted([*merged, *left.values()], key=lambda template: template.indexes[0])
