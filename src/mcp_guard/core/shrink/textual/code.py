@@ -21,7 +21,8 @@ _STATEMENT = re.compile(
 )
 _ASIDE = re.compile(rf"{_NUMBERED}\s*+(?://|/?\*|#(?:\s|$|#)|--\s|[\])}}{{,;]*$)")
 _DIAGNOSIS = re.compile(
-    r"E   |Traceback \(|\s+File \".*\", line \d|\s+at \S.*:\d+|\S+[:(]\d+[:,)\d]*:|={5,} .+ ={5,}$|\s*(?:error|warning)[:\[]"
+    r"E   |Traceback \(|\s+File \".*\", line \d|\s+at \S.*:\d+"
+    r"|\S+[:(]\d+[:,)\d]*:|={5,} .+ ={5,}$|\s*(?:error|warning)[:\[]"
 )
 _DOCSTRING = re.compile(r'"""[^"]*+(?:"(?!"")[^"]*+)*+(?:"""|$)')
 _DEFINITION = re.compile(
@@ -55,7 +56,11 @@ class Code(Listing):
         return f"source code with {counted(len(self.headings), 'definition')}"
 
     def nearby(self, index: int) -> range:
-        return range(index + 1, index + 25)[: self.ends[index] - index] if index in self.levels else range(index - 2, index + 4)
+        return (
+            range(index + 1, index + 25)[: self.ends[index] - index]
+            if index in self.levels
+            else range(index - 2, index + 4)
+        )
 
 
 def is_code(text: str) -> bool:

@@ -53,7 +53,9 @@ class Outlined(Shape):
 
     def outline(self, excerpt: Excerpt, share: float) -> None:
         """Level by level. Of a level that is too long, the first few and an even sample of the others."""
-        by_level = ([at for at in self.headings if self.levels[at] == level] for level in sorted({*self.levels.values()}))
+        by_level = (
+            [at for at in self.headings if self.levels[at] == level] for level in sorted({*self.levels.values()})
+        )
         excerpt.take(chain.from_iterable(chain(row[:4], spread(row)) for row in by_level), share, quote=self.heading)
 
     def heading(self, index: int) -> Quote:

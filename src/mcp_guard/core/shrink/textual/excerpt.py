@@ -75,7 +75,11 @@ class Excerpt:
         self._head = self.say(lines, share)
 
     def take(
-        self, indexes: Iterable[int], share: float = 1.0, width: int = WIDTH, quote: Callable[[int], Quote] | None = None
+        self,
+        indexes: Iterable[int],
+        share: float = 1.0,
+        width: int = WIDTH,
+        quote: Callable[[int], Quote] | None = None,
     ) -> None:
         """Add passages in the order given, while they fit in a share of the budget."""
         limit, misses = self._limit(share), 0
@@ -111,7 +115,9 @@ class Excerpt:
 
     def widest_gap(self) -> tuple[int, int] | None:
         """The first and last line of the longest stretch left out."""
-        edges = sorted({bisect_right(self._passages.firsts, self._head) - 1, *self._order, *self._shown, len(self._passages)})
+        edges = sorted(
+            {bisect_right(self._passages.firsts, self._head) - 1, *self._order, *self._shown, len(self._passages)}
+        )
         before, after = max(pairwise(edges), key=lambda pair: pair[1] - pair[0])
         return (self._passages.firsts[before + 1], self._passages.lasts[after - 1]) if after - before > 1 else None
 

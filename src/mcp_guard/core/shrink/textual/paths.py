@@ -59,7 +59,7 @@ class Paths(Shape):
     @cached_property
     def _root(self) -> str:
         """What all paths begin with, short of the last folder that they share: that one names the tree."""
-        shared = os.path.commonprefix([folder for folder in self._folders if folder])
+        shared = os.path.commonprefix([folder for folder in self._folders if folder])  # noqa: RUF071, cut at a slash below
         parent = shared[: max(shared.rfind(self._slash), 0)]
         return parent[: parent.rfind(self._slash) + 1] if parent.count(self._slash) > 1 else ""
 
@@ -82,7 +82,9 @@ class Paths(Shape):
         for folder, total in totals.most_common(_MOST_FOLDERS):
             name = folder.removeprefix(self._root)
             depth = name.count(self._slash, 1) - 1
-            line = f"{' ' * depth}{shorten(name[name.rfind(self._slash, 0, -1) + 1 :] if depth else name, _WIDTH)} {total}"
+            line = (
+                f"{' ' * depth}{shorten(name[name.rfind(self._slash, 0, -1) + 1 :] if depth else name, _WIDTH)} {total}"
+            )
             if (room := room - estimate(line) - 1) < 0:
                 break
             chosen.append((folder, line))

@@ -40,4 +40,4 @@ class Plain(Shape):
 
 def parse(source: Source) -> Plain | None:
     lines = len(source.filled)
-    return Plain(source) if lines < _FEW_LINES and len(source.text) > lines * _PIECE or len(source.text) > lines * _LONG_LINE else None
+    return Plain(source) if len(source.text) / lines > (_PIECE if lines < _FEW_LINES else _LONG_LINE) else None
