@@ -24,6 +24,13 @@ class Data:
     """Prose before the data."""
     trail: str = ""
     """Prose after it."""
+    length: int = 0
+    """Of the text, in characters."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the value says all that the text did. Other syntaxes have comments, order or layout as well."""
+        return self.syntax in ("JSON", "JSON Lines", "Python")
 
     @cached_property
     def records(self) -> Records | None:

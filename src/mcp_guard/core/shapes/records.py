@@ -37,17 +37,21 @@ class Records:
     def path(self) -> str:
         return json_path(self.steps)
 
+    @property
+    def is_plain_list(self) -> bool:
+        return self.steps.count(None) == 1
+
     @cached_property
     def rows(self) -> list[Json]:
         """The records. One from an inner list also has its parents' fields, under the names of their lists."""
-        if self.steps.count(None) == 1:
+        if self.is_plain_list:
             rows: list[Json] = next(_follow(self.root, self.steps[:-1]))[1]
             return rows
         return [item | {k: v for k, v in parents.items() if k not in item} for _, item, parents in self._found]
 
     def locate(self, row: int) -> str:
         """The JSONPath of one record."""
-        return json_path((*self.steps[:-1], row) if self.steps.count(None) == 1 else self._found[row][0])
+        return json_path((*self.steps[:-1], row) if self.is_plain_list else self._found[row][0])
 
     @cached_property
     def _found(self) -> list[tuple[Steps, Any, Json]]:

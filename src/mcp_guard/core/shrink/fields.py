@@ -1,0 +1,166 @@
+"""What is known about each field of a list of records: its role, its usual values, and its worth to a reader."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, compress, groupby
+from operator import itemgetter
+from typing import Any
+
+from mcp_guard.core.model import Json
+from mcp_guard.core.shapes.columns import Column, columns
+from mcp_guard.core.shapes.records import spaced
+from mcp_guard.core.shrink.prune import Pruning, is_empty
+from mcp_guard.core.shrink.roles import NUMBERS, WORTH, Role, depth_of, role_of
+from mcp_guard.core.shrink.table import is_constant
+from mcp_guard.core.shrink.values import Several, capped, shorten, shown
+from mcp_guard.core.tokens import estimate
+
+MAX_FIELDS = 400
+
+_SAMPLE = 48
+_MAX_LIST_LEVELS = 3
+_MAX_CATEGORIES = 40
+_LENGTHS = {Role.LABEL: 110, Role.BODY: 90, Role.URL: 120}
+_USUAL_LENGTH = 70
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A column without its empty values. A field inside a list has `[]` in its name, and `Several` as its values."""
+
+    column: Column
+    total: int
+    """How many records there are, with the field or without."""
+    kept: bool
+    """Whether the settings ask for it."""
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    @property
+    def presence(self) -> float:
+        return len(self.column.values) / self.total
+
+    @cached_property
+    def sample(self) -> Sequence[Any]:
+        return spaced(self.column.values, _SAMPLE)
+
+    @cached_property
+    def role(self) -> Role:
+        typical = [value[0] if isinstance(value, list | Several) else value for value in spaced(self.sample, 3)]
+        return Counter(role_of(self.column.keys, value) for value in typical).most_common(1)[0][0]
+
+    @cached_property
+    def is_constant(self) -> bool:
+        return is_constant(self.column, self.total)
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return self.column.types <= NUMBERS
+
+    @cached_property
+    def variety(self) -> float:
+        """The share of the sample's values that are distinct."""
+        return len(set(self._spelled(self.sample))) / len(self.sample)
+
+    @cached_property
+    def spellings(self) -> Sequence[Any]:
+        """The values in a form that can be counted, where equal means spelled alike."""
+        return self._spelled(self.column.values)
+
+    @cached_property
+    def counts(self) -> Counter[Any]:
+        """How often each spelling occurs, if the field has few. Otherwise empty."""
+        if self.variety > 0.5 or (self.role is Role.TIME and self.variety > 0.1):
+            return Counter()
+        counts = Counter(self.spellings)
+        return counts if len(counts) <= _MAX_CATEGORIES else Counter()
+
+    @property
+    def length(self) -> int:
+        """How many characters of a value a table shows."""
+        return _LENGTHS.get(self.role, _USUAL_LENGTH)
+
+    @cached_property
+    def cost(self) -> float:
+        """The tokens that it adds to a row, on average."""
+        cells = [shown(shorten(value, self.length)) for value in spaced(self.sample, 6)]
+        return self.presence * estimate("|".join(cells) + "|") / len(cells) + (1 - self.presence) / 2
+
+    @cached_property
+    def worth(self) -> float:
+        """What it tells about a record that has it."""
+        worth = WORTH[self.role] * 0.82 ** min(depth_of(self.column.keys), 5)
+        if self.role in (Role.LABEL, Role.ID, Role.BODY, Role.TIME):
+            worth *= 0.45 + 0.55 * self.variety
+        if self.role is Role.ID and self.variety < 0.5:
+            worth /= 2
+        return 100 if self.kept else worth
+
+    def value_spelled(self, spelling: Any) -> Any:
+        return self.column.values[self.spellings.index(spelling)]
+
+    def _spelled(self, values: Sequence[Any]) -> Sequence[Any]:
+        plain = self.column.types in ({str}, {int}, {bool})
+        return values if plain else list(map(repr, values))
+
+
+def fields_of(records: Sequence[Json], above: tuple[str, ...], pruning: Pruning) -> tuple[list[Field], int]:
+    """The fields that have values and are not pruned, and how many more there are than can be studied."""
+    filled = [column for column in map(_filled, _expanded(records, 0)) if column.values]
+    common = set(sorted(filled, key=lambda column: -len(column.values))[:MAX_FIELDS])
+    fields = []
+    for column in filled:
+        keys = (*above, *column.keys)
+        first = column.values[0]
+        if column in common and not pruning.drops(keys, first[0] if isinstance(first, Several) else first):
+            fields.append(Field(_capped_lists(column, pruning), len(records), pruning.keeps(keys)))
+    return fields, len(filled) - len(common)
+
+
+def _expanded(records: Sequence[Json], level: int) -> Iterator[Column]:
+    """The columns, each list of objects replaced by the columns of its items."""
+    for column in columns(records):
+        if list not in column.types or level == _MAX_LIST_LEVELS:
+            yield column
+            continue
+        nested = [type(value) is list and set(map(type, value)) == {dict} for value in column.values]
+        yield _subset(column, [not flag for flag in nested])
+        lists = _subset(column, nested)
+        owners = [row for row, items in zip(lists.rows, lists.values, strict=True) for _ in items]
+        for inner in _expanded(list(chain.from_iterable(lists.values)), level + 1):
+            yield _gathered(_filled(inner), column, owners)
+
+
+def _gathered(inner: Column, outer: Column, owners: Sequence[int]) -> Column:
+    """The values of a list's items, brought together under the record that holds the list."""
+    rows, values = [], []
+    owned = zip(map(owners.__getitem__, inner.rows), inner.values, strict=True)
+    for row, group in groupby(owned, key=itemgetter(0)):
+        items = [item for _, value in group for item in (value if isinstance(value, Several) else (value,))]
+        rows.append(row)
+        values.append(Several(items[:1] if len(items) > 1 and len(set(map(repr, items))) == 1 else items))
+    return Column(f"{outer.name}[].{inner.name}", outer.keys + inner.keys, rows, values, frozenset((Several,)))
+
+
+def _filled(column: Column) -> Column:
+    if all(column.values) or column.types <= {int, float, bool}:
+        return column
+    return _subset(column, [not is_empty(value) for value in column.values])
+
+
+def _subset(column: Column, flags: Sequence[bool]) -> Column:
+    values = list(compress(column.values, flags))
+    return replace(column, rows=list(compress(column.rows, flags)), values=values, types=frozenset(map(type, values)))
+
+
+def _capped_lists(column: Column, pruning: Pruning) -> Column:
+    """A list shows no more items than the settings allow."""
+    if pruning.max_items is None or column.types.isdisjoint((list, Several)):
+        return column
+    return replace(column, values=[capped(value, pruning.max_items) for value in column.values])

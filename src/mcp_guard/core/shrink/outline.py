@@ -1,0 +1,170 @@
+"""An outline of data that is not a list of records: paths, sizes and short values, the most telling first."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Any
+
+from mcp_guard.core.model import Json
+from mcp_guard.core.relevance import rank
+from mcp_guard.core.shapes.data import Data
+from mcp_guard.core.shapes.records import Steps, json_path
+from mcp_guard.core.shrink import text as text_shapes
+from mcp_guard.core.shrink.prune import Pruning, is_empty
+from mcp_guard.core.shrink.roles import WORTH, Role, role_of
+from mcp_guard.core.shrink.trouble import is_bad_news, sign_in
+from mcp_guard.core.shrink.values import capped, name_of, place_of, shorten, shown, text_of
+from mcp_guard.core.shrink.view import Brief, View
+from mcp_guard.core.tokens import estimate
+
+_MAX_ENTRIES = 4000
+_MAX_FOCUSED_ENTRIES = 200_000
+_MAX_DEPTH = 24
+_MAX_MATCHES = 20
+_LENGTH = 100
+_LONG_TEXT = 1500
+_MAX_MISSES = 20
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    parent: Steps
+    siblings: int
+    step: str | int
+    value: Any
+    worth: float
+
+    @property
+    def path(self) -> Steps:
+        return (*self.parent, self.step)
+
+
+def project(data: Data, brief: Brief, pruning: Pruning) -> View:
+    entries = list(_entries(data.value, brief, pruning))
+    longest = max((each for each in entries if type(each.value) is str), key=lambda each: len(each.value), default=None)
+    if longest and len(longest.value) > max(_LONG_TEXT, data.length / 3):
+        return _around_text(data, longest, [each for each in entries if each is not longest], brief)
+    text = "\n".join(_lines(entries, brief))
+    summary = f"Outline of {data.length:,} characters of {data.syntax}; {{n}} is an object's size, [n] a list's"
+    return View(text, "outline", summary, (example_read(data.value),))
+
+
+def lines(value: Any, brief: Brief, pruning: Pruning) -> list[str]:
+    return _lines(list(_entries(value, brief, pruning)), brief)
+
+
+def example_read(value: Any) -> Json:
+    """A path that leads two steps into the largest part of a value."""
+    steps: list[str | int] = []
+    while len(steps) < 2 and type(value) in (dict, list) and value:
+        members = [(step, member) for step, member in islice(_members(value), 50) if len(str(step)) < 40]
+        if not members:
+            break
+        step, value = max(members, key=lambda pair: len(pair[1]) if type(pair[1]) in (dict, list) else 0)
+        steps.append(step)
+    return {"path": json_path(tuple(steps))}
+
+
+def _around_text(data: Data, main: _Entry, others: list[_Entry], brief: Brief) -> View:
+    """Data that is mostly one text, such as a page or a command's output, is shown as that text."""
+    rest = _lines(others, replace(brief, tokens=brief.tokens // 4))
+    path = shorten(json_path(main.path), _LENGTH)
+    head = "\n".join([*rest, f"{path}:"])
+    inner = text_shapes.project(main.value, replace(brief, tokens=max(1, brief.tokens - estimate(head))))
+    summary = f"{data.syntax} with a text at {path}: {inner.summary}"
+    return View(f"{head}\n{inner.text}", inner.shape, summary, ({"path": path},))
+
+
+def _members(value: Any) -> Iterator[tuple[str | int, Any]]:
+    return iter(value.items()) if type(value) is dict else enumerate(value)
+
+
+def _entries(root: Any, brief: Brief, pruning: Pruning) -> Iterator[_Entry]:
+    """Breadth first. Each level shares out its worth, so that a lone deep value counts as much as one of many."""
+    left = _MAX_FOCUSED_ENTRIES if brief.focus else _MAX_ENTRIES
+    queue: deque[tuple[Steps, Any, float]] = deque([((), root, 1.0)])
+    while queue and left > 0:
+        at, parent, share = queue.popleft()
+        keys = [step for step in at if isinstance(step, str)]
+        most = left // 2 + 1 if type(parent) is dict else min(left // 2 + 1, pruning.max_items or left)
+        for position, (step, value) in enumerate(islice(_members(parent), most)):
+            here = [*keys, step] if isinstance(step, str) else keys
+            nested = _is_nested(value)
+            if (is_empty(value) and not pruning.keeps(here)) or pruning.drops_whole(here, value):
+                continue
+            left -= 1
+            later = 1 / (1 + position) if type(parent) is list else 1 / (1 + position / 200)
+            worth = share * later / math.log2(1 + len(parent)) ** 0.7
+            if not (nested and value):
+                yield _Entry(at, len(parent), step, value, worth * _interest(here, value, pruning))
+                continue
+            if not pruning.drops(here, value):
+                yield _Entry(at, len(parent), step, value, worth * 2.5 * math.log2(1 + len(value)))
+            if len(at) < _MAX_DEPTH:
+                queue.append(((*at, step), value, worth * 0.85))
+
+
+def _interest(keys: list[str], value: Any, pruning: Pruning) -> float:
+    if pruning.keeps(keys):
+        return 1e6
+    role = role_of(keys or ["item"], value)
+    spoken = role in (Role.STATUS, Role.LABEL) and type(value) is str and sign_in(value)
+    if spoken or (keys and type(value) is not str and is_bad_news(keys[-1], value)):
+        return 60
+    is_word = type(value) is str and value[:1].isalpha() and value not in ("true", "false")
+    return WORTH[role] * (1.5 if is_word else 0.6 if type(value) is str else 1)
+
+
+def _lines(entries: list[_Entry], brief: Brief) -> list[str]:
+    leaves = [each for each in entries if type(each.value) is not dict] if brief.focus else []
+    texts = [" ".join([*map(str, each.path), "" if _is_nested(each.value) else text_of(each.value)]) for each in leaves]
+    matches = [leaves[at] for at in rank(texts, brief.focus)[:_MAX_MATCHES]] if leaves else []
+    groups: dict[Steps, dict[str | int, str]] = {}
+    sizes = {}
+    room, misses = brief.tokens, 0
+    for place, entry in enumerate([*matches, *sorted(entries, key=lambda each: -each.worth)]):
+        if entry.step in groups.get(entry.parent, ()):
+            continue
+        length = 3 * _LENGTH if place < len(matches) or len(entries) * _LENGTH < brief.tokens else _LENGTH
+        text = _written(entry, length, brief)
+        cost = estimate(text) + 1 + (0 if entry.parent in groups else estimate(_title(entry.parent, 999)) + 1)
+        if cost <= room:
+            groups.setdefault(entry.parent, {})[entry.step] = text
+            sizes[entry.parent] = entry.siblings
+            room -= cost
+        elif (misses := misses + 1) > _MAX_MISSES:
+            break
+    order = {entry.path: place for place, entry in enumerate(entries)}
+    matched = {entry.parent: place for place, entry in reversed(list(enumerate(matches)))}
+
+    def position(parent: Steps) -> tuple[int, list[int]]:
+        return matched.get(parent, _MAX_MATCHES), [order.get(parent[: end + 1], 0) for end in range(len(parent))]
+
+    written = []
+    for parent in sorted(groups, key=position):
+        steps = sorted(groups[parent], key=lambda step: order[(*parent, step)])
+        # A member that has a line of its own is not named twice.
+        if members := [groups[parent][step] for step in steps if (*parent, step) not in groups]:
+            written.append(f"{_title(parent, sizes[parent] * (len(steps) < sizes[parent]))} {'; '.join(members)}")
+    return written
+
+
+def _is_nested(value: Any) -> bool:
+    return type(value) is dict or (type(value) is list and bool(value) and type(value[0]) in (dict, list))
+
+
+def _title(parent: Steps, size: int) -> str:
+    """The path, and how many members are there if not all of them are shown."""
+    return shorten(json_path(parent), 2 * _LENGTH) + (f" (of {size}):" if size else ":")
+
+
+def _written(entry: _Entry, length: int, brief: Brief) -> str:
+    name = name_of(entry.step) if isinstance(entry.step, str) else f"[{entry.step}]"
+    if _is_nested(entry.value):
+        return name + ("{%d}" if type(entry.value) is dict else "[%d]") % len(entry.value)
+    value = capped(entry.value, brief.settings.max_items)
+    return f"{name}={shown(shorten(value, length, around=place_of(brief.focus, value)))}"

@@ -1,0 +1,199 @@
+"""A report on a list of records: what is usual, what stands out, and a sample."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from mcp_guard.core.model import Json
+from mcp_guard.core.relevance import rank
+from mcp_guard.core.shapes.data import Data
+from mcp_guard.core.shapes.records import Records, spaced, without
+from mcp_guard.core.shrink import outline
+from mcp_guard.core.shrink.choice import fitting, ranked
+from mcp_guard.core.shrink.fields import Field, fields_of
+from mcp_guard.core.shrink.note import listing
+from mcp_guard.core.shrink.overview import overview
+from mcp_guard.core.shrink.prune import Pruning
+from mcp_guard.core.shrink.roles import Role
+from mcp_guard.core.shrink.rows import Row, RowWriter
+from mcp_guard.core.shrink.standouts import standouts, template
+from mcp_guard.core.shrink.table import header
+from mcp_guard.core.shrink.values import shorten, text_of
+from mcp_guard.core.shrink.view import Brief, View
+from mcp_guard.core.tokens import estimate
+
+_MIN_RECORDS = 3
+_MIN_WIDTH = 24
+"""The tokens of the narrowest row that still says enough. If every record can have one, every record is listed."""
+_WIDTH = 52
+_HEAD_ROWS = 3
+_SAMPLE_ROWS = 10
+_MIN_COVERAGE = 0.3
+"""A sample that cannot show this share of the records is kept short: one more row would seldom spare a search."""
+_MATCH_TOKENS = (170, 90, 60)
+_MAX_MATCHES = 12
+
+
+def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
+    records = data.records
+    if records is None or len(records.rows) < _MIN_RECORDS:
+        return None
+    above = tuple(step for step in records.steps if isinstance(step, str))
+    fields, unstudied = fields_of(records.rows, above, pruning)
+    varying = [field for field in fields if not field.is_constant] or fields
+    if not (telling := ranked(varying)):
+        return None
+    total = len(records.rows)
+    envelope = outline.lines(without(data.value, records.steps), replace(brief, tokens=brief.tokens // 8), pruning)
+    constant = [field for field in fields if field not in varying]
+    most = min(total, brief.settings.max_items or total)
+    lists_all = most == total and total * _MIN_WIDTH <= brief.tokens * 0.85
+    usual = overview(constant, telling, brief.tokens // 4, tallies=total > _SAMPLE_ROWS or not lists_all)
+    room = brief.tokens - estimate("\n".join([*envelope, *usual.lines]))
+
+    sheet = _Sheet(_writer(varying, telling, room, lists_all=lists_all), room, most)
+    _fill(sheet, varying, brief.focus, lists_all=lists_all)
+    names = sheet.names()
+    shown = {*names, *usual.same, *usual.counts, *usual.ranges}
+    hidden = [field.name for field in (*telling, *fields) if field.name not in shown]
+    lines = [*envelope, *usual.lines, *sheet.lines(markdown=brief.settings.format == "markdown-table")]
+    left_out = list(dict.fromkeys(hidden))
+    summary = _summary(data, records, len(sheet.rows), left_out, unstudied)
+    value = ({"outside": envelope} if envelope else {}) | usual.value | sheet.value()
+    return View("\n".join(lines), "records", summary, _reads(records, telling), value)
+
+
+class _Sheet:
+    """The rows chosen so far, under their titles, and the tokens left for more."""
+
+    def __init__(self, writer: RowWriter, room: int, most: int) -> None:
+        self.writer = writer
+        self._names = [field.name for field in writer.columns]
+        self.room = room - estimate("|".join(self._names)) - 10
+        self._most = most
+        self.rows: dict[int, tuple[str, Row]] = {}
+
+    def add(self, title: str, rows: Iterable[Row], *, leave: float = 0) -> None:
+        """Take rows until one would leave less than `leave` tokens."""
+        for row in rows:
+            cost = estimate(row.text(self._names)) + 1
+            if self.room - cost < leave or len(self.rows) >= self._most:
+                return
+            self.rows[row.index] = title, row
+            self.room -= cost
+
+    def plain(self, indexes: Iterable[int]) -> Iterator[Row]:
+        return (self.writer.plain(index) for index in indexes if index not in self.rows)
+
+    def names(self) -> list[str]:
+        return [name for name in self._names if any(name in row.cells for _, row in self.rows.values())]
+
+    def lines(self, *, markdown: bool) -> list[str]:
+        names = ["#", *(shorten(name, 120) for name in self.names())]
+        groups = self._groups()
+        lines = [] if markdown or not groups else [header(names)]
+        for title, rows in groups.items():
+            lines += [f"{title}:"] if len(groups) > 1 else []
+            lines += ["", header(names + ["more"] * any(r.extras for r in rows), markdown=True)] if markdown else []
+            lines += [row.text(self.names(), markdown=markdown) for row in rows] + [""] * markdown
+        return lines
+
+    def value(self) -> Json:
+        return {title.lower(): [row.value for row in rows] for title, rows in self._groups().items()}
+
+    def _groups(self) -> dict[str, list[Row]]:
+        groups: dict[str, list[Row]] = {"Matches": [], "Notable": [], "Rows": []}
+        for title, row in self.rows.values():
+            groups[title].append(row)
+        groups["Rows"].sort(key=lambda row: row.index)
+        return {title: rows for title, rows in groups.items() if rows}
+
+
+def _writer(varying: Sequence[Field], telling: Sequence[Field], room: int, *, lists_all: bool) -> RowWriter:
+    total = varying[0].total
+    width = 0.9 * room / total - 3 if lists_all else min(_WIDTH, room / 5)
+    chosen = fitting(telling, width, total if lists_all else _SAMPLE_ROWS)
+    texts = sum(field.cost for field in chosen if field.role in (Role.LABEL, Role.BODY))
+    spare = max(0, width - sum(field.cost + len(field.name) / 4 / total for field in chosen)) if lists_all else 0
+    columns = [field for field in varying if field in chosen]
+    return RowWriter(columns, [field for field in varying if field not in chosen], 1 + min(8, spare / (texts + 1)))
+
+
+def _fill(sheet: _Sheet, varying: Sequence[Field], focus: str, *, lists_all: bool) -> None:
+    writer, total, room = sheet.writer, varying[0].total, sheet.room
+    row_cost = 3 + sum(field.cost for field in writer.columns)
+    matches = rank(_searchable(varying), focus)[:_MAX_MATCHES] if focus else []
+    allowances = chain(_MATCH_TOKENS, [0] * _MAX_MATCHES)
+    rows = (writer.matching(row, focus, min(tokens, room // 4)) for row, tokens in zip(matches, allowances, strict=False))
+    sheet.add("Matches", rows, leave=room // 5)
+    # The first rows are shown in any case, so they are paid for before the notable ones.
+    notable = standouts(varying)
+    titles = {each.row for each in notable[:_HEAD_ROWS]}
+    sheet.add("Rows", sheet.plain(row for row in range(1 if matches else _HEAD_ROWS) if row not in titles))
+    worthy = [each for each in notable if each.row not in sheet.rows and (each.failing or not lists_all)]
+    sheet.add("Notable", map(writer.notable, worthy), leave=min(sheet.room / 4, _SAMPLE_ROWS * row_cost))
+    sheet.add("Rows", sheet.plain(range(_HEAD_ROWS)))
+    if matches:
+        return
+    novel = _novel(writer.columns, total)
+    if not lists_all and (room < _MIN_COVERAGE * len(novel) * row_cost or len(novel) > 150):
+        novel = novel[:_SAMPLE_ROWS]
+    sheet.add("Rows", sheet.plain(chain([total - 1], novel, range(total) if lists_all else ())))
+
+
+def _searchable(fields: Sequence[Field]) -> list[str]:
+    """Each record's values. The name of a field that few records have is something to find them by, too."""
+    texts: list[list[str]] = [[] for _ in range(fields[0].total)]
+    for field in fields:
+        if field.role is not Role.URL or field.variety > 0.5:
+            label = f"{field.name} " if field.presence < 0.7 else ""
+            for row, value in zip(field.column.rows, field.column.values, strict=True):
+                texts[row].append(label + (value if type(value) is str else text_of(value)))
+    return list(map(" | ".join, texts))
+
+
+def _novel(columns: Sequence[Field], total: int) -> list[int]:
+    """Rows that differ from all before them in more than their numbers."""
+    worded = [field for field in columns if field.role in (Role.LABEL, Role.STATUS, Role.BODY)]
+    worded = worded or [field for field in columns if field.role is Role.OTHER]
+    if not worded:
+        return list(range(min(total, 200)))
+    first: dict[tuple[str, ...], int] = {}
+    for row in range(total) if total <= 200 else chain(range(20), spaced(range(20, total), 20)):
+        first.setdefault(tuple(template(text_of(field.column.get(row))) for field in worded), row)
+    rows = list(first.values())
+    return list(range(200)) if total > 200 and len(rows) > 30 else rows
+
+
+def _summary(data: Data, records: Records, rows: int, hidden: Sequence[str], unstudied: int) -> str:
+    total = len(records.rows)
+    count = f"All {total:,}" if rows == total else f"{rows} of {total:,}"
+    place = f" at {shorten(records.path, 100)}" if len(records.steps) > 1 else ""
+    more = f"; not shown: {listing([*hidden, *[' ' * 999] * unstudied])}" if hidden else ""
+    return f"{count} {data.syntax} records{place}{more}"
+
+
+def _reads(records: Records, telling: Sequence[Field]) -> tuple[Json, ...]:
+    names = [field.name for field in telling if "[]" not in field.name and len(field.name) < 60]
+    sql = {"sql": f"select {', '.join(map(_quoted, names[:2])) or '*'} from rows"}
+    path = records.locate(0)
+    return (sql, {"path": path}) if len(path) < 100 else (sql,)
+
+
+def _quoted(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z_]\w*", name) and name.lower() not in _KEYWORDS else _escaped(name)
+
+
+def _escaped(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+_KEYWORDS = frozenset(
+    "add all alter and as autoincrement between case check collate commit constraint create default deferrable delete "
+    "distinct drop else escape except exists foreign from group having in index insert intersect into is isnull join "
+    "limit not nothing notnull null on or order primary references returning select set table then to transaction "
+    "union unique update using values when where cast raise current_date current_time current_timestamp".split()
+)

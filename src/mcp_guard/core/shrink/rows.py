@@ -1,0 +1,116 @@
+"""One record as a row of a view: its cells, and the further fields that a notable record earns."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mcp_guard.core.model import Json
+from mcp_guard.core.relevance import rank
+from mcp_guard.core.shrink.fields import Field
+from mcp_guard.core.shrink.roles import Role
+from mcp_guard.core.shrink.standouts import Standout
+from mcp_guard.core.shrink.table import line
+from mcp_guard.core.shrink.trouble import sign_in
+from mcp_guard.core.shrink.values import name_of, place_of, shorten, shown, text_of
+from mcp_guard.core.tokens import estimate
+
+_FAILURE_LENGTH = 260
+_MATCH_LENGTH = 320
+_FAILURE_TOKENS = 70
+_MIN_EXTRA_WORTH = 1.0
+
+
+@dataclass(frozen=True)
+class Row:
+    index: int
+    cells: Json
+    """By column name. A field that the record lacks is absent."""
+    extras: Json
+
+    def text(self, names: Sequence[str], *, markdown: bool = False) -> str:
+        cells = [str(self.index), *(shown(self.cells[name]) if name in self.cells else "" for name in names)]
+        if self.extras:
+            cells.append("; ".join(f"{name_of(name)}={shown(value)}" for name, value in self.extras.items()))
+        return line(cells, markdown=markdown)
+
+    @property
+    def value(self) -> Json:
+        return {"#": self.index} | self.cells | self.extras
+
+
+@dataclass(frozen=True)
+class RowWriter:
+    columns: Sequence[Field]
+    others: Sequence[Field]
+    """The fields that vary and are not columns."""
+    stretch: float = 1.0
+    """How much longer than usual a cell may be."""
+
+    def plain(self, index: int) -> Row:
+        return self._row(index, {}, {})
+
+    def notable(self, standout: Standout) -> Row:
+        """With the values that make it notable. A failure also brings what else is particular to its record."""
+        index = standout.row
+        longer = {}
+        if standout.failing:
+            for field in self.columns:
+                value = field.column.get(index)
+                if type(value) is str and (field in standout.fields or field.role is Role.LABEL):
+                    longer[field] = _failure(value, field)
+        reasons = [field for field in standout.fields[:2] if field not in self.columns]
+        particular = [field for field in self.others if field.presence < 0.5] if standout.failing else []
+        first = {field: _failure(field.column.get(index), field) for field in reasons}
+        return self._row(index, longer, self._extras(index, first, particular, _FAILURE_TOKENS))
+
+    def matching(self, index: int, focus: str, tokens: int) -> Row:
+        """With the fields that the focus is about, and as many others as `tokens` allows."""
+        held = [(field, value) for field in (*self.columns, *self.others) if (value := field.column.get(index))]
+        hits = rank([f"{field.name} {text_of(value)}" for field, value in held], focus)[:4]
+        longer = {
+            field: shorten(value, _MATCH_LENGTH, around=place_of(focus, value))
+            for field, value in map(held.__getitem__, hits)
+            if field.role is not Role.URL
+        }
+        first = {field: value for field, value in longer.items() if field not in self.columns}
+        return self._row(index, longer, self._extras(index, first, self.others, tokens, stretch=2))
+
+    def _row(self, index: int, longer: dict[Field, Any], extras: Json) -> Row:
+        cells = {}
+        for field in self.columns:
+            if (value := field.column.get(index)) is not None:
+                cells[field.name] = longer.get(field) or shorten(value, int(field.length * self.stretch))
+        return Row(index, cells, extras)
+
+    def _extras(
+        self, index: int, first: dict[Field, Any], then: Sequence[Field], tokens: int, *, stretch: float = 1.5
+    ) -> Json:
+        seen = {text_of(field.column.get(index)) for field in self.columns}
+        extras = {}
+        for field in dict.fromkeys([*first, *sorted(then, key=lambda field: -field.worth)]):
+            value = field.column.get(index)
+            if value is None or text_of(value) in seen or (field not in first and field.worth < _MIN_EXTRA_WORTH):
+                continue
+            short = first[field] if field in first else shorten(value, int(field.length * stretch))
+            cost = estimate(f"{field.name}={shown(short)};")
+            if cost <= tokens or (field in first and not extras):
+                extras[field.name] = short
+                seen.add(text_of(value))
+                tokens -= cost
+            if tokens < 5:
+                break
+        return extras
+
+
+def _failure(value: Any, field: Field) -> Any:
+    """An error's text ends in its cause, so a long one keeps its end. A longer text keeps the place that fails."""
+    if type(value) is not str:
+        return shorten(value, field.length)
+    if field.role is Role.BODY:
+        sign = sign_in(value)
+        return shorten(value, field.length, around=sign.start() if sign else 0)
+    if "\n" in value.strip():
+        return shorten(value, _FAILURE_LENGTH // 2)
+    return shorten(value, _FAILURE_LENGTH, around=len(value))
