@@ -22,7 +22,7 @@ def parse_aligned(text: str) -> Data | None:
         if _looks_like_header(header) and _cells(header, first[start + 1 : -1] or first[start + 1 :]):
             body = _lines(text)[start + 1 :]
             cells = _cells(header, body) if len(body) >= MIN_ROWS else None
-            return cells and Data(records_of(cells[0], cells[1:]), "table", "\n".join(first[:start])) or None
+            return Data(records_of(cells[0], cells[1:]), "table", "\n".join(first[:start])) if cells else None
     return None
 
 

@@ -7,6 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from mcp_guard.core.shapes.data import Data
@@ -53,10 +54,8 @@ def _between_bars(line: str) -> Row:
 def _width(head: str, separator: str) -> int:
     """How many cells most of the first rows have, or 0 if they do not look like a table's."""
     lengths: list[int] = []
-    try:
+    with suppress(csv.Error):  # the head may end inside a quoted cell
         lengths.extend(map(len, islice(_rows(head, separator), _GLANCE)))
-    except csv.Error:
-        pass  # the head may end inside a quoted cell
     wide = Counter(length for length in lengths if length > 1)
     width, count = wide.most_common(1)[0] if wide else (0, 0)
     return width if count > MIN_ROWS and len(lengths) - count <= MAX_TITLE_LINES + _MAX_TRAIL_LINES else 0
@@ -95,6 +94,8 @@ def _is_prose(header: Row, body: list[Row], separator: str) -> bool:
     """Lines that only happen to have a separator each: the first is like the others, so it is no header."""
     first = [re.sub(r"\d+", "0", cell.strip()) for cell in header]
     for row in body[:_GLANCE]:
-        if any(name and name == re.sub(r"\d+", "0", cell.strip()) != "0" for name, cell in zip(first, row, strict=True)):
+        if any(
+            name and name == re.sub(r"\d+", "0", cell.strip()) != "0" for name, cell in zip(first, row, strict=True)
+        ):
             return True
     return separator != "\t" and len(header) < 4 and any(len(name.split()) > 5 for name in header)

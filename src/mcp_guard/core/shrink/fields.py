@@ -106,7 +106,7 @@ class Field:
         return self.column.values[self.spellings.index(spelling)]
 
     def _spelled(self, values: Sequence[Any]) -> Sequence[Any]:
-        plain = self.column.types in ({str}, {int}, {bool})
+        plain = len(self.column.types) == 1 and self.column.types <= {str, int, bool}
         return values if plain else list(map(repr, values))
 
 

@@ -159,7 +159,8 @@ def _is_nested(value: Any) -> bool:
 
 def _title(parent: Steps, size: int) -> str:
     """The path, and how many members are there if not all of them are shown."""
-    return shorten(json_path(parent), 2 * _LENGTH) + (f" (of {size}):" if size else ":")
+    path = shorten(json_path(parent), 2 * _LENGTH)
+    return f"{path} (of {size}):" if size else f"{path}:"
 
 
 def _written(entry: _Entry, length: int, brief: Brief) -> str:

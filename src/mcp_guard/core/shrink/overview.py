@@ -28,7 +28,7 @@ class Overview:
 
     @property
     def lines(self) -> list[str]:
-        parts = (
+        parts: tuple[tuple[str, Json, Callable[[tuple[str, Any]], str]], ...] = (
             ("Same in all", self.same, _same),
             ("Counts", self.counts, _counts),
             ("Ranges", self.ranges, _range),
@@ -72,7 +72,9 @@ def _within(entries: Iterable[tuple[str, Any]], write: Callable[[tuple[str, Any]
 def _is_counted(field: Field) -> bool:
     if field.role in (Role.URL, Role.OPAQUE, Role.ID, Role.TIME) or field.cost > _MAX_COUNTED_COST * field.presence + 1:
         return False
-    most = _MAX_LISTED if field.role is Role.MEASURE else 2 * _MAX_COUNTED if field.role is Role.STATUS else _MAX_COUNTED
+    most = (
+        _MAX_LISTED if field.role is Role.MEASURE else 2 * _MAX_COUNTED if field.role is Role.STATUS else _MAX_COUNTED
+    )
     return 0 < len(field.counts) <= most
 
 

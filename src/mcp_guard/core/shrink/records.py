@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
@@ -127,7 +126,9 @@ def _fill(sheet: _Sheet, varying: Sequence[Field], focus: str, *, lists_all: boo
     row_cost = 3 + sum(field.cost for field in writer.columns)
     matches = rank(_searchable(varying), focus)[:_MAX_MATCHES] if focus else []
     allowances = chain(_MATCH_TOKENS, [0] * _MAX_MATCHES)
-    rows = (writer.matching(row, focus, min(tokens, room // 4)) for row, tokens in zip(matches, allowances, strict=False))
+    rows = (
+        writer.matching(row, focus, min(tokens, room // 4)) for row, tokens in zip(matches, allowances, strict=False)
+    )
     sheet.add("Matches", rows, leave=room // 5)
     # The first rows are shown in any case, so they are paid for before the notable ones.
     notable = standouts(varying)
@@ -184,16 +185,4 @@ def _reads(records: Records, telling: Sequence[Field]) -> tuple[Json, ...]:
 
 
 def _quoted(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z_]\w*", name) and name.lower() not in _KEYWORDS else _escaped(name)
-
-
-def _escaped(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
-
-
-_KEYWORDS = frozenset(
-    "add all alter and as autoincrement between case check collate commit constraint create default deferrable delete "
-    "distinct drop else escape except exists foreign from group having in index insert intersect into is isnull join "
-    "limit not nothing notnull null on or order primary references returning select set table then to transaction "
-    "union unique update using values when where cast raise current_date current_time current_timestamp".split()
-)

@@ -55,7 +55,9 @@ _ROLE_WORDS = {
     Role.BODY: "description summary body text content snippet comment abstract details note",
 }
 _ROLES = {word: role for role, named in _ROLE_WORDS.items() for word in named.split()}
-_WRAPPER = re.compile(r"#text|@?(?:string|int|bool|double)?_?value|plain_text|nodes?|edges|data|fields|properties", re.I)
+_WRAPPER = re.compile(
+    r"#text|@?(?:string|int|bool|double)?_?value|plain_text|nodes?|edges|data|fields|properties", re.I
+)
 _TIME_WORDS = frozenset(("time", "timestamp", "ts", "date", "at", "created", "updated", "modified", "unix"))
 
 

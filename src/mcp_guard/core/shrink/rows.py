@@ -88,7 +88,7 @@ class RowWriter:
         self, index: int, first: dict[Field, Any], then: Sequence[Field], tokens: int, *, stretch: float = 1.5
     ) -> Json:
         seen = {text_of(field.column.get(index)) for field in self.columns}
-        extras = {}
+        extras: Json = {}
         for field in dict.fromkeys([*first, *sorted(then, key=lambda field: -field.worth)]):
             value = field.column.get(index)
             if value is None or text_of(value) in seen or (field not in first and field.worth < _MIN_EXTRA_WORTH):

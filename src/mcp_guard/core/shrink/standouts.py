@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import quantiles
 from typing import Any
@@ -17,7 +18,14 @@ from mcp_guard.core.shrink.values import text_of
 
 _NO_DIGITS = dict.fromkeys(b"0123456789")
 _FAILURE_WEIGHTS = {Role.STATUS: 12.0, Role.LABEL: 7.0, Role.OTHER: 5.0, Role.BODY: 3.0}
-_RARITY_WEIGHTS = {Role.STATUS: 2.5, Role.LABEL: 1.5, Role.MEASURE: 1.5, Role.OTHER: 1.3, Role.FLAG: 1.0, Role.BODY: 1.0}
+_RARITY_WEIGHTS = {
+    Role.STATUS: 2.5,
+    Role.LABEL: 1.5,
+    Role.MEASURE: 1.5,
+    Role.OTHER: 1.3,
+    Role.FLAG: 1.0,
+    Role.BODY: 1.0,
+}
 _RARE_SHARE = 0.06
 _MAX_EXAMPLES = 12
 _MAX_PICKS = 40
@@ -145,8 +153,8 @@ def _outliers(field: Field) -> Iterator[_Oddity]:
         return
     values = field.column.values
     low, *_, high = quantiles((max(-1e300, min(value, 1e300)) for value in field.sample), n=10)
-    for end, is_far in ((max(values), lambda end: end > 2 * high - low), (min(values), lambda end: end < 2 * low - high)):
-        if is_far(end):
+    for end in (max(values), min(values)):
+        if not 2 * low - high <= end <= 2 * high - low:
             yield _Oddity(field, [field.column.rows[values.index(end)]], 4 * _standing(field))
 
 
@@ -156,11 +164,10 @@ def _standing(field: Field) -> float:
 
 
 def _rows_with(field: Field, kinds: Sequence[Any], kind: Any) -> list[int]:
-    rows, at = [], -1
-    try:
+    rows: list[int] = []
+    at = -1
+    with suppress(ValueError):
         while len(rows) < _MAX_EXAMPLES:
             at = kinds.index(kind, at + 1)
             rows.append(field.column.rows[at])
-    except ValueError:
-        pass  # there are no more
     return rows
