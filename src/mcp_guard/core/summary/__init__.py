@@ -1,0 +1,1 @@
+"""What is sent to a summarizing model, and which of its answers may be believed."""

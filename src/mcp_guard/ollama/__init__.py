@@ -1,0 +1,1 @@
+"""Summaries of long prose by a local Ollama."""
