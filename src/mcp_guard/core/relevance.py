@@ -81,6 +81,8 @@ class Query:
 
     def __init__(self, text: str) -> None:
         self._terms = _terms(text)
+        self.size = len(self._terms)
+        self.words = [term.typed for term in self._terms if term.weight == 1]
 
     def scores(self, texts: Sequence[str]) -> list[Scores]:
         """For each term, its worth in the texts that hold it."""
@@ -102,6 +104,10 @@ class Query:
         spaced = f" {' '.join(words(text))} "
         strengths = [term.strength(folded, spaced) for term in self._terms]
         return strengths if any(strengths) else ()
+
+    def missing(self, scores: Sequence[Scores]) -> list[str]:
+        """The words that no text holds."""
+        return [term.typed for term, held in zip(self._terms, scores, strict=True) if term.weight == 1 and not held]
 
     def weigh(self, holders: Sequence[Scores], among: int) -> list[Scores]:
         """Each term's strengths, scaled by how rare the term is among so many texts."""

@@ -1,0 +1,158 @@
+"""Searching lines of text. A long line counts as its sentences, and words that stand near each other add up."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from mcp_guard.core import tokens
+from mcp_guard.core.query.answer import Passage
+from mcp_guard.core.query.search.hits import Match
+from mcp_guard.core.relevance import Query, total
+
+_PIECE = re.compile(r".{40,300}?(?:[.!?]\s++|[。！？])|.{1,300}\Z|.{150,300}[\s,;，；、]|.{300}", re.DOTALL)
+_LONG_LINE = 300
+_HEADING = re.compile(r"""\s*+(?:#{1,6} |- heading\b|={2,6} |diff --git |--- [^-]|~~~ \w|##\[group\]|\[[\w .-]++\]$)""")
+_UNDERLINE = re.compile(r"={3,}|-{3,}")
+_LABEL = re.compile(r"[A-Z][\w-]{1,20}:\s++\S|commit [0-9a-f]{7}")
+_VARIABLE = re.compile(r"[0-9]++")
+_NEAR_CHARS = 300
+_FAR_CHARS = 1200
+_BLOCK_CHARS = 6000
+_HEADING_CHARS = 200
+
+
+class TextHaystack:
+    def __init__(self, lines: Sequence[str], query: Query) -> None:
+        self._lines: list[int] = []
+        self._pieces: list[str] = []
+        self._headings: list[int] = []
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                if _HEADING.match(line) or (number < len(lines) and _UNDERLINE.fullmatch(lines[number])):
+                    self._headings.append(len(self._pieces))
+                pieces = [line] if len(line) <= _LONG_LINE else _PIECE.findall(line)
+                self._pieces += pieces
+                self._lines += [number] * len(pieces)
+        self._offsets = [0, *accumulate(map(len, self._pieces))]
+        self._shown: set[int] = set()
+        self.scores = query.scores(self._pieces)
+        self.matches = self._matches()
+        self.summary = f"Best matches first, by line number ({len(lines)} lines):"
+
+    def show(self, anchor: int, allowance: int) -> Passage | None:
+        if anchor in self._shown:
+            return None
+        first, last = self._surroundings(anchor, allowance)
+        self._shown.update(range(first, last + 1))
+        under = [index for index in self._titles(anchor) if index not in self._shown]
+        self._shown.update(under)
+        titles = tuple((self._lines[index], self._pieces[index][:_HEADING_CHARS]) for index in under)
+        return Passage(self._lines[first], self._lines[last], self._joined(first, last), titles)
+
+    def _matches(self) -> list[Match]:
+        held = [(holder, sorted(holder)) for holder in self.scores if holder]
+        scores = {
+            index: sum(self._worth(index, holder, order) for holder, order in held) for index in total(self.scores)
+        }
+        # The tenth line of one kind tells less than the first of another.
+        kinds: Counter[str] = Counter()
+        for index in sorted(scores, key=lambda index: (-round(scores[index], 1), index)):
+            kind = _VARIABLE.sub("0", self._pieces[index])
+            scores[index] *= (1 + kinds[kind]) ** -0.15
+            kinds[kind] += 1
+        ranked = sorted(scores, key=lambda index: (-round(scores[index], 1), index))
+        return [Match(scores[index], index, self._offsets[index] // (2 * _NEAR_CHARS)) for index in ranked]
+
+    def _worth(self, index: int, holder: dict[int, float], order: list[int]) -> float:
+        """What a term adds to a piece: in it, near it, or in the heading above it."""
+        if index in holder:
+            return holder[index] * (1.15 if self._heading_over(index) == index else 1)
+        worth = 0.7 * holder.get(self._heading_over(index), 0)
+        at = bisect_left(order, index)
+        for other in order[max(at - 1, 0) : at + 1]:
+            gap = self._offsets[max(index, other)] - self._offsets[min(index, other) + 1]
+            if self._lines[other] == self._lines[index]:
+                worth = max(worth, 0.8 * holder[other] / (1 + gap / _FAR_CHARS))
+            elif gap < _FAR_CHARS:
+                worth = max(worth, 0.6 * holder[other] / (1 + gap / _NEAR_CHARS))
+        return worth
+
+    def _heading_over(self, index: int) -> int:
+        at = bisect_right(self._headings, index)
+        return self._headings[at - 1] if at else -1
+
+    def _surroundings(self, anchor: int, allowance: int) -> tuple[int, int]:
+        """Grow from the anchor by whatever is nearest, within its section. What follows a match tells more."""
+        first = last = anchor
+        behind = ahead = 0.0
+        left = allowance - tokens.estimate(self._pieces[anchor])
+        section = self._heading_over(anchor)
+        while True:
+            steps = {
+                index: distance
+                for index, distance in (
+                    (first - 1, behind + 1.6 * self._step(first - 1, first)),
+                    (last + 1, ahead + self._step(last + 1, last)),
+                )
+                if distance < _FAR_CHARS * 2 and index not in self._shown and self._heading_over(index) == section
+            }
+            if not steps:
+                return first, last
+            index = min(steps, key=steps.__getitem__)
+            cost = tokens.estimate(self._pieces[index])
+            if left < cost / 2:
+                return first, last
+            left -= cost
+            if index < first:
+                first, behind = index, steps[index]
+            else:
+                last, ahead = index, steps[index]
+
+    def _step(self, to: int, beside: int) -> float:
+        """How far it is to a neighbouring piece. A new line is further, and a new paragraph more so."""
+        if not 0 <= to < len(self._pieces):
+            return float("inf")
+        return len(self._pieces[to]) + 80 * min(abs(self._lines[to] - self._lines[beside]), 3)
+
+    def _titles(self, anchor: int) -> list[int]:
+        """The pieces that say what a match belongs to: its heading, its block's labels, or the line it is under."""
+        heading = self._heading_over(anchor)
+        if labels := self._labels(anchor, heading):
+            return labels
+        if heading >= 0:
+            return [heading]
+        depth = _indent(self._pieces[anchor])
+        outer = (index for index in self._before(anchor) if _indent(self._pieces[index]) < depth)
+        return [parent] if depth and (parent := next(outer, None)) is not None else []
+
+    def _labels(self, anchor: int, heading: int) -> list[int]:
+        """The nearest short run of `Label: value` lines, such as opens a commit or a mail."""
+        run: list[int] = []
+        for index in self._before(anchor + 1):
+            if index > heading and _LABEL.match(self._pieces[index]):
+                run.insert(0, index)
+            elif len(run) > 1 or index <= heading:
+                break
+            else:
+                run = []
+        return run if 1 < len(run) <= 6 else []
+
+    def _before(self, anchor: int) -> Iterator[int]:
+        """The pieces that start a line, going back from the anchor as far as a block may reach."""
+        earliest = bisect_left(self._offsets, self._offsets[anchor] - _BLOCK_CHARS)
+        return (index for index in range(anchor - 1, earliest - 1, -1) if not self._continues(index))
+
+    def _continues(self, index: int) -> bool:
+        return 0 < index < len(self._lines) and self._lines[index] == self._lines[index - 1]
+
+    def _joined(self, first: int, last: int) -> str:
+        rest = (("" if self._continues(index) else "\n") + self._pieces[index] for index in range(first + 1, last + 1))
+        return "…" * self._continues(first) + self._pieces[first] + "".join(rest) + "…" * self._continues(last + 1)
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
