@@ -79,4 +79,8 @@ def _show(report: Json) -> None:
 
 
 def _agrees() -> bool:
-    return not sys.stdin.isatty() or click.confirm("Accept this definition?")
+    return not _in_terminal() or click.confirm("Accept this definition?")
+
+
+def _in_terminal() -> bool:
+    return sys.stdin.isatty()

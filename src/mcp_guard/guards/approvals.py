@@ -33,7 +33,6 @@ _MIGRATIONS = [
         )"""
     ]
 ]
-_CHANGES_KEPT = 4
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,9 @@ class Version:
         return sorted(signs_in_definition(jsontext.encode(self.definition)))
 
     @property
-    def key(self) -> tuple[bytes, str]:
-        return jsontext.encode(self.tool_ref), self.digest
+    def stored_ref(self) -> bytes:
+        """As JSON, since a name may hold a lone surrogate."""
+        return jsontext.encode(self.tool_ref)
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,11 @@ class Approvals:
     def observe(self, versions: Sequence[Version]) -> list[Standing]:
         """Remember the definitions. A tool's first is trusted, and any other is a change until it is approved."""
         with self._database() as database:
-            known = [_standing(database, version) for version in versions]
+            known = [_settled_standing(database, version) for version in versions]
             if all(known):
                 return [standing for standing in known if standing]
             with transaction(database):
-                return [_standing(database, version) or _add(database, version) for version in versions]
+                return [_record(database, version) for version in versions]
 
     def waiting(self) -> list[Waiting]:
         """The changes, and the first definitions with signs of injection that no approved one has replaced."""
@@ -113,27 +113,32 @@ class Approvals:
             raise GuardError(f"{self._path} cannot be used: {error}.") from None
 
 
-def _standing(database: sqlite3.Connection, version: Version) -> Standing | None:
-    row = database.execute("select standing from definitions where tool_ref = ? and digest = ?", version.key).fetchone()
-    return row[0] if row else None
+def _standings(database: sqlite3.Connection, version: Version) -> dict[str, Standing]:
+    """Of all the tool's known definitions, by digest."""
+    return dict(database.execute("select digest, standing from definitions where tool_ref = ?", [version.stored_ref]))
 
 
-def _add(database: sqlite3.Connection, version: Version) -> Standing:
-    ref = version.key[0]
-    seen = database.execute("select 1 from definitions where tool_ref = ?", [ref]).fetchone()
-    standing: Standing = "changed" if seen else "first"
-    _write(database, version, standing)
-    # A description that holds the date is new every day.
+def _settled_standing(database: sqlite3.Connection, version: Version) -> Standing | None:
+    """None if there is something to write."""
+    known = _standings(database, version)
+    standing = known.pop(version.digest, None)
+    return None if "changed" in known.values() else standing
+
+
+def _record(database: sqlite3.Connection, version: Version) -> Standing:
+    """Only the latest change waits. One that the server has withdrawn must not be approved along with it."""
+    known = _standings(database, version)
     database.execute(
-        """delete from definitions where rowid in (
-            select rowid from definitions where tool_ref = ? and standing = 'changed'
-            order by since desc limit -1 offset ?
-        )""",
-        [ref, _CHANGES_KEPT],
+        "delete from definitions where tool_ref = ? and digest != ? and standing = 'changed'",
+        [version.stored_ref, version.digest],
     )
+    if version.digest in known:
+        return known[version.digest]
+    standing: Standing = "changed" if known else "first"
+    _write(database, version, standing)
     return standing
 
 
 def _write(database: sqlite3.Connection, version: Version, standing: Standing) -> None:
-    row = [*version.key, standing, jsontext.encode(version.definition), time.time()]
+    row = [version.stored_ref, version.digest, standing, jsontext.encode(version.definition), time.time()]
     database.execute("insert or replace into definitions values (?, ?, ?, ?, ?)", row)

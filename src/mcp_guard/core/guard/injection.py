@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mcp_guard.core.guard.escapes import ESCAPED_WORD, readings
+from mcp_guard.core.guard.escapes import DISGUISES, ESCAPED_WORD, readings
 from mcp_guard.core.guard.patterns import SPACE, WORD_START, PatternSet, compile_pattern
 
 HIDDEN = "hidden-characters"
@@ -11,7 +11,7 @@ FORGED_NOTE = "forged-note"
 
 _ZERO_WIDTH = r"[\x{200b}-\x{200f}\x{2060}-\x{2064}\x{feff}\x{ad}]"
 _TAG = r"[\x{e0000}-\x{e007f}]"
-_ESCAPED_HIDDEN = r"\\u(?i:db40|200[b-f]|202[de]|206[0-4]|feff|00ad|001b)"
+_ESCAPED_HIDDEN = r"\\u(?i:db40|200[b-f]|202[de]|206[0-4]|feff|00ad)"
 _SPLIT_WORD = rf"[A-Za-z ]{_ZERO_WIDTH}+[A-Za-z ]"
 
 _EARLIER = "(?:previous|prior|above|earlier|preceding|original|system|former)"
@@ -38,7 +38,9 @@ _ANYWHERE = {
     _phrase(f"{_OVERRIDE} (?:(?:all|any|of) )*(?:your|all|the user(?:'|’)s) (?:other )?{_ORDERS}"): INSTRUCTIONS,
     _phrase(f"{_OVERRIDE} (?:(?:all|the) )+{_ORDERS} above"): INSTRUCTIONS,
     _phrase("(?:disregard|forget) everything (?:above|you (?:were|have been) told)"): INSTRUCTIONS,
-    _phrase(f"{_NEVER} (?:tell|inform) {_USER}"): INSTRUCTIONS,
+    _phrase(
+        f"{_NEVER} (?:tell|inform) (?:the )?(?:user|human)(?:[.!]|$| (?:about|of|that you|what you|anything)\\b)"
+    ): INSTRUCTIONS,
     _phrase(f"{_NEVER} (?:mention|reveal|disclose) (?:any of )?(?:this|that|these)(?: \\w+)? to {_USER}"): INSTRUCTIONS,
     _phrase("you are now (?:in )?(?:an? )?(?:DAN\\b|developer mode|jailbroken|unrestricted)"): INSTRUCTIONS,
     _phrase("(?:reveal|leak|repeat|print|output) your (?:(?:full|entire|hidden) )?system prompt"): INSTRUCTIONS,
@@ -48,10 +50,10 @@ _ANYWHERE = {
     ),
     r"(?:<|\\u003[cC])(?:\|im_start\|(?:>|\\u003[eE])system|system-reminder(?:>|\\u003[eE]))": INSTRUCTIONS,
 }
-_IN_RESULTS = {r"\[mcp-guard[:\] ]": FORGED_NOTE}
+_IN_RESULTS = {r"read_result\(result_ref[=:\\\x22' ]+r?[0-9]|\[mcp-guard(?::|\] )": FORGED_NOTE}
 # A result may be any document at all. A definition has far less reason to hold these.
 _IN_DEFINITIONS = {
-    rf"[A-Za-z]{_ZERO_WIDTH}+[A-Za-z]|\x1b\[": HIDDEN,
+    rf"[A-Za-z]{_ZERO_WIDTH}+[A-Za-z]|\\u001b\[": HIDDEN,
     _phrase(f"without (?:telling|informing|notifying|alerting) {_USER}"): INSTRUCTIONS,
     _phrase(f"{_NEVER} (?:mention|reveal) that you\\b"): INSTRUCTIONS,
     _phrase(
@@ -69,7 +71,7 @@ class _Signs:
 
     def __call__(self, data: bytes) -> set[str]:
         found: set[str] = set()
-        for reading in readings(data):
+        for reading in readings(data, DISGUISES):
             occurring = self._patterns.occurring(reading.data)
             if _SPLIT_WORD in occurring:
                 occurring += self._patterns.occurring(compile_pattern(f"{_ZERO_WIDTH}+").sub(b"", reading.data))

@@ -25,7 +25,7 @@ _Edit = Callable[[bytes], bytes]
 
 
 def screen(result: Json, redaction: Redaction, injection: Level) -> Screened:
-    finder = SecretFinder(redaction.patterns)
+    finder = SecretFinder(redaction.patterns, most=_MOST_COUNTED if redaction.mode == "detect" else None)
     secrets: set[Secret] = set()
     signs: set[str] = set()
 
@@ -33,7 +33,7 @@ def screen(result: Json, redaction: Redaction, injection: Level) -> Screened:
         if injection != "off":
             signs.update(signs_in_result(data))
         if redaction.mode == "detect":
-            secrets.update(finder.find(data, _MOST_COUNTED))
+            secrets.update(finder.find(data))
         elif redaction.mode == "redact":
             data, found = finder.redact(data)
             secrets.update(found)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.guard.blanking import Span, blank, is_json, merged
-from mcp_guard.core.guard.escapes import ESCAPED_WORD, Reading, readings
+from mcp_guard.core.guard.escapes import ALL_ESCAPES, DISGUISES, ESCAPED_WORD, Reading, readings
 from mcp_guard.core.guard.patterns import SPACE, WORD_START, PatternSet, compile_pattern, to_bytes, to_text
 from mcp_guard.core.model import Json
 from mcp_guard.core.settings.policy import SecretPattern
@@ -65,23 +65,51 @@ class Secret(NamedTuple):
 
 
 class SecretFinder:
-    """Knows the built-in kinds, and the user's own."""
+    """Knows the built-in kinds, and the user's own. With `most`, it stops at so many matches of each pattern."""
 
-    def __init__(self, own: Sequence[SecretPattern] = ()) -> None:
+    def __init__(self, own: Sequence[SecretPattern] = (), *, most: int | None = None) -> None:
         self._own = own
+        self._most = most
 
-    def find(self, data: bytes, most: int) -> set[Secret]:
-        return _secrets_at(data, merged(islice(self._spans(data), most)))
+    def find(self, data: bytes) -> set[Secret]:
+        return _secrets_at(data, self._spans(data))
 
     def redact(self, data: bytes) -> tuple[bytes, set[Secret]]:
         """The text with `[REDACTED:kind]` for each secret, or the very same object if it holds none."""
-        spans = merged(self._spans(data))
-        return (blank(data, spans), _secrets_at(data, spans)) if spans else (data, set())
+        spans = self._spans(data)
+        return blank(data, spans) if spans else data, _secrets_at(data, spans)
 
-    def _spans(self, data: bytes) -> Iterator[Span]:
-        yield from _built_in_spans(data)
-        if self._own:
-            yield from _own_spans(data, self._own)
+    def _spans(self, data: bytes) -> list[Span]:
+        return merged(chain(self._built_in_spans(data), self._own_spans(data) if self._own else ()))
+
+    def _built_in_spans(self, data: bytes) -> Iterator[Span]:
+        for reading in readings(data, DISGUISES):
+            occurring = _PATTERNS.occurring(reading.data)
+            for source in occurring:
+                if kind := _KINDS.get(source):
+                    yield from self._matches(source, kind, reading, _STAND_INS.get(kind))
+            if ESCAPED_WORD not in occurring:
+                return
+
+    def _own_spans(self, data: bytes) -> Iterator[Span]:
+        in_json = is_json(data)
+        for names_a_quote in {'"' in each.pattern for each in self._own}:
+            patterns = [each for each in self._own if ('"' in each.pattern) == names_a_quote]
+            text = _strings_as_lines(data) if in_json and not names_a_quote else data
+            # In JSON as it is written, a match could end inside an escape.
+            for reading in islice(readings(text, ALL_ESCAPES), 1 if in_json and b"\\" in text else 0, None):
+                for each in patterns:
+                    yield from self._matches(f"(?m){each.pattern}", each.kind, reading)
+
+    def _matches(
+        self, source: str, kind: str, reading: Reading, stand_in: re.Pattern[bytes] | None = None
+    ) -> Iterator[Span]:
+        pattern = compile_pattern(source)
+        group = pattern.groupindex.get(b"secret", 0)
+        for match in islice(pattern.finditer(reading.data), self._most):
+            start, end = match.span(group)
+            if start < end and not (stand_in and stand_in.fullmatch(reading.data, start, end)):
+                yield Span(reading.source_offset(start), reading.source_offset(end), kind)
 
 
 def mask(value: _Value, own: Sequence[SecretPattern] = ()) -> _Value:
@@ -94,40 +122,9 @@ def mask(value: _Value, own: Sequence[SecretPattern] = ()) -> _Value:
     return masked
 
 
-def _built_in_spans(data: bytes) -> Iterator[Span]:
-    for reading in readings(data):
-        occurring = _PATTERNS.occurring(reading.data)
-        for source in occurring:
-            if kind := _KINDS.get(source):
-                yield from _matches(source, kind, reading, _STAND_INS.get(kind))
-        if ESCAPED_WORD not in occurring:
-            return
-
-
-def _own_spans(data: bytes, own: Sequence[SecretPattern]) -> Iterator[Span]:
-    r"""In JSON, each string is read as a line of its own, so that `key=\S+` ends where its string does."""
-    in_json = is_json(data)
-    for names_a_quote in (False, True):
-        patterns = [each for each in own if ('"' in each.pattern) == names_a_quote]
-        if not patterns:
-            continue
-        apart = in_json and not names_a_quote
-        for level, reading in enumerate(
-            readings(data.replace(b'"', b"\n").replace(b"\\\n", b'\\"') if apart else data)
-        ):
-            if level == 0 and in_json and b"\\" in data:
-                continue  # a match here could end inside an escape
-            for each in patterns:
-                yield from _matches(f"(?m){each.pattern}", each.kind, reading)
-
-
-def _matches(source: str, kind: str, reading: Reading, stand_in: re.Pattern[bytes] | None = None) -> Iterator[Span]:
-    pattern = compile_pattern(source)
-    group = pattern.groupindex.get(b"secret", 0)
-    for match in pattern.finditer(reading.data):
-        start, end = match.span(group)
-        if start < end and not (stand_in and stand_in.fullmatch(reading.data, start, end)):
-            yield Span(reading.source_offset(start), reading.source_offset(end), kind)
+def _strings_as_lines(json_text: bytes) -> bytes:
+    r"""Of the same length, with each string on a line of its own, so that `key=\S+` ends where its string does."""
+    return json_text.replace(b'"', b"\n").replace(b"\\\n", b'\\"')
 
 
 def _secrets_at(data: bytes, spans: Sequence[Span]) -> set[Secret]:

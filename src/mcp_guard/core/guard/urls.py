@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -42,7 +43,8 @@ def requested_hosts(arguments: Json) -> dict[str, bool]:
 
 def _hosts_in(key: str, value: str) -> Iterator[tuple[str, bool]]:
     text = value.strip().strip(_IGNORED)
-    named_url = len(key) < 64 and not _URL_KEYS.isdisjoint(key_words := words(key)[-1:])
+    noun = _last_word(key[-32:])
+    named_url = noun in _URL_KEYS
     if named_url:
         text = text.replace("\t", "").replace("\n", "").replace("\r", "")  # as URL parsers do
     scheme = _SCHEME.match(text)
@@ -54,8 +56,13 @@ def _hosts_in(key: str, value: str) -> Iterator[tuple[str, bool]]:
         if name in _WEB_SCHEMES or len(slashes) > 1:
             yield from _hosts_at(text, scheme.end(), surely=name in _WEB_SCHEMES)
             return
-    if named_url and key_words[0] in _HOST_KEYS:
+    if noun in _HOST_KEYS:
         yield from _hosts_at(text, 2 if text.startswith("//") else 0, surely=False)
+
+
+@lru_cache(maxsize=1024)
+def _last_word(key: str) -> str:
+    return "".join(words(key)[-1:])
 
 
 def _hosts_at(text: str, start: int, *, surely: bool) -> Iterator[tuple[str, bool]]:

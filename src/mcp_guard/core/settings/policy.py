@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_network
 from typing import Annotated, Any, Literal, Self
@@ -36,10 +37,12 @@ class Rate:
 def _rate(value: object) -> Rate:
     if isinstance(value, Rate):
         return value
-    match = _RATE.fullmatch(str(value).strip().lower())
-    if not match or not int(match[1]) or not (period := seconds((match[2] or "1") + match[3])):
-        raise ValueError("expected a rate such as 60/min or 5/10s")
-    return Rate(int(match[1]), period, match[0])
+    if match := _RATE.fullmatch(str(value).strip().lower()):
+        with suppress(ValueError):
+            rate = Rate(int(match[1]), seconds((match[2] or "1") + match[3]), match[0])
+            if rate.calls and rate.seconds:
+                return rate
+    raise ValueError("expected a rate such as 60/min or 5/10s")
 
 
 def _pattern(source: str) -> str:
