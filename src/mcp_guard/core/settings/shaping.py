@@ -11,7 +11,7 @@ class Budget(Section):
     tokens: PositiveInt = 3500
     view: PositiveInt = 1500
     small: NonNegativeInt = 500
-    verbatim: NonNegativeInt = 12000
+    verbatim: NonNegativeInt = 10000
     bytes: Size | None = None
 
 

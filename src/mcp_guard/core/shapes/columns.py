@@ -59,8 +59,15 @@ def as_pairs(value: Any) -> Any:
     if type(value) is list and value and type(value[0]) is dict:
         for key, member in _PAIR_KEYS:
             if all(type(item) is dict and item.keys() == {key, member} and type(item[key]) is str for item in value):
-                members = {item[key]: item[member] for item in value}
+                members = {item[key]: _unboxed(item[member]) for item in value}
                 return members if len(members) == len(value) else value
+    return value
+
+
+def _unboxed(value: Any) -> Any:
+    """Protocol Buffers write a value of any type as `{"stringValue": "a"}`."""
+    if type(value) is dict and len(value) == 1 and next(iter(value)).endswith("Value"):
+        return next(iter(value.values()))
     return value
 
 

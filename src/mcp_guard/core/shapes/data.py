@@ -19,7 +19,7 @@ class Data:
 
     value: Any
     syntax: str
-    """JSON, JSON Lines, Python, YAML, XML, CSV, TSV or table."""
+    """JSON, JSON Lines, JSON log, Python, YAML, XML, CSV, TSV or table."""
     lead: str = ""
     """Prose before the data."""
     trail: str = ""

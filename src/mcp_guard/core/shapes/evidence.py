@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +18,8 @@ def evidence(result: Json) -> str:
 class Evidence:
     """A result's texts, one after another, and then its structuredContent if that says anything more."""
 
-    def __init__(self, result: Json) -> None:
+    def __init__(self, result: Json, parse: Callable[[str], Data | None] = parse_data) -> None:
+        self._parse = parse
         self._texts = texts_of(result)
         self._written = "\n".join(self._texts)
         self._structured = result.get("structuredContent")
@@ -31,7 +33,7 @@ class Evidence:
     @cached_property
     def data(self) -> Data | None:
         """What `parse_data` makes of the text, without a second parse."""
-        return parse_data(self.text) if self.adds_structure else self._written_data
+        return self._parse(self.text) if self.adds_structure else self.written_data
 
     @cached_property
     def adds_structure(self) -> bool:
@@ -42,17 +44,25 @@ class Evidence:
         copies = [self._structured]
         if isinstance(self._structured, dict) and len(self._structured) == 1:
             copies += self._structured.values()
-        return not jsontext.with_deep_stack(lambda: any(map(self._is_text, copies)) or any(map(self._is_data, copies)))
+        return not jsontext.with_deep_stack(lambda: any(map(self._is_text, copies)) or self._is_data(copies))
 
     @cached_property
-    def _written_data(self) -> Data | None:
-        return parse_data(self._written)
+    def written_data(self) -> Data | None:
+        """The texts alone, as data."""
+        return self._parse(self._written)
 
     def _is_text(self, copy: Any) -> bool:
         if isinstance(copy, list) and len(copy) == len(self._texts):
             return [block_text(item) or item for item in copy] == self._texts
         return bool(copy == self._written)
 
-    def _is_data(self, copy: Any) -> bool:
-        data = self._written_data
-        return data is not None and copy in (data.value, [data.value])
+    def _is_data(self, copies: list[Any]) -> bool:
+        data = self.written_data
+        if data is None:
+            return False
+        # Two writers may spell one number differently, as `1.10` and `1.1`.
+        return _is_among(data.value, copies) or _is_among(jsontext.plain(data.value), jsontext.plain(copies))
+
+
+def _is_among(value: Any, copies: list[Any]) -> bool:
+    return value in copies or [value] in copies

@@ -13,6 +13,8 @@ _OPENING = re.compile(r"""(?:^|:[ \t]|>)[ \t]*(\{\s*["']|\[\s*[\[{("'\d])""", re
 _BETWEEN_RECORDS = re.compile(r"\}[ \t\r]*\n\s*(?=\{)")
 _MAX_PROSE = 2000
 _MAX_TRIES = 3
+_GLANCE = 20_000
+_MIN_LOG_LINES = 5
 
 
 def parse_json(text: str) -> Data | None:
@@ -24,7 +26,7 @@ def parse_json(text: str) -> Data | None:
         joined, gaps = _BETWEEN_RECORDS.subn("},", body)
         if gaps and body[0] == "{" and (value := _exact(f"[{joined}]")) is not None and len(value) == gaps + 1:
             return Data(value, "JSON Lines", *prose_around(text, start, end))
-    return None
+    return _parse_log(text)
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
@@ -47,6 +49,23 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
 
 def prose_around(text: str, start: int, end: int) -> tuple[str, str]:
     return text[:start].rstrip(), text[end:].strip()
+
+
+def _parse_log(text: str) -> Data | None:
+    """JSON Lines with other output between them. Such a line becomes a record too, so that none goes missing."""
+    first = _filled_lines(text[:_GLANCE])
+    if len(first) < _MIN_LOG_LINES or 2 * sum(line[0] + line[-1] == "{}" for line in first) <= len(first):
+        return None
+    lines = _filled_lines(text)
+    records = [_exact(line) if line[0] + line[-1] == "{}" else None for line in lines]
+    if 2 * records.count(None) >= len(lines):
+        return None
+    value = [{"#text": line} if record is None else record for record, line in zip(records, lines, strict=True)]
+    return Data(value, "JSON log")
+
+
+def _filled_lines(text: str) -> list[str]:
+    return list(filter(None, map(str.rstrip, text.split("\n"))))
 
 
 def _exact(body: str) -> Any:

@@ -23,7 +23,8 @@ _SAMPLE = 24
 _MAX_STEPS = 10
 _MAX_KEYS = 200
 _MAIN_SHARE = 0.4
-_INNER_SHARE = 0.55
+_GROUP_SHARE = 0.2
+_NAMED_GROUP_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -96,14 +97,13 @@ def _descend(values: Sequence[Any], steps: Steps, least: float) -> Steps | None:
     if len(steps) >= _MAX_STEPS:
         return None
     if lists := [value for value in values if type(value) is list and value]:
-        if not all(set(map(type, each)) == {dict} and as_pairs(each) is each for each in lists if len(steps)):
+        if not all(set(map(type, each)) == {dict} for each in lists):
             return None
-        if set(map(type, lists[0])) != {dict}:
+        if None in steps and as_pairs(lists[0]) is not lists[0]:
             return None
         items = spaced(list(chain.from_iterable(spaced(each, _SAMPLE) for each in lists)), _SAMPLE)
         here = (*steps, None)
-        inner = _descend(items, here, sum(map(_weight, items)) * _INNER_SHARE)
-        return inner if inner and _only_groups(items, inner[len(here) :]) else here
+        return _inner_records(items, here) or here
     members = defaultdict(list)
     for value in values:
         for key, member in islice(value.items(), _MAX_KEYS) if type(value) is dict else ():
@@ -116,15 +116,18 @@ def _descend(values: Sequence[Any], steps: Steps, least: float) -> Steps | None:
     return _descend(members[heaviest], (*steps, heaviest), least)
 
 
-def _only_groups(items: Sequence[Json], inner: Steps) -> bool:
-    """Whether the items just group the inner records, rather than being things that have a list of parts."""
-    children = [[child for _, child, _ in islice(_follow(item, inner), _SAMPLE)] for item in items]
-    if not all(children):
-        return False  # an item without children would have no row
-    if len(items) == 1:
-        return True
+def _inner_records(items: Sequence[Json], steps: Steps) -> Steps | None:
+    """Where the real records are, if the items only group them. A thing with a list of parts is itself the record."""
     named = any(key in items[0] for key in _NAMING_KEYS)
-    return len(children[0][0]) >= len(items[0]) + named and (isinstance(inner[0], str) and inner[1] is None)
+    least = sum(map(_weight, items)) * (_NAMED_GROUP_SHARE if named else _GROUP_SHARE)
+    lists = [{key: member for key, member in item.items() if type(member) is list} for item in items]
+    inner = _descend(items if len(items) == 1 else lists, steps, least)
+    if inner is None:
+        return None
+    children = [next(_follow(item, inner[len(steps) :]), (None, None))[1] for item in items]
+    if not all(type(child) is dict for child in children):
+        return None  # an item without children would have no row
+    return inner if len(items) == 1 or len(children[0] or ()) >= len(items[0]) + named else None
 
 
 def _follow(value: Any, steps: Steps, at: Steps = (), parents: Json | None = None) -> Iterator[tuple[Steps, Any, Json]]:

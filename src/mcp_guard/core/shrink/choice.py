@@ -11,11 +11,24 @@ from mcp_guard.core.shrink.roles import Role
 from mcp_guard.core.shrink.values import text_of
 
 # What each further field of a role is worth, beside the one before.
-_DECAY = {Role.ID: 0.35, Role.URL: 0.3, Role.OPAQUE: 0.3, Role.TIME: 0.7, Role.PERSON: 0.5, Role.LABEL: 0.7}
+_DECAY = {
+    Role.ID: 0.25,
+    Role.LINK: 0.5,
+    Role.STATUS: 0.65,
+    Role.URL: 0.3,
+    Role.OPAQUE: 0.3,
+    Role.TIME: 0.7,
+    Role.PERSON: 0.35,
+    Role.LABEL: 0.6,
+}
+# The least worth at which a field can stand for its role.
+_ESSENTIAL = {Role.LABEL: 3, Role.MESSAGE: 3, Role.ID: 5.5, Role.STATUS: 5, Role.TIME: 3}
+_MAX_ESSENTIAL = 8
+_MAX_MISSES = 2
 _USUAL_DECAY = 0.88
 _MAX_CANDIDATES = 80
 _PROBES = 24
-_MIN_MERIT = 0.12
+_MIN_MERIT = 0.05
 
 
 def ranked(fields: Sequence[Field]) -> list[Field]:
@@ -24,7 +37,7 @@ def ranked(fields: Sequence[Field]) -> list[Field]:
         return []
     probes = spaced(range(fields[0].total), _PROBES)
     candidates = sorted(fields, key=lambda field: -field.worth * field.presence**0.5)[:_MAX_CANDIDATES]
-    merits = {field: field.worth * field.presence**0.7 / (field.cost + 1) ** 0.4 for field in candidates}
+    merits = {field: field.worth * field.presence**0.5 / (field.cost + 4) ** 0.35 for field in candidates}
     cells = {field: _probed(field, probes) for field in candidates}
     groupings = {field: _grouping(cells[field]) for field in candidates}
     chosen: list[Field] = []
@@ -39,21 +52,39 @@ def ranked(fields: Sequence[Field]) -> list[Field]:
                 continue
             if field.role is best.role:
                 merits[field] *= _DECAY.get(field.role, _USUAL_DECAY) ** best.presence
+            if field.role is Role.LINK and _repeats(cells[best], cells[field], shortest=2):
+                merits[field] *= 0.25
             if groupings[best] and groupings[field] == groupings[best]:
                 merits[field] *= 0.5
     return chosen
 
 
-def fitting(fields: Sequence[Field], width: float, rows: int) -> list[Field]:
-    """The first of the ranked fields that fit a row of `width` tokens. A name is paid for once in so many rows."""
-    chosen: list[Field] = []
-    misses = 0
+def essential(fields: Sequence[Field]) -> list[Field]:
+    """Of the ranked fields, those without which a row says too little: a name, a message, an id, a state, a time.
+
+    Where records differ in kind, it takes several fields to give each record a name.
+    """
+    covered = dict.fromkeys(_ESSENTIAL, 0.0)
+    chosen = []
     for field in fields:
-        cost = field.cost + len(field.name) / 4 / rows
-        if cost <= width or not chosen or field.kept:
+        wanted = covered.get(field.role, 1) + field.presence / 2 < 1 and field.worth >= _ESSENTIAL.get(field.role, 0)
+        if field.kept or (wanted and len(chosen) < _MAX_ESSENTIAL):
+            chosen.append(field)
+            covered[field.role] = covered.get(field.role, 1) + field.presence
+    return chosen or list(fields[:1])
+
+
+def fitting(fields: Sequence[Field], width: float, rows: int) -> list[Field]:
+    """The essential fields, and the next best that fit a row of `width` tokens. A name is paid for once in `rows`."""
+    chosen = essential(fields)
+    width -= sum(field.cost for field in chosen)
+    misses = 0
+    for field in [field for field in fields if field not in chosen]:
+        cost = field.cost + (0 if field.is_sparse else len(field.name) / 4 / rows)
+        if cost <= width:
             chosen.append(field)
             width -= cost
-        elif (misses := misses + 1) > 3:
+        elif (misses := misses + 1) > _MAX_MISSES:
             break
     return chosen
 
@@ -62,9 +93,9 @@ def _probed(field: Field, probes: Sequence[int]) -> list[str]:
     return ["" if (value := field.column.get(row)) is None else text_of(value)[:200] for row in probes]
 
 
-def _repeats(cells: Sequence[str], others: Sequence[str]) -> bool:
+def _repeats(cells: Sequence[str], others: Sequence[str], *, shortest: int = 6) -> bool:
     filled = [(cell, other) for cell, other in zip(cells, others, strict=True) if cell]
-    repeated = sum(cell == other or (len(cell) > 5 and cell in other) for cell, other in filled)
+    repeated = sum(cell == other or (len(cell) >= shortest and cell in other) for cell, other in filled)
     return len(filled) > 1 and repeated >= 0.85 * len(filled)
 
 

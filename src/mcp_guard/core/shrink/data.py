@@ -44,7 +44,7 @@ def project(data: Data, brief: Brief) -> View:
 def is_uniform_list(data: Data) -> bool:
     if data.records is None:
         return False
-    return data.syntax == "JSON Lines" or len({frozenset(row) for row in data.records.rows}) == 1
+    return data.syntax in ("JSON Lines", "JSON log") or len({frozenset(row) for row in data.records.rows}) == 1
 
 
 def is_trimmed_by(settings: Shaping, data: Data) -> bool:
@@ -98,4 +98,4 @@ def _prose(text: str, brief: Brief) -> str:
 
 
 def _dropped(pruning: Pruning) -> str:
-    return f"; dropped {listing(list(pruning.dropped))}" if pruning.dropped else ""
+    return f"; dropped {listing(list(pruning.dropped), length=200)}" if pruning.dropped else ""

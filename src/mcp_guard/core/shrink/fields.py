@@ -14,7 +14,7 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.columns import Column, columns
 from mcp_guard.core.shapes.records import spaced
 from mcp_guard.core.shrink.prune import Pruning, is_empty
-from mcp_guard.core.shrink.roles import NUMBERS, WORTH, Role, depth_of, role_of
+from mcp_guard.core.shrink.roles import NUMBERS, WORDED, WORTH, Role, depth_of, role_of
 from mcp_guard.core.shrink.table import is_constant
 from mcp_guard.core.shrink.values import Several, capped, shorten, shown
 from mcp_guard.core.tokens import estimate
@@ -24,7 +24,7 @@ MAX_FIELDS = 400
 _SAMPLE = 48
 _MAX_LIST_LEVELS = 3
 _MAX_CATEGORIES = 40
-_LENGTHS = {Role.LABEL: 110, Role.BODY: 90, Role.URL: 120}
+_LENGTHS = {Role.LABEL: 110, Role.MESSAGE: 120, Role.BODY: 90, Role.LINK: 120, Role.URL: 120}
 _USUAL_LENGTH = 70
 
 
@@ -45,6 +45,11 @@ class Field:
     @property
     def presence(self) -> float:
         return len(self.column.values) / self.total
+
+    @property
+    def is_sparse(self) -> bool:
+        """Such a field is named in each row that has it: a reader loses count in a run of empty cells."""
+        return self.presence < 0.3
 
     @cached_property
     def sample(self) -> Sequence[Any]:
@@ -90,16 +95,21 @@ class Field:
     def cost(self) -> float:
         """The tokens that it adds to a row, on average."""
         cells = [shown(shorten(value, self.length)) for value in spaced(self.sample, 6)]
-        return self.presence * estimate("|".join(cells) + "|") / len(cells) + (1 - self.presence) / 2
+        cell = estimate("|".join(cells) + "|") / len(cells)
+        return self.presence * (cell + len(self.name) / 4 if self.is_sparse else cell)
 
     @cached_property
     def worth(self) -> float:
         """What it tells about a record that has it."""
         worth = WORTH[self.role] * 0.82 ** min(depth_of(self.column.keys), 5)
-        if self.role in (Role.LABEL, Role.ID, Role.BODY, Role.TIME):
+        if self.role in (*WORDED, Role.ID, Role.TIME):
             worth *= 0.45 + 0.55 * self.variety
-        if self.role is Role.ID and self.variety < 0.5:
+        if self.role in (Role.ID, Role.LINK) and self.variety < 0.5:
             worth /= 2
+        if self.role in (Role.MEASURE, Role.OTHER, Role.FLAG):
+            worth *= 0.55 + 0.55 * self.variety**0.5
+        if len(self.counts) == 1 and self.presence > 0.5 and not self.is_constant:
+            worth /= 3
         return 100 if self.kept else worth
 
     def value_spelled(self, spelling: Any) -> Any:
@@ -144,7 +154,7 @@ def _gathered(inner: Column, outer: Column, owners: Sequence[int]) -> Column:
     for row, group in groupby(owned, key=itemgetter(0)):
         items = [item for _, value in group for item in (value if isinstance(value, Several) else (value,))]
         rows.append(row)
-        values.append(Several(items[:1] if len(items) > 1 and len(set(map(repr, items))) == 1 else items))
+        values.append(Several(dict.fromkeys(items) if inner.types == {str} else items))
     return Column(f"{outer.name}[].{inner.name}", outer.keys + inner.keys, rows, values, frozenset((Several,)))
 
 

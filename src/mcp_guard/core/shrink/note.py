@@ -9,7 +9,7 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.shrink.formats import JSON_FORMATS, as_json, toon
 from mcp_guard.core.shrink.view import View
 
-_NAMES_LENGTH = 160
+_NAMES_LENGTH = 90
 
 
 def noted(view: View, ref: str, format: str) -> str:
@@ -24,10 +24,10 @@ def noted(view: View, ref: str, format: str) -> str:
 def note(view: View, ref: str) -> str:
     reads = ["search=words", *map(_selector, view.reads[:2])]
     summary = f"{view.summary}. " if view.summary else ""
-    return f"{summary}All is kept: read_result(result_ref={ref}) pages it, or add {' or '.join(reads)}"
+    return f"{summary}Rest: read_result(result_ref={ref}), paged or with {' | '.join(reads)}"
 
 
-def listing(names: Sequence[str], length: int = _NAMES_LENGTH) -> str:
+def listing(names: Sequence[str], *, length: int = _NAMES_LENGTH, more: int = 0) -> str:
     """As many of the names as fit in so many characters, and a count of the others."""
     shown = []
     for name in names:
@@ -35,7 +35,7 @@ def listing(names: Sequence[str], length: int = _NAMES_LENGTH) -> str:
         if length < 0:
             break
         shown.append(name if name.isprintable() else jsontext.dumps(name))
-    more = len(names) - len(shown)
+    more += len(names) - len(shown)
     return ", ".join(shown) + (f" +{more}" if more else "") if shown else f"{more} fields"
 
 

@@ -102,7 +102,7 @@ def _entries(root: Any, brief: Brief, pruning: Pruning) -> Iterator[_Entry]:
             if not (nested and value):
                 yield _Entry(at, len(parent), step, value, worth * _interest(here, value, pruning))
                 continue
-            if not pruning.drops(here, value):
+            if (len(at) < 2 or len(value) > 4) and not pruning.drops(here, value):
                 yield _Entry(at, len(parent), step, value, worth * 2.5 * math.log2(1 + len(value)))
             if len(at) < _MAX_DEPTH:
                 queue.append(((*at, step), value, worth * 0.85))
@@ -112,7 +112,7 @@ def _interest(keys: list[str], value: Any, pruning: Pruning) -> float:
     if pruning.keeps(keys):
         return 1e6
     role = role_of(keys or ["item"], value)
-    spoken = role in (Role.STATUS, Role.LABEL) and type(value) is str and sign_in(value)
+    spoken = role in (Role.STATUS, Role.MESSAGE) and type(value) is str and sign_in(value)
     if spoken or (keys and type(value) is not str and is_bad_news(keys[-1], value)):
         return 60
     is_word = type(value) is str and value[:1].isalpha() and value not in ("true", "false")
@@ -123,11 +123,15 @@ def _lines(entries: list[_Entry], brief: Brief) -> list[str]:
     leaves = [each for each in entries if type(each.value) is not dict] if brief.focus else []
     texts = [" ".join([*map(str, each.path), "" if _is_nested(each.value) else text_of(each.value)]) for each in leaves]
     matches = [leaves[at] for at in rank(texts, brief.focus)[:_MAX_MATCHES]] if leaves else []
+    return _written_within(entries, matches, brief)
+
+
+def _written_within(entries: list[_Entry], matches: list[_Entry], brief: Brief) -> list[str]:
     groups: dict[Steps, dict[str | int, str]] = {}
     sizes = {}
     room, misses = brief.tokens, 0
     for place, entry in enumerate([*matches, *sorted(entries, key=lambda each: -each.worth)]):
-        if entry.step in groups.get(entry.parent, ()):
+        if entry.step in groups.get(entry.parent, ()) or entry.path in groups:
             continue
         length = 3 * _LENGTH if place < len(matches) or len(entries) * _LENGTH < brief.tokens else _LENGTH
         text = _written(entry, length, brief)
@@ -136,6 +140,9 @@ def _lines(entries: list[_Entry], brief: Brief) -> list[str]:
             groups.setdefault(entry.parent, {})[entry.step] = text
             sizes[entry.parent] = entry.siblings
             room -= cost
+            # A member that now has a line of its own is not named twice.
+            if entry.parent and (size := groups.get(entry.parent[:-1], {}).pop(entry.parent[-1], "")):
+                room += estimate(size) + 1
         elif (misses := misses + 1) > _MAX_MISSES:
             break
     order = {entry.path: place for place, entry in enumerate(entries)}
@@ -147,8 +154,7 @@ def _lines(entries: list[_Entry], brief: Brief) -> list[str]:
     written = []
     for parent in sorted(groups, key=position):
         steps = sorted(groups[parent], key=lambda step: order[(*parent, step)])
-        # A member that has a line of its own is not named twice.
-        if members := [groups[parent][step] for step in steps if (*parent, step) not in groups]:
+        if members := [groups[parent][step] for step in steps]:
             written.append(f"{_title(parent, sizes[parent] * (len(steps) < sizes[parent]))} {'; '.join(members)}")
     return written
 

@@ -15,6 +15,7 @@ from mcp_guard.core.tokens import estimate
 
 _MAX_COUNTED = 12
 _MAX_LISTED = 8
+_MAX_TALLIED = 12
 _MAX_COUNTED_COST = 14
 _VALUE_LENGTH = 60
 _MIN_WORTH = 1.2
@@ -44,11 +45,11 @@ def overview(constant: Sequence[Field], varying: Sequence[Field], tokens: int, *
     """`varying` comes most telling first. Without `tallies` every row is shown, and speaks for itself."""
     telling = sorted((field for field in constant if field.worth >= _MIN_WORTH or len(constant) < 6), key=_by_worth)
     values = ((field.name, shorten(field.column.values[0], field.length)) for field in telling)
-    same = _within(values, _same, tokens * 2 // 5)
+    same = _within(values, _same, tokens // 4)
     if not tallies:
         return Overview(same, {}, {})
-    counted = [field for field in varying if _is_counted(field)]
-    measured = [field for field in varying if field not in counted and _has_range(field)]
+    counted = [field for field in varying[:_MAX_TALLIED] if _is_counted(field)]
+    measured = [field for field in varying[:_MAX_TALLIED] if field not in counted and _has_range(field)]
     counts = _within(((field.name, _tally(field)) for field in counted), _counts, tokens * 2 // 5)
     return Overview(same, counts, _within(((field.name, _ends(field)) for field in measured), _range, tokens // 3))
 
@@ -70,16 +71,20 @@ def _within(entries: Iterable[tuple[str, Any]], write: Callable[[tuple[str, Any]
 
 
 def _is_counted(field: Field) -> bool:
-    if field.role in (Role.URL, Role.OPAQUE, Role.ID, Role.TIME) or field.cost > _MAX_COUNTED_COST * field.presence + 1:
+    if (
+        field.role in (Role.LINK, Role.URL, Role.OPAQUE, Role.ID, Role.TIME)
+        or field.cost > _MAX_COUNTED_COST * field.presence + 1
+    ):
         return False
     most = (
         _MAX_LISTED if field.role is Role.MEASURE else 2 * _MAX_COUNTED if field.role is Role.STATUS else _MAX_COUNTED
     )
-    return 0 < len(field.counts) <= most
+    return (field.role is not Role.STATUS) < len(field.counts) <= most
 
 
 def _has_range(field: Field) -> bool:
-    return field.is_numeric or (field.role is Role.TIME and field.column.types == {str})
+    is_ordered = field.is_numeric or (field.role is Role.TIME and field.column.types == {str})
+    return is_ordered and len(field.counts) != 1
 
 
 def _tally(field: Field) -> dict[str, int]:

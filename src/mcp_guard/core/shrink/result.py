@@ -103,6 +103,8 @@ def _rewritten(
     blocks = _textual(result)
     if any(block["type"] != "text" for block in blocks) or any(len(block) > 2 for block in blocks[1:]):
         return None  # one text could not stand for these blocks
+    if len(blocks) > 1 and evidence.data is None:
+        return None
     if evidence.adds_structure and _fits(evidence.text, settings.budget):
         return None
     form = _lossless_form(evidence, settings, at_any_size=at_any_size)
@@ -117,7 +119,10 @@ def _rewritten(
 
 def _lossless_form(evidence: Evidence, settings: Shaping, *, at_any_size: bool) -> Rewrite | None:
     data, tokens = evidence.data, settings.budget.tokens
-    if data is None or not data.is_exact:
+    if data is None:
+        plain = settings.format not in JSON_FORMATS and len(evidence.text) <= _MAX_CHARACTERS_A_TOKEN * tokens
+        return Rewrite(text_shapes.tidy(evidence.text), "tidy") if plain else None
+    if not data.is_exact:
         return None
     if not at_any_size and not data_shapes.may_fit(data, len(evidence.text), tokens):
         return None

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from mcp_guard.core.jsontext import Number
+from mcp_guard.core.shrink.profiles import MAIN_URL_KEYS
 from mcp_guard.core.shrink.prune import is_url
 from mcp_guard.core.words import words
 
@@ -16,11 +17,13 @@ NUMBERS = frozenset((int, float, Number))
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.,]*+ ?(?:Z|[+-][\d:]++|UTC)?)?")
 _OPAQUE = re.compile(r"(?=.*\d)(?:[\w-]*[-_:])?(?:[0-9a-fA-F-]{16,}+|[A-Za-z0-9+/=]{22,}+)")
+_DIGITS = re.compile(r"[0-9]{1,20}")
 _EPOCH_START = 10**9
 
 
 class Role(Enum):
-    LABEL = "what the record is called, or says"
+    LABEL = "what the record is called"
+    MESSAGE = "what it says"
     STATUS = "how it stands"
     ID = "what it is fetched by"
     TIME = "when"
@@ -29,34 +32,40 @@ class Role(Enum):
     MEASURE = "a number"
     OTHER = "other text"
     FLAG = "true or false"
-    URL = "where"
+    LINK = "the URL of the record itself"
+    URL = "any other"
     OPAQUE = "a hash or a token"
 
 
+WORDED = (Role.LABEL, Role.MESSAGE, Role.BODY)
 WORTH = {
     Role.LABEL: 10.0,
+    Role.MESSAGE: 10.0,
     Role.STATUS: 7.0,
     Role.ID: 7.0,
-    Role.TIME: 5.0,
+    Role.TIME: 6.5,
     Role.PERSON: 5.0,
     Role.BODY: 4.0,
     Role.MEASURE: 4.0,
     Role.OTHER: 3.5,
     Role.FLAG: 1.5,
+    Role.LINK: 4.0,
     Role.URL: 1.0,
     Role.OPAQUE: 0.7,
 }
 
 _ROLE_WORDS = {
-    Role.LABEL: "name title subject message msg label headline path filename image statement query error",
+    Role.LABEL: "name title subject label headline path filename image",
+    Role.MESSAGE: "message msg statement error",
     Role.STATUS: "state status conclusion level severity phase reason result outcome health priority event action",
     Role.ID: "id key number sha uuid hash symbol code identifier ip",
-    Role.PERSON: "author login user username owner assignee creator actor sender from",
-    Role.BODY: "description summary body text content snippet comment abstract details note",
+    Role.PERSON: "author login user username owner assignee creator actor committer sender from",
+    Role.BODY: "description summary body text content snippet comment abstract details note query",
 }
 _ROLES = {word: role for role, named in _ROLE_WORDS.items() for word in named.split()}
 _WRAPPER = re.compile(
-    r"#text|@?(?:string|int|bool|double)?_?value|plain_text|nodes?|edges|data|fields|properties", re.I
+    r"#text|@?(?:string|int|bool|double)?_?value|plain_text|nodes?|edges|data|fields|properties|attributes|metadata",
+    re.I,
 )
 _TIME_WORDS = frozenset(("time", "timestamp", "ts", "date", "at", "created", "updated", "modified", "unix"))
 
@@ -66,14 +75,14 @@ def role_of(keys: Sequence[str], value: Any) -> Role:
     named = _named_role(tuple(keys[-3:]))
     if type(value) is bool:
         return Role.FLAG
-    if type(value) in NUMBERS:
+    if type(value) in NUMBERS or (type(value) is str and _DIGITS.fullmatch(value)):
         if _TIME_WORDS.intersection(key_words(keys[-1])) and float(str(value)) > _EPOCH_START:
             return Role.TIME
         return named if named in (Role.ID, Role.STATUS) else Role.MEASURE
     if type(value) is not str:
         return Role.OTHER
     if is_url(value):
-        return Role.URL
+        return Role.LINK if keys[-1].rpartition(".")[2].lstrip("@") in MAIN_URL_KEYS else Role.URL
     if len(value) < 200 and _DATE.fullmatch(value):
         return Role.TIME
     if len(value) < 200 and named is not Role.ID and _OPAQUE.fullmatch(value):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from mcp_guard.core.model import Json
 from mcp_guard.core.relevance import rank
 from mcp_guard.core.shrink.fields import Field
-from mcp_guard.core.shrink.roles import Role
-from mcp_guard.core.shrink.standouts import Standout
+from mcp_guard.core.shrink.roles import WORDED, Role
+from mcp_guard.core.shrink.standouts import Standout, template
 from mcp_guard.core.shrink.table import line
 from mcp_guard.core.shrink.trouble import sign_in
 from mcp_guard.core.shrink.values import name_of, place_of, shorten, shown, text_of
@@ -18,7 +19,6 @@ from mcp_guard.core.tokens import estimate
 
 _FAILURE_LENGTH = 260
 _MATCH_LENGTH = 320
-_FAILURE_TOKENS = 70
 _MIN_EXTRA_WORTH = 1.0
 
 
@@ -31,8 +31,8 @@ class Row:
 
     def text(self, names: Sequence[str], *, markdown: bool = False) -> str:
         cells = [str(self.index), *(shown(self.cells[name]) if name in self.cells else "" for name in names)]
-        if self.extras:
-            cells.append("; ".join(f"{name_of(name)}={shown(value)}" for name, value in self.extras.items()))
+        if named := {name: value for name, value in (self.cells | self.extras).items() if name not in names}:
+            cells.append("; ".join(f"{name_of(name)}={shown(value)}" for name, value in named.items()))
         return line(cells, markdown=markdown)
 
     @property
@@ -43,31 +43,52 @@ class Row:
 @dataclass(frozen=True)
 class RowWriter:
     columns: Sequence[Field]
-    others: Sequence[Field]
-    """The fields that vary and are not columns."""
+    telling: Sequence[Field]
+    """The fields that a row may add, the most telling first."""
+    varying: Sequence[Field]
     stretch: float = 1.0
     """How much longer than usual a cell may be."""
+
+    def kind_of(self, index: int) -> Hashable:
+        """What rows share when they differ only in their numbers. Rows without words are each their own kind."""
+        return tuple(template(text_of(field.column.get(index))) for field in self._worded) or index
+
+    @cached_property
+    def _worded(self) -> list[Field]:
+        main = [field for field in self.columns if field.role in (*WORDED, Role.STATUS)]
+        return (
+            main
+            if any(field.role is not Role.STATUS for field in main)
+            else [field for field in self.columns if field.role in (Role.STATUS, Role.OTHER)]
+        )
 
     def plain(self, index: int) -> Row:
         return self._row(index, {}, {})
 
-    def notable(self, standout: Standout) -> Row:
+    def notable(self, standout: Standout, tokens: int) -> Row:
         """With the values that make it notable. A failure also brings what else is particular to its record."""
         index = standout.row
         longer = {}
         if standout.failing:
             for field in self.columns:
                 value = field.column.get(index)
-                if type(value) is str and (field in standout.fields or field.role is Role.LABEL):
+                if type(value) is str and (field in standout.fields or field.role is Role.MESSAGE):
                     longer[field] = _failure(value, field)
         reasons = [field for field in standout.fields[:2] if field not in self.columns]
-        particular = [field for field in self.others if field.presence < 0.5] if standout.failing else []
         first = {field: _failure(field.column.get(index), field) for field in reasons}
-        return self._row(index, longer, self._extras(index, first, particular, _FAILURE_TOKENS))
+        if not standout.failing:
+            return self._row(index, longer, self._extras(index, first, (), tokens))
+        particular = sorted((field for field in self.varying if field.presence < 0.3), key=_by_particular_worth)
+        further = [field for field in self.telling if field not in self.columns][:4]
+        first = {field: value for field, value in first.items() if field is standout.fields[0]}
+        return self._row(index, longer, self._extras(index, first, [*particular, *further], tokens))
+
+    def detailed(self, index: int, tokens: int) -> Row:
+        return self._row(index, {}, self._extras(index, {}, self.telling, tokens))
 
     def matching(self, index: int, focus: str, tokens: int) -> Row:
         """With the fields that the focus is about, and as many others as `tokens` allows."""
-        held = [(field, value) for field in (*self.columns, *self.others) if (value := field.column.get(index))]
+        held = [(field, value) for field in self.varying if (value := field.column.get(index)) is not None]
         hits = rank([f"{field.name} {text_of(value)}" for field, value in held], focus)[:4]
         longer = {
             field: shorten(value, _MATCH_LENGTH, around=place_of(focus, value))
@@ -75,7 +96,7 @@ class RowWriter:
             if field.role is not Role.URL
         }
         first = {field: value for field, value in longer.items() if field not in self.columns}
-        return self._row(index, longer, self._extras(index, first, self.others, tokens, stretch=2))
+        return self._row(index, longer, self._extras(index, first, (*self.telling, *self.varying), tokens, stretch=2))
 
     def _row(self, index: int, longer: dict[Field, Any], extras: Json) -> Row:
         cells = {}
@@ -89,19 +110,26 @@ class RowWriter:
     ) -> Json:
         seen = {text_of(field.column.get(index)) for field in self.columns}
         extras: Json = {}
-        for field in dict.fromkeys([*first, *sorted(then, key=lambda field: -field.worth)]):
+        for field in dict.fromkeys([*first, *then]):
             value = field.column.get(index)
             if value is None or text_of(value) in seen or (field not in first and field.worth < _MIN_EXTRA_WORTH):
                 continue
             short = first[field] if field in first else shorten(value, int(field.length * stretch))
             cost = estimate(f"{field.name}={shown(short)};")
-            if cost <= tokens or (field in first and not extras):
+            if cost <= tokens or (not extras and (field in first or cost <= 2 * tokens)):
                 extras[field.name] = short
                 seen.add(text_of(value))
                 tokens -= cost
             if tokens < 5:
                 break
         return extras
+
+
+def _by_particular_worth(field: Field) -> float:
+    """Words explain a failure better than anything else does."""
+    return (
+        -field.worth * (0.3 + field.variety) * (3 * (field.cost / field.presence) ** 0.2 if field.role in WORDED else 1)
+    )
 
 
 def _failure(value: Any, field: Field) -> Any:

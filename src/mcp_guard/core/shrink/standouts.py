@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from statistics import quantiles
@@ -16,10 +16,12 @@ from mcp_guard.core.shrink.roles import Role
 from mcp_guard.core.shrink.trouble import is_bad_news, troubled
 from mcp_guard.core.shrink.values import text_of
 
+_WORD = re.compile(r"[^\W_]+")
 _NO_DIGITS = dict.fromkeys(b"0123456789")
-_FAILURE_WEIGHTS = {Role.STATUS: 12.0, Role.LABEL: 7.0, Role.OTHER: 5.0, Role.BODY: 3.0}
+_FAILURE_WEIGHTS = {Role.STATUS: 12.0, Role.MESSAGE: 8.0, Role.LABEL: 7.0, Role.OTHER: 5.0, Role.BODY: 3.0}
 _RARITY_WEIGHTS = {
     Role.STATUS: 2.5,
+    Role.MESSAGE: 1.5,
     Role.LABEL: 1.5,
     Role.MEASURE: 1.5,
     Role.OTHER: 1.3,
@@ -27,8 +29,9 @@ _RARITY_WEIGHTS = {
     Role.BODY: 1.0,
 }
 _RARE_SHARE = 0.06
-_MAX_EXAMPLES = 12
+_MAX_EXAMPLES = 20
 _MAX_PICKS = 40
+_MAX_FORMATS = 12
 _MIN_SCORE = 2.0
 _MIN_FOR_OUTLIERS = 12
 
@@ -51,9 +54,19 @@ class _Oddity:
     weight: float
     failing: bool = False
 
+    @property
+    def fading(self) -> float:
+        """Each of a few records in a failed state is news. One example does for a rare value, unless there are few."""
+        if self.failing and self.field.role is Role.STATUS:
+            return 0.95 if len(self.rows) < _MAX_EXAMPLES else 0.7
+        return 0.6 if len(self.rows) <= 4 else 0.3
 
-def standouts(fields: Sequence[Field]) -> list[Standout]:
-    """The most notable first. Once a record shows an oddity, others count for less by showing it again."""
+
+def standouts(fields: Sequence[Field], kind_of: Callable[[int], Hashable]) -> list[Standout]:
+    """The most notable first. Once a record shows an oddity, others count for less by showing it again.
+
+    Records of the same kind that stand out for the same reason are one story, and the first tells it.
+    """
     oddities: dict[int, list[_Oddity]] = defaultdict(list)
     for field in fields:
         for oddity in (*_failures(field), *_rarities(field), *_outliers(field)):
@@ -70,21 +83,25 @@ def standouts(fields: Sequence[Field]) -> list[Standout]:
     # Scores only fall, so a record that still beats the next one's old score is the best.
     queue = sorted((score(row), -row) for row in oddities)[-10 * _MAX_PICKS :]
     picks: list[Standout] = []
+    told: set[Hashable] = set()
     while queue and len(picks) < _MAX_PICKS and queue[-1][0] >= _MIN_SCORE:
         row = -queue.pop()[1]
         if queue and (entry := (score(row), -row)) < queue[-1]:
             queue = sorted([*queue, entry])
         elif (best := score(row)) >= _MIN_SCORE:
             reasons = [oddity for _, oddity in weighed(row)]
+            if (story := (kind_of(row), reasons[0])) in told:
+                continue
+            told.add(story)
             picks.append(Standout(row, best, tuple({each.field: 0 for each in reasons}), reasons[0].failing))
             for oddity in reasons:
-                fading[oddity] *= 0.6 if len(oddity.rows) <= 4 else 0.3
+                fading[oddity] *= oddity.fading
     return picks
 
 
 def template(text: str) -> str:
     """A text without the words that hold a digit, which are what varies between records of one kind."""
-    return " ".join(word for word in text[:300].split()[:24] if word.isalpha() or not re.search(r"\d", word))
+    return " ".join(filter(str.isalpha, _WORD.findall(text, 0, 200)))
 
 
 def _failures(field: Field) -> Iterator[_Oddity]:
@@ -110,7 +127,7 @@ def _failures(field: Field) -> Iterator[_Oddity]:
         kinds = [(rows, len(rows)) for rows in grouped.values()]
     # Where many records speak of failure, as a list of alert rules does, that is their subject and no news.
     share = (sum(count for _, count in kinds) if field.counts else len(bad)) / field.total
-    weight *= (1 - share / 2) / (1 + len(kinds) / 25) * _standing(field)
+    weight *= (1 - 0.8 * share) / (1 + len(kinds) / 25) * _standing(field)
     for rows, _ in kinds:
         yield _Oddity(field, rows, weight, failing=True)
 
@@ -143,7 +160,11 @@ def _formats(field: Field) -> tuple[Sequence[str], Counter[str]]:
         return (), Counter()
     formats = joined.split("\0")
     counts = Counter(formats)
-    return (formats, counts) if len(formats) == len(field.column.values) and len(counts) < 50 else ((), Counter())
+    return (
+        (formats, counts)
+        if len(formats) == len(field.column.values) and len(counts) <= _MAX_FORMATS
+        else ((), Counter())
+    )
 
 
 def _outliers(field: Field) -> Iterator[_Oddity]:
