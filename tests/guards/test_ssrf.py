@@ -58,6 +58,8 @@ async def test_a_private_address_is_found_in_any_spelling_with_no_lookup(host):
         {"urls": ["localhost:3000/admin"]},
         {"url": "//10.0.0.1/x"},
         {"url": "0/admin"},
+        {"urls": "https://example.com/, http://10.0.0.1/"},
+        {"downloads": {"http://10.0.0.1/a": "a.txt"}},
         {"host": "::1"},
         {"db_host": "wiki.corp.example"},
     ],

@@ -14,7 +14,9 @@ from mcp_guard.core.guard.patterns import to_bytes
 ESCAPED_WORD = r"\\u00(?i:2[0bdef]|3[0-9a]|[46][0-9a-f]|5[0-9acf]|7[0-9a])"
 """An escape for a character that a key or a phrase is made of. Few encoders write one, so few texts need unescaping."""
 
-DISGUISES = re.compile(rb"(\\(?<!\\\\)\\*+u(?i:[02]0[0-9a-f]{2}|fe[0f][0-9a-f]|db40\\++ud[cd][0-9a-f]{2}|d83c\\++udff4))")
+DISGUISES = re.compile(
+    rb"(\\(?<!\\\\)\\*+u(?i:[02]0[0-9a-f]{2}|fe[0f][0-9a-f]|db40\\++ud[cd][0-9a-f]{2}|d83c\\++udff4))"
+)
 r"""The escapes of plain or invisible characters, at any depth. The built-in patterns read `\n` and the like as is."""
 
 ALL_ESCAPES = re.compile(rb'(\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[0-9a-f]{4})))')

@@ -15,7 +15,11 @@ from mcp_guard.core.words import words
 
 _WEB_SCHEMES = {"http", "https", "ws", "wss", "ftp"}
 _HOST_KEYS = {"url", "urls", "uri", "uris", "host", "hosts", "hostname", "endpoint"}
-_URL_KEYS = _HOST_KEYS | {"href", "link", "links", "src", "source", "target", "address", "webhook", "callback", "page"}
+_URL_KEYS = _HOST_KEYS | {
+    *("href", "link", "links", "src", "source", "target", "address", "location", "webhook", "callback", "proxy"),
+    *("page", "site", "website", "feed", "resource", "server", "remote", "repo", "repository", "path", "file", "image"),
+}
+_LIST_KEYS = {"urls", "uris", "hosts", "links"}
 
 _IGNORED = "".join(map(chr, range(0x21)))
 _SCHEME = re.compile(r"(?:(?:view-source|jar|blob|jdbc|feed):)*+([a-z][a-z0-9+.-]{0,30}):([/\\]*+)", re.IGNORECASE)
@@ -32,18 +36,20 @@ def requested_hosts(arguments: Json) -> dict[str, bool]:
     while pending:
         key, value = pending.pop()
         if isinstance(value, str):
-            for host, surely in _hosts_in(key, value):
-                hosts[host] = surely or hosts.get(host, False)
+            noun = _last_word(key[-32:])
+            for text in {value, *value.replace(",", " ").split()} if noun in _LIST_KEYS else (value,):
+                for host, surely in _hosts_in(text, noun):
+                    hosts[host] = surely or hosts.get(host, False)
         elif isinstance(value, dict):
-            pending += value.items()
+            pending += [*value.items(), *(("", name) for name in value if ":" in name)]
         elif isinstance(value, list):
             pending += ((key, item) for item in value)
     return hosts
 
 
-def _hosts_in(key: str, value: str) -> Iterator[tuple[str, bool]]:
+def _hosts_in(value: str, noun: str) -> Iterator[tuple[str, bool]]:
+    """`noun` is the last word of the argument's name. If that says it is a URL, spaces do not make it prose."""
     text = value.strip().strip(_IGNORED)
-    noun = _last_word(key[-32:])
     named_url = noun in _URL_KEYS
     if named_url:
         text = text.replace("\t", "").replace("\n", "").replace("\r", "")  # as URL parsers do
