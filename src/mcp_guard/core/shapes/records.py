@@ -13,6 +13,7 @@ from typing import Any
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.columns import as_pairs
+from mcp_guard.core.shapes.lookalikes import KEY, VALUE, as_records, holds_records
 
 Steps = tuple[str | int | None, ...]
 """A way into a value: keys and indexes, with None for every item of a list."""
@@ -40,23 +41,32 @@ class Records:
 
     @property
     def is_plain_list(self) -> bool:
-        return self.steps.count(None) == 1
+        """Whether the rows are the very items of one list."""
+        return self.steps.count(None) == 1 and type(self._holder) is list and type(self._holder[0]) is dict
 
     @cached_property
     def rows(self) -> list[Json]:
         """The records. One from an inner list also has its parents' fields, under the names of their lists."""
-        if self.is_plain_list:
-            rows: list[Json] = next(_follow(self.root, self.steps[:-1]))[1]
-            return rows
+        if self.steps.count(None) == 1:
+            return as_records(self._holder, next(_follow(self.root, self.steps[:-2]))[1] if self.steps[1:] else None)
         return [item | {k: v for k, v in parents.items() if k not in item} for _, item, parents in self._found]
 
     def locate(self, row: int) -> str:
         """The JSONPath of one record."""
-        return json_path((*self.steps[:-1], row) if self.is_plain_list else self._found[row][0])
+        if self.steps.count(None) > 1:
+            return json_path(self._found[row][0])
+        if type(self._holder) is dict:
+            return json_path((*self.steps[:-1], self.rows[row][KEY]))
+        return json_path((*self.steps[:-1], row))
+
+    @cached_property
+    def _holder(self) -> Any:
+        return next(_follow(self.root, self.steps[:-1]))[1]
 
     @cached_property
     def _found(self) -> list[tuple[Steps, Any, Json]]:
-        return [found for found in _follow(self.root, self.steps) if type(found[1]) is dict]
+        found = _follow(self.root, self.steps)
+        return [(at, item if type(item) is dict else {VALUE: item}, parents) for at, item, parents in found]
 
 
 def main_records(value: Any) -> Records | None:
@@ -96,6 +106,8 @@ def _descend(values: Sequence[Any], steps: Steps, least: float) -> Steps | None:
     """Follow the heaviest member down to a list of objects. `values` are a sample of what stands at `steps`."""
     if len(steps) >= _MAX_STEPS:
         return None
+    if None not in steps and holds_records(values[0]):
+        return (*steps, None)
     if lists := [value for value in values if type(value) is list and value]:
         if not all(set(map(type, each)) == {dict} for each in lists):
             return None

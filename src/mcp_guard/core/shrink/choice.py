@@ -65,7 +65,7 @@ def essential(fields: Sequence[Field]) -> list[Field]:
     Where records differ in kind, it takes several fields to give each record a name.
     """
     covered = dict.fromkeys(_ESSENTIAL, 0.0)
-    chosen = []
+    chosen: list[Field] = []
     for field in fields:
         wanted = covered.get(field.role, 1) + field.presence / 2 < 1 and field.worth >= _ESSENTIAL.get(field.role, 0)
         if field.kept or (wanted and len(chosen) < _MAX_ESSENTIAL):

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Any
 
-from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.shapes.columns import columns
 from mcp_guard.core.shapes.data import Data
 from mcp_guard.core.shapes.records import spaced
 from mcp_guard.core.shrink import outline, records
 from mcp_guard.core.shrink import text as text_shapes
-from mcp_guard.core.shrink.formats import rewrite
+from mcp_guard.core.shrink.formats import named_prose, rewrite, with_prose
 from mcp_guard.core.shrink.note import listing
 from mcp_guard.core.shrink.prune import Pruning
 from mcp_guard.core.shrink.table import is_constant
@@ -32,12 +30,11 @@ def project(data: Data, brief: Brief) -> View:
     inner = replace(brief, tokens=brief.tokens - estimate(lead) - estimate(trail))
     pruning = Pruning(brief.settings)
     view = records.project(data, inner, pruning) or outline.project(data, inner, pruning)
-    prose = {name: text for name, text in (("lead", lead), ("trail", trail)) if text}
     return replace(
         view,
         text="\n".join(filter(None, (lead, view.text, trail))),
         summary=view.summary + _dropped(pruning),
-        value=view.value and prose | view.value,
+        value=view.value and named_prose(lead, trail) | view.value,
     )
 
 
@@ -47,18 +44,9 @@ def is_uniform_list(data: Data) -> bool:
     return data.syntax in ("JSON Lines", "JSON log") or len({frozenset(row) for row in data.records.rows}) == 1
 
 
-def is_trimmed_by(settings: Shaping, data: Data) -> bool:
-    """Whether the settings ask outright for a part of this data to be left out, whatever the budget."""
-    if not settings.fields.drop and settings.max_items is None:
-        return False
-    pruning = Pruning(settings.model_copy(update={"profile": "conservative"}))
-    pruning.apply(_glimpse(data.value, settings.budget.tokens))
-    return bool(pruning.dropped or pruning.items_cut)
-
-
-def may_fit(data: Data, length: int, tokens: int) -> bool:
+def may_fit(data: Data, tokens: int) -> bool:
     """Whether it is worth writing the data out to see if it fits. This spares the time on what plainly cannot."""
-    if length > _MAX_SHRINKAGE * tokens:
+    if data.length > _MAX_SHRINKAGE * tokens:
         return False
     if data.records is None:
         return True
@@ -68,28 +56,22 @@ def may_fit(data: Data, length: int, tokens: int) -> bool:
 
 
 def _pruned(data: Data, brief: Brief) -> View | None:
-    settings = brief.settings
-    trimmed = is_trimmed_by(settings, data)
-    # What the user asked to have dropped leaves a result that is whole for their purpose, so it gets the full budget.
-    tokens = brief.tokens * settings.budget.tokens // settings.budget.view if trimmed else brief.tokens
-    tokens = max(brief.tokens, min(tokens, settings.budget.tokens * 3 // 4))
-    if data.length > _MAX_SHRINKAGE * tokens and settings.max_items is None:
-        return None
-    if settings.max_items is None and not may_fit(data, 0, 3 * tokens):
-        return None
+    settings, tokens = brief.settings, brief.tokens
     pruning = Pruning(settings)
+    if pruning.is_asked_of(data.value):
+        # What is left after the user's own rules is whole for their purpose, so it gets the budget of a whole result.
+        tokens = max(tokens, tokens * settings.budget.tokens * 4 // (5 * settings.budget.view))
+        if data.records and min(len(data.records.rows), settings.max_items or tokens + 1) > tokens:
+            return None
+    elif data.length > _MAX_SHRINKAGE * tokens or not may_fit(data, 2 * tokens):
+        return None
     kept = replace(data, value=pruning.apply(data.value))
     text = rewrite(kept, settings.format, within=tokens).text
     if estimate(text) > tokens:
         return None
     cut = f"; {pruning.items_cut:,} items cut from lists longer than {settings.max_items}" if pruning.items_cut else ""
-    prose = {name: text for name, text in (("lead", data.lead), ("trail", data.trail)) if text}
     summary = f"{data.syntax} without empty values{cut}{_dropped(pruning)}"
-    return View(text, PRUNED, summary, (outline.example_read(data.value),), prose | {"data": kept.value})
-
-
-def _glimpse(value: Any, items: int) -> Any:
-    return value[: items + 1] if type(value) is list else value
+    return View(text, PRUNED, summary, (outline.example_read(data.value),), with_prose(kept))
 
 
 def _prose(text: str, brief: Brief) -> str:

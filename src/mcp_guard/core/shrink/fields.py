@@ -127,8 +127,8 @@ def fields_of(records: Sequence[Json], above: tuple[str, ...], pruning: Pruning)
     fields = []
     for column in filled:
         keys = (*above, *column.keys)
-        first = column.values[0]
-        if column in common and not pruning.drops(keys, first[0] if isinstance(first, Several) else first):
+        some = (value[0] if isinstance(value, Several) else value for value in spaced(column.values, 3))
+        if column in common and not pruning.drops(keys, *some):
             fields.append(Field(_capped_lists(column, pruning), len(records), pruning.keeps(keys)))
     return fields, len(filled) - len(common)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp_guard.core import jsontext
+from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.data import Data
 from mcp_guard.core.shapes.records import without
 from mcp_guard.core.shrink.table import table
@@ -28,8 +29,7 @@ def rewrite(data: Data, format: str, *, within: int | None = None) -> Rewrite:
     Slow formats are not tried where they have no chance of fitting `within` so many tokens.
     """
     if format in JSON_FORMATS:
-        prose = {name: text for name, text in (("lead", data.lead), ("trail", data.trail)) if text}
-        return Rewrite(as_json(prose | {"data": data.value} if prose else data.value, format), format)
+        return Rewrite(as_json(with_prose(data) if data.lead or data.trail else data.value, format), format)
     forms = {"json": _minified(data.value)}
     if format == "markdown-table":
         forms[format] = _tabular(data, markdown=True)
@@ -40,6 +40,14 @@ def rewrite(data: Data, format: str, *, within: int | None = None) -> Rewrite:
         forms["toon"], costs["toon"] = text, estimate(text)
     name = format if format in costs else min(costs, key=costs.__getitem__)
     return Rewrite("\n".join(filter(None, (data.lead, forms[name], data.trail))), name)
+
+
+def with_prose(data: Data) -> Json:
+    return named_prose(data.lead, data.trail) | {"data": data.value}
+
+
+def named_prose(lead: str, trail: str) -> Json:
+    return {name: text for name, text in (("lead", lead), ("trail", trail)) if text}
 
 
 def as_json(value: Any, format: str) -> str:

@@ -127,7 +127,7 @@ def _lines(entries: list[_Entry], brief: Brief) -> list[str]:
 
 
 def _written_within(entries: list[_Entry], matches: list[_Entry], brief: Brief) -> list[str]:
-    groups: dict[Steps, dict[str | int, str]] = {}
+    groups: dict[Steps, dict[Any, str]] = {}
     sizes = {}
     room, misses = brief.tokens, 0
     for place, entry in enumerate([*matches, *sorted(entries, key=lambda each: -each.worth)]):

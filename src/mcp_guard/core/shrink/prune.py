@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from fnmatch import translate
 from functools import lru_cache
@@ -20,6 +21,7 @@ _INDEXES = re.compile(r"^\$\.?|\[\*?\]")
 _MIN_BLOB = 200
 _MIN_REPEAT = 100
 _MAX_REPEAT_DEPTH = 8
+_MAX_PATH = 32
 
 
 def is_empty(value: Any) -> bool:
@@ -46,18 +48,39 @@ class Pruning:
         """Whether `fields.keep` names the field that these keys lead to, or one that holds it."""
         return self._keep is not None and _first_match(self._keep, keys) is not None
 
-    def drops(self, keys: Sequence[str], value: Any) -> bool:
-        """Whether the field that these keys lead to is dropped. If so, that is recorded."""
+    def drops(self, keys: Sequence[str], *values: Any) -> bool:
+        """Whether the field that these keys lead to is dropped, given some of its values. If so, that is recorded."""
         if not keys or self.keeps(keys):
             return False
         bookkeeping = BOOKKEEPING[self._settings.profile]
         name = self._drop and _first_match(self._drop, keys)
         name = name or next((key for key in keys if key in bookkeeping), None)
-        if not name and type(value) is str and self._is_noise(keys[-1], value):
+        if not name and all(type(value) is str and self._is_noise(keys[-1], value) for value in values):
             name = keys[-1]
         if name:
             self.dropped[name] = None
         return bool(name)
+
+    def is_asked_of(self, value: Any) -> bool:
+        """Whether `fields.drop` or `max_items` has anything to take from the value."""
+        if self._drop is None and self.max_items is None:
+            return False
+        level: dict[tuple[str, ...], list[Any]] = {(): [value]}
+        while level:
+            below = defaultdict(list)
+            for keys, values in level.items():
+                if self._drop and _first_match(self._drop, keys) and not self.keeps(keys):
+                    return True
+                for each in values:
+                    if type(each) is dict:
+                        for key, member in each.items():
+                            below[(*keys, key)[:_MAX_PATH]].append(member)
+                    elif type(each) is list:
+                        if len(each) > (self.max_items or len(each)):
+                            return True
+                        below[keys] += each
+            level = below
+        return False
 
     def apply(self, value: Any) -> Any:
         """A pruned copy of a value."""
@@ -119,4 +142,4 @@ def _matcher(globs: tuple[str, ...]) -> re.Pattern[str] | None:
 
 
 def _first_match(globs: re.Pattern[str], keys: Sequence[str]) -> str | None:
-    return next((key for end, key in enumerate(keys[:32], 1) if globs.search(".".join(keys[:end]))), None)
+    return next((key for end, key in enumerate(keys[:_MAX_PATH], 1) if globs.search(".".join(keys[:end]))), None)

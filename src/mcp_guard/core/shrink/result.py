@@ -13,8 +13,9 @@ from mcp_guard.core.shrink import data as data_shapes
 from mcp_guard.core.shrink import text as text_shapes
 from mcp_guard.core.shrink.formats import JSON_FORMATS, Rewrite, rewrite
 from mcp_guard.core.shrink.note import listing, noted
+from mcp_guard.core.shrink.prune import Pruning
 from mcp_guard.core.shrink.view import Brief, Origin, View
-from mcp_guard.core.tokens import ceiling, estimate
+from mcp_guard.core.tokens import ceiling, estimate, fits
 
 # A rewrite must save more than the estimate can be wrong by.
 _WORTHWHILE = 0.9
@@ -41,18 +42,16 @@ def shrink(
     if keep_structured and "structuredContent" in result:
         shrunk = shrink(_without_structured(result), settings, ref=ref, origin=origin, focus=focus)
         return shrunk and replace(shrunk, result=shrunk.result | {"structuredContent": result["structuredContent"]})
-    budget = settings.budget
     evidence = Evidence(result)
-    text = evidence.text
-    if _is_within(text, budget.small, budget) and (budget.small <= budget.tokens or _fits(text, budget)):
-        return None
-    if _is_within(text, budget.verbatim, budget) and text_shapes.is_verbatim(text, origin):
+    text, budget = evidence.text, settings.budget
+    too_heavy = budget.bytes is not None and _reply_size(result) > budget.bytes
+    if not too_heavy and _stays_untouched(text, budget, origin):
         return None
     pretty = settings.pretty_above is not None and _size(text) > settings.pretty_above and evidence.data is not None
     if pretty:
         settings = settings.model_copy(update={"format": "json-pretty"})
-    may_cut = _may_cut(result, evidence, settings, origin)
-    if not (may_cut and evidence.data and data_shapes.is_trimmed_by(settings, evidence.data)):
+    if not (evidence.data and Pruning(settings).is_asked_of(evidence.data.value)):
+        may_cut = _may_cut(result, evidence, settings, origin)
         whole = _rewritten(result, evidence, settings, at_any_cost=pretty, at_any_size=pretty and not may_cut)
         if whole or not may_cut:
             return whole
@@ -65,7 +64,7 @@ def shrink(
 
     shrunk = _fitted(result, project, settings, ref)
     cheaper = len(text) > _MAX_CHARACTERS_A_TOKEN * budget.tokens or result_tokens(shrunk.result) < estimate(text)
-    return shrunk if cheaper or _size(text) > (budget.bytes or _size(text)) else None
+    return shrunk if cheaper or too_heavy else None
 
 
 def deliver_view(result: Json, view: View, settings: Shaping, ref: str) -> Shrunk:
@@ -83,6 +82,13 @@ def result_tokens(result: Json) -> int:
     structured = result.get("structuredContent")
     written = estimate("\n".join(texts_of(result)))
     return written if structured is None else max(written, estimate(jsontext.dumps(structured)))
+
+
+def _stays_untouched(text: str, budget: Budget, origin: Origin) -> bool:
+    if _is_within(text, budget.small) and (budget.small < budget.tokens / 2 or _fits(text, budget)):
+        return True
+    may_be_verbatim = len(text) <= _MAX_CHARACTERS_A_TOKEN * budget.verbatim
+    return may_be_verbatim and text_shapes.is_verbatim(text, origin) and _is_within(text, budget.verbatim)
 
 
 def _may_cut(result: Json, evidence: Evidence, settings: Shaping, origin: Origin) -> bool:
@@ -124,7 +130,7 @@ def _lossless_form(evidence: Evidence, settings: Shaping, *, at_any_size: bool) 
         return Rewrite(text_shapes.tidy(evidence.text), "tidy") if plain else None
     if not data.is_exact:
         return None
-    if not at_any_size and not data_shapes.may_fit(data, len(evidence.text), tokens):
+    if not at_any_size and not data_shapes.may_fit(data, tokens):
         return None
     return rewrite(data, settings.format, within=tokens)
 
@@ -152,14 +158,19 @@ def _fitted(result: Json, project: Callable[[int], View], settings: Shaping, ref
     return deliver_view({**result, "content": _kept_blocks(result)}, View("", "note", ""), settings, ref)
 
 
-def _is_within(text: str, tokens: int, budget: Budget) -> bool:
-    if len(text) > _MAX_CHARACTERS_A_TOKEN * tokens or (budget.bytes and _size(text) > budget.bytes):
-        return False
-    return (len(text) <= tokens and text.isascii()) or estimate(text) <= tokens
+def _is_within(text: str, tokens: int) -> bool:
+    if len(text) <= tokens and text.isascii():
+        return True
+    return len(text) <= _MAX_CHARACTERS_A_TOKEN * tokens and estimate(text) <= tokens
 
 
 def _fits(text: str, budget: Budget) -> bool:
-    return _is_within(text, budget.tokens, budget) and ceiling(text) <= budget.tokens
+    return fits(text, budget.tokens) and (budget.bytes is None or _size(text) <= budget.bytes)
+
+
+def _reply_size(result: Json) -> int:
+    structured = result.get("structuredContent")
+    return _size("\n".join(texts_of(result))) + (0 if structured is None else _size(jsontext.dumps(structured)))
 
 
 def _size(text: str) -> int:

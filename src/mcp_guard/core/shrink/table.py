@@ -35,7 +35,7 @@ def is_constant(column: Column, count: int) -> bool:
     values = column.values
     if len(values) < count or len(column.types) > 1 or values[0] != values[-1] or values.count(values[0]) < count:
         return False
-    return column.types.isdisjoint((list, dict, float)) or len(set(map(jsontext.dumps, values))) == 1
+    return column.types <= {str, int, bool} or len(set(map(jsontext.dumps, values))) == 1
 
 
 def table(records: Sequence[Json], *, markdown: bool = False) -> str | None:

@@ -1,0 +1,55 @@
+"""Records that are not written as a list of objects: an object keyed by id, rows as arrays, a long list of values."""
+
+from __future__ import annotations
+
+from collections import Counter
+from itertools import chain, islice
+from typing import Any
+
+from mcp_guard.core.model import Json, as_object
+
+KEY = "#key"
+VALUE = "value"
+
+_MIN_KEYED = 12
+_MIN_ARRAYS = 3
+_MIN_VALUES = 20
+_GLANCE = 50
+_HEADER_KEYS = ("columns", "column_names", "columnNames", "cols", "fields", "header", "headers")
+
+
+def holds_records(value: Any) -> bool:
+    if type(value) is dict:
+        if len(value) < _MIN_KEYED or set(map(type, value.values())) != {dict}:
+            return False
+        first = list(islice(value.values(), _GLANCE))
+        keys = Counter(chain.from_iterable(first))
+        return KEY not in keys and max(keys.values(), default=0) >= 0.8 * len(first)
+    if type(value) is not list or not value or type(value[0]) is dict:
+        return False
+    types = set(map(type, value))
+    if types == {list}:
+        return len(value) >= _MIN_ARRAYS and 0 < max(map(len, value)) <= 2 * len(value[0])
+    return len(value) >= _MIN_VALUES and types.isdisjoint((dict, list))
+
+
+def as_records(holder: Any, beside: Any) -> list[Json]:
+    """The items as objects. `beside` is the object that has the list, and may have its column names too."""
+    if type(holder) is dict:
+        return [{KEY: key} | item | {KEY: key} for key, item in holder.items()]
+    records: list[Json] = holder
+    if type(holder[0]) is list:
+        width = max(map(len, holder))
+        names = next(filter(None, (_names(as_object(beside).get(key), width) for key in _HEADER_KEYS)), None)
+        names = names or [f"c{at}" for at in range(width)]
+        records = [dict(zip(names, row, strict=False)) for row in holder]
+    elif type(holder[0]) is not dict:
+        records = [{VALUE: item} for item in holder]
+    return records
+
+
+def _names(header: Any, width: int) -> list[str] | None:
+    if type(header) is not list or len(header) != width:
+        return None
+    names = [item.get("name") if type(item) is dict else item for item in header]
+    return [str(name) for name in names] if set(map(type, names)) == {str} and len(set(names)) == width else None
