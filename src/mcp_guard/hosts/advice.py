@@ -1,0 +1,49 @@
+"""What a person should know about an install that its diff does not say."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from mcp_guard.config import parse_config
+from mcp_guard.hosts.launch import COMMAND
+from mcp_guard.hosts.model import Machine
+from mcp_guard.hosts.planning import Edit, Step
+
+
+def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
+    place, edit = step.place, step.edit
+    if edit is None:
+        return
+    if edit.settings_from:
+        yield f"{edit.config.path} starts with the settings of {edit.settings_from}, which is left as it is."
+    if place.shared:
+        yield f"Commit {edit.config.path.name} with this file. Everyone who uses it needs `{COMMAND}` on their PATH."
+        if not shutil.which(COMMAND, path=machine.environment.get("PATH")):
+            yield f"`{COMMAND}` is not on your own PATH. Add it before you start {place.host.title}."
+    elif "archive-v0" in Path(sys.prefix).parts:
+        yield "This mcp-guard runs from uv's cache, which may be cleared. `uv tool install` gives it a lasting place."
+    if edit.gateway:
+        yield from _gateway_notes(step, edit, checked=checked)
+
+
+def _gateway_notes(step: Step, edit: Edit, *, checked: bool) -> Iterator[str]:
+    title = step.place.host.title
+    if step.place.host.rules_in_app:
+        yield (
+            f"What was switched off or denied inside {title} cannot be read from its files. "
+            "Add such tools to `policy.deny`, or leave their servers out with --only."
+        )
+    if parse_config(edit.config.after or b"").surface == "generic":
+        yield (
+            f"{title} will ask about `call_tool`, which runs every tool behind the gateway. "
+            "Before you allow it for good, list the risky tools under `policy.confirm`."
+        )
+    else:
+        yield f"The tools now belong to `{edit.gateway and edit.gateway.name}`, so {title} may ask about each anew."
+    if not checked and any("url" in entry.server and "headers" not in entry.server for entry in step.moving):
+        login = f"{COMMAND} login SERVER --config {shlex.quote(str(edit.config.path))}"
+        yield f"A login that {title} holds for a remote server does not move. To log in again: {login}"

@@ -1,0 +1,71 @@
+"""Which configuration takes a place's servers.
+
+Each place has one of its own, so that no scope sees another's servers and each host gets the settings that suit it.
+The first takes the file that the other commands find by themselves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from mcp_guard.config.load import FILE_NAME
+from mcp_guard.hosts.configfile import ConfigFile
+from mcp_guard.hosts.files import Files, read
+from mcp_guard.hosts.importing import Import
+from mcp_guard.hosts.model import Place
+from mcp_guard.hosts.receipts import Receipt
+
+_TITLE = "Written by `mcp-guard install`"
+
+
+def can_name(place: Place, config: Path) -> bool:
+    """An entry that a team shares can name only a file in its project."""
+    return not (place.shared and place.project) or config.is_relative_to(place.project)
+
+
+def free_config(files: Files, place: Place, in_use: Collection[Path], imports: Callable[[Path], list[Import]]) -> Path:
+    """A file that exists is taken only if it would bring no server that the place does not have."""
+    for path in _candidates(_folder(files, place), place.host.name):
+        if path.resolve() in in_use:
+            continue
+        if (content := files.content(path)) is None:
+            return path
+        file = ConfigFile(path, content)
+        if file.config.servers.keys() <= {each.name for each in imports(path) if file.has(each)}:
+            return path
+    raise AssertionError("the candidates never end")
+
+
+def wrap_config(files: Files, place: Place) -> Path:
+    """Wrapped servers need only settings, so a host's can share one file."""
+    return _folder(files, place) / f"mcp-guard.{place.host.name}-wrap.yml"
+
+
+def open_config(files: Files, place: Place, path: Path, model: ConfigFile | None) -> ConfigFile:
+    content = files.content(path)
+    if content is not None:
+        return ConfigFile(path, content)
+    return ConfigFile.new(path, f"{_TITLE} for {place.host.title}. It is yours to edit.", model)
+
+
+def users_own_config(files: Files, place: Place, receipts: Sequence[Receipt]) -> ConfigFile | None:
+    """The configuration that the user wrote, as it was before any install. Its policy holds for new ones too."""
+    folders = [_folder(files, place)] if place.shared else [files.machine.folder, files.machine.state]
+    for path in (folder / FILE_NAME for folder in folders):
+        first = next((receipt for receipt in receipts if receipt.config == path), None)
+        content = first.config_change.before if first else read(path)
+        if content is not None and _TITLE.encode() not in content:
+            return ConfigFile(path, content)
+    return None
+
+
+def _folder(files: Files, place: Place) -> Path:
+    return place.project if place.shared and place.project else files.machine.state
+
+
+def _candidates(folder: Path, host: str) -> Iterator[Path]:
+    yield folder / FILE_NAME
+    yield folder / f"mcp-guard.{host}.yml"
+    yield from (folder / f"mcp-guard.{host}-{number}.yml" for number in count(2))

@@ -1,0 +1,1 @@
+"""Editors that change one value in a file and leave every other character as it was."""

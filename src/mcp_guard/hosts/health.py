@@ -1,0 +1,46 @@
+"""What is wrong with the gateway's entries in the hosts' files, and how to put it right."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from mcp_guard.config import Config
+from mcp_guard.hosts import launch
+from mcp_guard.hosts.model import Entry, Machine, Place
+
+_REINSTALL = "Run `mcp-guard rollback`, then `mcp-guard install`."
+
+
+@dataclass(frozen=True)
+class Fault:
+    problem: str
+    fix: str
+
+
+def entry_faults(machine: Machine, place: Place, entry: Entry) -> Iterator[Fault]:
+    command = launch.filled(machine, place, entry.argv[0])
+    if not shutil.which(command, path=machine.environment.get("PATH")):
+        fix = _REINSTALL if os.path.isabs(command) else f"Put `{command}` on the PATH of {place.host.title}."  # noqa: PTH117
+        yield Fault(f"its command {command} is not found", fix)
+    if (config := launch.named_config(machine, place, entry)) and not config.is_file():
+        yield Fault(f"its configuration {config} is missing", f"Restore that file, or: {_REINSTALL}")
+    if not entry.enabled:
+        yield Fault("it is switched off", f"Switch it on in {place.host.title}.")
+    elif entry.has("unapproved"):
+        yield Fault("it awaits your approval", f"Start {place.host.title} in {place.project}, and approve it there.")
+
+
+def unpassed_variables(place: Place, entry: Entry, config: Config) -> Iterator[Fault]:
+    """Some hosts give a server only the variables that its entry names."""
+    if place.host.passes_environment:
+        return
+    given = {*entry.server.get("env", ()), "HOME", "PATH", "USER"}
+    for name, server in config.enabled_servers.items():
+        for variable in sorted(server.variables() - given):
+            how = place.host.syntax.reference.replace("NAME", variable) or "its value"
+            fix = f'Add "{variable}" to' if launch.passes_by_name(place) else f"Set {variable} to {how} in"
+            key = "env_vars" if launch.passes_by_name(place) else "env"
+            yield Fault(f"it does not pass on {variable}, which `{name}` uses", f"{fix} the entry's `{key}`.")

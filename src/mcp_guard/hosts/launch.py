@@ -1,0 +1,154 @@
+"""The entry that starts the gateway: writing one in a host's shape, and recognising one."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from mcp_guard.config.load import FILE_NAME, ConfigError, load_config
+from mcp_guard.core.model import Json, as_object
+from mcp_guard.hosts.entries import ALLOW_LISTS, texts
+from mcp_guard.hosts.importing import Import
+from mcp_guard.hosts.model import Entry, Machine, Place, UnmovableError
+from mcp_guard.hosts.variables import WORKSPACE, Spelled, Variable, fill
+
+COMMAND = "mcp-guard"
+
+_IS_COMMAND = re.compile(r"(?:^|[/\\])mcp[-_]guard(?:\.exe|[@=\[][^/\\]*)?$", re.IGNORECASE)
+_STATE_VARIABLES = ("MCP_GUARD_HOME", "XDG_DATA_HOME")
+_NETWORK_VARIABLES = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE")
+_MODEL_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
+
+
+def gateway_mode(entry: Entry) -> str | None:
+    """`start` or `wrap`, if the entry runs the gateway."""
+    modes = (
+        mode for command, mode in pairwise(entry.argv) if mode in ("start", "wrap") and _IS_COMMAND.search(command)
+    )
+    return next(modes, None)
+
+
+def named_config(machine: Machine, place: Place, entry: Entry) -> Path | None:
+    """The configuration that a gateway's entry asks for."""
+    own = entry.argv[: entry.argv.index("--")] if "--" in entry.argv else entry.argv
+    words = [word for argument in own for word in (argument.split("=", 1) if "--config=" in argument else [argument])]
+    given = dict(pairwise(words)).get("--config") or entry.server.get("env", {}).get("MCP_GUARD_CONFIG")
+    if not given:
+        return None
+    return (place.project or machine.folder) / Path(filled(machine, place, given)).expanduser()
+
+
+def config_in_use(machine: Machine, place: Place, entry: Entry) -> Path:
+    """The configuration that a gateway's entry would load."""
+    beside = place.project / FILE_NAME if place.project else None
+    return named_config(machine, place, entry) or (beside if beside and beside.exists() else machine.state / FILE_NAME)
+
+
+def servers_behind(machine: Machine, place: Place, entry: Entry) -> list[str]:
+    """The servers that an entry serves, if it is the gateway's and its configuration can be read."""
+    try:
+        return list(load_config(config_in_use(machine, place, entry)).servers) if gateway_mode(entry) == "start" else []
+    except ConfigError:
+        return []
+
+
+def filled(machine: Machine, place: Place, text: str) -> str:
+    """A text as the host would expand it in this environment, as far as that can be known."""
+    values = {"HOME": str(machine.home), **machine.environment, WORKSPACE: str(place.project or machine.folder)}
+    try:
+        return fill(text, place.host.syntax.on(machine.platform), values)
+    except UnmovableError:
+        return text
+
+
+def environment_of(machine: Machine, place: Place, entry: Entry) -> dict[str, str]:
+    """What an entry adds to the gateway's environment. A variable that it passes on is left out while it is unset."""
+    given = {name: text for name, text in entry.server.get("env", {}).items() if not isinstance(text, Spelled | None)}
+    return {name: value for name, text in given.items() if (value := filled(machine, place, text))}
+
+
+def gateway_entry(place: Place, config: Path) -> Json:
+    """A new entry, with no server's needs yet."""
+    host = place.host
+    argv = [*_command(place), "start", *_config_option(place, config)]
+    entry: Json = {"type": host.stdio_type} if host.stdio_type else {}
+    entry |= {"command": argv} if host.stdio_type == "local" else {"command": argv[0], "args": argv[1:]}
+    return entry if place.shared else entry | host.personal_keys
+
+
+def serving(machine: Machine, place: Place, entry: Json, imports: Sequence[Import]) -> Json:
+    """A gateway's entry, with what it must be given to run more servers."""
+    variables = [variable for each in imports for variable in each.variables]
+    if any("url" in each.server for each in imports) and passes_by_name(place):
+        variables += (Variable(name, "", None) for name in _NETWORK_VARIABLES)
+    entry = _passing(machine, place, entry, variables, _MODEL_VARIABLES)
+    if limit := place.host.call_timeout:
+        longest = max(each.server.get("timeouts", {}).get("call", 0) for each in imports)
+        if longest > limit.default and not entry.get(limit.key, 0) * limit.unit >= longest:
+            entry[limit.key] = round(longest / limit.unit)
+    return entry
+
+
+def wrapped(machine: Machine, place: Place, entry: Entry, config: Path) -> Json:
+    """An entry that runs its command behind `wrap`. The host still expands its variables and applies its rules."""
+    argv = [*_command(place), "wrap", "--name", entry.name, *_config_option(place, config), "--", *entry.argv]
+    raw = dict(entry.raw)
+    nest = next((key for key in ("transport", "command") if isinstance(raw.get(key), dict)), None)
+    launch = dict(raw[nest]) if nest else raw
+    if isinstance(launch.get("command"), list):
+        launch["command"] = argv
+    else:
+        launch |= {"path" if nest == "command" else "command": argv[0], "args": argv[1:]}
+    launch = _passing(machine, place, launch, ())
+    raw = {**raw, nest: launch} if nest else launch
+    # Without it, a result that was cut could not be read back.
+    return raw | {key: [*texts(raw[key]), "read_result"] for key in ALLOW_LISTS if raw.get(key)}
+
+
+def _command(place: Place) -> list[str]:
+    if place.shared:
+        return [COMMAND]
+    script = shutil.which(COMMAND, path=sysconfig.get_path("scripts"))
+    return [script] if script else [sys.executable, "-P", "-m", "mcp_guard"]
+
+
+def _config_option(place: Place, config: Path) -> list[str]:
+    if not (place.shared and place.project):
+        return ["--config", str(config)]
+    relative = config.relative_to(place.project).as_posix()
+    return ["--config", f"{folder}/{relative}" if (folder := place.host.syntax.workspace) else relative]
+
+
+def passes_by_name(place: Place) -> bool:
+    return place.host.name == "codex"
+
+
+def _passing(
+    machine: Machine, place: Place, entry: Json, variables: Iterable[Variable], pinned: Iterable[str] = ()
+) -> Json:
+    """An entry that passes on variables too. A personal one also gets what a desktop app's environment lacks."""
+    key = "environment" if isinstance(entry.get("command"), list) else "env"
+    env, names = dict(as_object(entry.get(key))), texts(entry.get("env_vars"))
+    if not place.shared:
+        env.setdefault("MCP_GUARD_HOME", str(machine.state))
+        env["MCP_GUARD_PATH"] = _search_path(machine, str(env.get("MCP_GUARD_PATH", "")))
+        env = env | {name: machine.environment[name] for name in pinned if name in machine.environment} | env
+    elif passes_by_name(place):
+        names += _STATE_VARIABLES
+    for variable in variables:
+        if variable.in_host is None:
+            names.append(variable.name)
+        elif variable.in_host:
+            env.setdefault(variable.name, variable.in_host)
+    return entry | {name: value for name, value in {key: env, "env_vars": list(dict.fromkeys(names))}.items() if value}
+
+
+def _search_path(machine: Machine, earlier: str) -> str:
+    folders = os.pathsep.join([earlier, machine.environment.get("PATH", "")]).split(os.pathsep)
+    return os.pathsep.join(dict.fromkeys(each for each in folders if Path(each).is_absolute() and os.path.isdir(each)))  # noqa: PTH112 - never raises

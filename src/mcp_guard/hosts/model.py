@@ -1,0 +1,176 @@
+"""The values of this package: a machine, a host, a place where it keeps servers, and what stands there."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from mcp_guard.core.model import Json
+from mcp_guard.hosts.formats.lines import Keys
+from mcp_guard.state import state_folder
+
+if TYPE_CHECKING:
+    from mcp_guard.hosts.files import Files
+    from mcp_guard.hosts.variables import Syntax
+
+Scope = Literal["user", "local", "project"]
+"""`local` is one person's servers for one project. `project` is a file that a team may share."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    platform: str
+    home: Path
+    folder: Path
+    state: Path
+    environment: Mapping[str, str]
+
+    @classmethod
+    def current(cls) -> Machine:
+        return cls(sys.platform, Path.home(), Path.cwd(), state_folder(), dict(os.environ))
+
+    def named_by(self, variable: str, otherwise: Path) -> Path:
+        """The path in a variable, if it is set."""
+        return self.folder / value if (value := self.environment.get(variable)) else otherwise
+
+    @property
+    def xdg_config(self) -> Path:
+        return self.named_by("XDG_CONFIG_HOME", self.home / ".config")
+
+    @property
+    def app_data(self) -> Path:
+        """Where desktop applications keep their settings."""
+        if self.platform == "win32":
+            return self.named_by("APPDATA", self.home / "AppData/Roaming")
+        return self.home / "Library/Application Support" if self.platform == "darwin" else self.xdg_config
+
+    @property
+    def projects(self) -> list[Path]:
+        """The working folder, and the root of the repository that it is in."""
+        above = (folder for folder in (self.folder, *self.folder.parents) if folder != self.home)
+        root = next((folder for folder in above if (folder / ".git").exists()), self.folder)
+        return list(dict.fromkeys([self.folder, root]))
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a host's settings say of one server.
+
+    `off`: it is switched off. `unapproved`: it awaits the user's consent. `trust`: its calls need no approval.
+    `deny`, `ask`, `only`: `tools` are denied, need approval, or are the only ones allowed.
+    `bound`: a setting refers to it in a way that the gateway cannot take over.
+    """
+
+    effect: Literal["off", "unapproved", "trust", "deny", "ask", "only", "bound"]
+    tools: tuple[str, ...] = ()
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class CallTimeout:
+    """The key of an entry that limits a call, with its unit and its default in seconds."""
+
+    key: str
+    unit: float
+    default: float
+
+
+@dataclass(frozen=True, eq=False)
+class Host:
+    name: str
+    title: str
+    syntax: Syntax
+    user_files: Callable[[Machine], Iterable[Path]] = lambda machine: ()
+    project_files: tuple[str, ...] = ()
+    keys: tuple[Keys, ...] = (("mcpServers",),)
+    """Where in a file the servers may stand."""
+    rules: Callable[[Files, Place, str], Iterable[Rule]] = lambda files, place, name: ()
+    """The rules for a server that stand outside its entry."""
+    folds_names: bool = False
+    """Its rules spell a dot in a tool's name as an underscore."""
+    rules_in_app: bool = False
+    """It keeps some switches and tool rules where they cannot be read."""
+    passes_environment: bool = False
+    """Its servers get all of its variables, not only a few and those that their entry names."""
+    untyped_url: str | None = None
+    stdio_type: str | None = None
+    call_timeout: CallTimeout | None = None
+    settings: Json = field(default_factory=dict)
+    """The gateway's settings that suit it."""
+    personal_keys: Json = field(default_factory=dict)
+    """More keys for the gateway's entry, unless a team shares it."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """One object of servers in one file."""
+
+    host: Host
+    path: Path
+    keys: Keys
+    scope: Scope = "user"
+    project: Path | None = None
+
+    @property
+    def shared(self) -> bool:
+        return self.scope == "project"
+
+    def meets(self, other: Place) -> bool:
+        """Whether a host lays one of the two over the other."""
+        same_project = None in (self.project, other.project) or self.project == other.project
+        return self.host is other.host and self.scope != other.scope and same_project
+
+    def __str__(self) -> str:
+        scope = f"local to {self.project}" if self.scope == "local" else self.scope
+        return f"{self.path} ({self.host.title}, {scope})"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A server as a host has it."""
+
+    name: str
+    raw: Json
+    server: Json
+    """Under the gateway's keys, with its texts still in the host's syntax."""
+    rules: tuple[Rule, ...]
+    obstacle: str | None = None
+    """Why only the host can run it."""
+
+    @property
+    def enabled(self) -> bool:
+        return not self.has("off")
+
+    def has(self, effect: str) -> bool:
+        return any(rule.effect == effect for rule in self.rules)
+
+    def tools(self, effect: str) -> list[str]:
+        return list(dict.fromkeys(tool for rule in self.rules if rule.effect == effect for tool in rule.tools))
+
+    @property
+    def argv(self) -> list[str]:
+        return [self.server["command"], *self.server.get("args", ())] if "command" in self.server else []
+
+
+@dataclass(frozen=True)
+class Listing:
+    place: Place
+    entries: tuple[Entry, ...] = ()
+    error: str | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """A file's bytes before and after. None is no file."""
+
+    path: Path
+    before: bytes | None
+    after: bytes | None
+
+
+class UnmovableError(Exception):
+    """The message is why a server has to stay in its host."""

@@ -1,0 +1,197 @@
+"""What `install` would change, worked out in memory. Nothing here writes a file or starts a server."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+
+from mcp_guard.core.model import GuardError, Json
+from mcp_guard.hosts import destination, launch, staying
+from mcp_guard.hosts.configfile import ConfigFile
+from mcp_guard.hosts.discovery import discover, rules_for
+from mcp_guard.hosts.entries import read_entry
+from mcp_guard.hosts.files import Files, is_writable
+from mcp_guard.hosts.importing import Import, import_entry
+from mcp_guard.hosts.model import Change, Entry, Listing, Machine, Place, UnmovableError
+from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.receipts import load_receipts
+
+Veto = Callable[[Place, Entry], str | None]
+"""A further reason for a server to stay, such as a failed start."""
+
+
+@dataclass(frozen=True)
+class Request:
+    selection: Selection
+    config: Path | None = None
+    wrap: bool = False
+
+
+@dataclass
+class Step:
+    """The plan for one place."""
+
+    place: Place
+    moving: list[Entry] = field(default_factory=list)
+    staying: dict[str, str] = field(default_factory=dict)
+    has_gateway: bool = False
+    error: str | None = None
+    edit: Edit | None = None
+
+
+@dataclass(frozen=True)
+class Edit:
+    file: Change
+    config: Change
+    gateway: Entry | None
+    """The gateway's entry as it will be. None if the servers are wrapped where they are."""
+    settings_from: Path | None
+    """The user's own configuration, if a new one starts with its settings."""
+
+
+def plan(machine: Machine, request: Request, veto: Veto = lambda place, entry: None) -> list[Step]:
+    """Each step starts from the files as the steps before it leave them."""
+    planner = _Planner(Files(machine), request, veto)
+    return [planner.step(listing) for listing in planner.listings]
+
+
+class _Planner:
+    def __init__(self, files: Files, request: Request, veto: Veto) -> None:
+        self._files, self._machine, self._request, self._veto = files, files.machine, request, veto
+        self.listings = discover(files, request.selection)
+        self._neighbours = self.listings + discover(files, Selection())
+        self._receipts = load_receipts(self._machine.state)
+        self._gateways = [
+            (listing.place, entry)
+            for listing in self._neighbours
+            for entry in listing.entries
+            if launch.gateway_mode(entry) == "start"
+        ]
+
+    def step(self, listing: Listing) -> Step:
+        step = Step(listing.place, has_gateway=any(map(launch.gateway_mode, listing.entries)), error=listing.error)
+        for entry in listing.entries:
+            if self._request.selection.picks(entry.name) and not launch.gateway_mode(entry):
+                with _stays(step, entry):
+                    self._admit(listing.place, entry)
+                    step.moving.append(entry)
+        try:
+            if step.moving:
+                step.edit = self._wrap(step) if self._request.wrap else self._move(step)
+        except GuardError as error:
+            step.moving, step.error = [], str(error)
+        return step
+
+    def _admit(self, place: Place, entry: Entry) -> None:
+        reason = staying.reason_not_to_start(entry, named=bool(self._request.selection.only))
+        if self._request.wrap:
+            reason = reason or staying.reason_not_to_wrap(entry)
+        else:
+            reason = reason or staying.reason_not_to_move(place, entry, self._neighbours)
+        if reason := reason or self._veto(place, entry):
+            raise UnmovableError(reason)
+
+    def _wrap(self, step: Step) -> Edit:
+        place = step.place
+        path = self._named_config(place) or destination.wrap_config(self._files, place)
+        config, model = self._open(place, path)
+        if self._files.content(path) is None:
+            config.suggest({key: value for key, value in place.host.settings.items() if key != "surface"})
+        wrapped = {entry.name: launch.wrapped(self._machine, place, entry, path) for entry in step.moving}
+        return Edit(*self._stage(place, self._members(place) | wrapped, path, config), None, model)
+
+    def _move(self, step: Step) -> Edit | None:
+        place = step.place
+        gateway, path = self._existing_gateway(place) or self._new_gateway(step)
+        config, model = self._open(place, path)
+        if gateway.name not in self._members(place):
+            config.suggest(place.host.settings)
+        imports: list[Import] = []
+        for entry in list(step.moving):
+            with _stays(step, entry):
+                if reason := staying.reason_of_gateway(gateway, entry, named=bool(self._request.selection.only)):
+                    raise UnmovableError(reason)
+                taken = {*gateway.server.get("env", ()), *(each.name for one in imports for each in one.variables)}
+                imported = import_entry(self._machine, place, entry, path, taken)
+                config.add(imported)
+                imports.append(imported)
+        if not imports:
+            return None
+        gateway = read_entry(place.host, gateway.name, launch.serving(self._machine, place, gateway.raw, imports))
+        moved = {each.name for each in imports}
+        members = {name: raw for name, raw in self._members(place).items() if name not in moved}
+        changes = self._stage(place, members | {gateway.name: gateway.raw}, path, config)
+        self._gateways.append((place, gateway))
+        return Edit(*changes, gateway, model)
+
+    def _existing_gateway(self, place: Place) -> tuple[Entry, Path] | None:
+        for entry in (entry for own, entry in self._gateways if own == place):
+            path = launch.named_config(self._machine, place, entry)
+            if path and destination.can_name(place, path) and self._named_config(place) in (None, path):
+                return entry, path
+        return None
+
+    def _new_gateway(self, step: Step) -> tuple[Entry, Path]:
+        place = step.place
+        in_use = [launch.config_in_use(self._machine, *gateway) for gateway in self._gateways]
+        in_use += (each.config for each in self._receipts if (each.file, each.keys) != (place.path, place.keys))
+        path = self._named_config(place) or destination.free_config(
+            self._files, place, {each.resolve() for each in in_use}, lambda path: list(self._importable(step, path))
+        )
+        name = self._gateway_name(place)
+        return read_entry(
+            place.host, name, launch.gateway_entry(place, path), rules_for(self._files, place, name)
+        ), path
+
+    def _gateway_name(self, place: Place) -> str:
+        """An entry hides those of the same name in the host's other files."""
+
+        def rivals(other: Place) -> bool:
+            beside = other.path.parent == place.path.parent and other.host is place.host and other.scope == "user"
+            return place.meets(other) or (other.project == place.project if place.project else beside)
+
+        taken = {*self._members(place), *(entry.name for other, entry in self._gateways if rivals(other))}
+        stem = launch.COMMAND if place.scope == "user" else f"{launch.COMMAND}-{place.scope}"
+        return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in taken)
+
+    def _importable(self, step: Step, path: Path) -> Iterator[Import]:
+        for entry in step.moving:
+            with suppress(UnmovableError):
+                yield import_entry(self._machine, step.place, entry, path)
+
+    def _named_config(self, place: Place) -> Path | None:
+        named = self._request.config
+        return named if named and destination.can_name(place, named) else None
+
+    def _open(self, place: Place, path: Path) -> tuple[ConfigFile, Path | None]:
+        is_new = self._files.content(path) is None
+        model = destination.users_own_config(self._files, place, self._receipts) if is_new else None
+        return destination.open_config(self._files, place, path, model), model.config.path if model else None
+
+    def _members(self, place: Place) -> Json:
+        return self._files.document(place.path).members(place.keys)
+
+    def _stage(self, place: Place, members: Json, path: Path, config: ConfigFile) -> tuple[Change, Change]:
+        document = self._files.document(place.path)
+        changes = (
+            Change(place.path, document.content, document.with_members(place.keys, members).content),
+            Change(path, self._files.content(path), config.content()),
+        )
+        for change in changes:
+            if change.before != change.after and change.path.exists() and not is_writable(change.path):
+                raise GuardError(f"{change.path} is read-only, so it was left alone")
+        for change in changes:
+            self._files.stage(change.path, change.after)
+        return changes
+
+
+@contextmanager
+def _stays(step: Step, entry: Entry) -> Iterator[None]:
+    try:
+        yield
+    except UnmovableError as reason:
+        step.moving = [each for each in step.moving if each is not entry]
+        step.staying[entry.name] = str(reason)

@@ -1,0 +1,162 @@
+"""Taking the gateway out again. Whatever else has changed in a file since the install stays as it is."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import Any
+
+from mcp_guard.core.model import GuardError, Json, as_object
+from mcp_guard.hosts.entries import BOOKKEEPING
+from mcp_guard.hosts.files import read, write
+from mcp_guard.hosts.formats.document import Document, replaced
+from mcp_guard.hosts.model import Change, Machine
+from mcp_guard.hosts.places import Selection, split_spec
+from mcp_guard.hosts.receipts import Receipt
+
+_ABSENT: Any = object()
+
+
+@dataclass
+class Undo:
+    """The rollback of one file. With neither a change nor an error, the file is gone."""
+
+    path: Path
+    receipts: list[Receipt]
+    change: Change | None = None
+    exact: bool = False
+    """Whether the change gives back the very bytes from before the install."""
+    error: str | None = None
+    kept_configs: list[Path] = field(default_factory=list)
+
+
+class _EditedError(Exception):
+    pass
+
+
+def selected_receipts(
+    machine: Machine, receipts: Iterable[Receipt], selection: Selection, config: Path | None
+) -> list[Receipt]:
+    """Naming a file or a folder leaves all others alone."""
+    named = [split_spec(machine, spec) for spec in selection.files]
+
+    def is_picked(receipt: Receipt) -> bool:
+        file, keys = receipt.file.resolve(), ".".join(receipt.keys)
+        if selection.hosts and receipt.host not in selection.hosts:
+            return False
+        if config and config.expanduser().resolve() != receipt.config.resolve():
+            return False
+        if not (named or selection.folders):
+            return selection.builtin
+        in_folder = any(receipt.file.parent.resolve().is_relative_to(each.resolve()) for each in selection.folders)
+        return in_folder or any(path.resolve() == file and wanted in ("", keys) for path, wanted in named)
+
+    return list(filter(is_picked, receipts))
+
+
+def plan_rollback(receipts: Sequence[Receipt]) -> list[Undo]:
+    undos: dict[Path, Undo] = {}
+    for receipt in receipts:
+        undos.setdefault(receipt.file.resolve(), Undo(receipt.file, [])).receipts.append(receipt)
+    for undo in undos.values():
+        try:
+            document = now = Document(undo.path, read(undo.path) or b"")
+            if now.value:
+                for receipt in reversed(undo.receipts):
+                    document = _undone(document, receipt)
+                undo.change = Change(undo.path, now.content, document.content)
+                undo.exact = document.content == undo.receipts[0].file_change.before
+        except GuardError as error:
+            undo.error = f"{error} The file as it was before the install is {undo.receipts[0].backup}"
+    return list(undos.values())
+
+
+def roll_back(undos: Sequence[Undo], all_receipts: Sequence[Receipt]) -> None:
+    """The hosts' files first, so that none is left pointing at a configuration that is gone."""
+    for undo in undos:
+        try:
+            if undo.change:
+                write(undo.change)
+        except (GuardError, OSError) as error:
+            undo.error = str(error)
+    done = {receipt: undo for undo in undos if not undo.error for receipt in undo.receipts}
+    in_use = {receipt.config for receipt in all_receipts if receipt not in done}
+    for receipt in (each for each in reversed(all_receipts) if each in done):
+        undo, installed = done[receipt], receipt.config_change
+        now = read(installed.path)
+        if now == installed.after and installed.path not in in_use and undo.change:
+            write(Change(installed.path, now, installed.before))
+        elif now not in (None, installed.before) and installed.path not in undo.kept_configs:
+            undo.kept_configs.append(installed.path)
+        receipt.discard(keep_backup=not undo.exact)
+
+
+def _undone(document: Document, receipt: Receipt) -> Document:
+    change = receipt.file_change
+    if change.before is None or change.after is None:
+        raise GuardError(f"The copies in {receipt.folder} are missing.")
+    before, after = Document(document.path, change.before), Document(document.path, change.after)
+    if document.content == after.content:
+        return before
+    old, installed, now = (each.members(receipt.keys) for each in (before, after, document))
+    members = _undone_entries(document.path, old, installed, now)
+    if members == now:
+        return document
+    patched = document.with_text(_unpatched(document.text, after.text, before.text))
+    if patched.holds(replaced(document.value, receipt.keys, members)):
+        return patched
+    return document.with_members(receipt.keys, members)
+
+
+def _undone_entries(path: Path, old: Json, installed: Json, now: Json) -> Json:
+    if now.keys() & (old.keys() ^ installed.keys()) == old.keys() - installed.keys() != set():
+        return now  # every server is here and the gateway is not: the install never reached this file
+    members = {}
+    for name in dict.fromkeys([*old, *now]):
+        try:
+            members[name] = _undone_entry(*(each.get(name, _ABSENT) for each in (old, installed, now)))
+        except _EditedError:
+            raise GuardError(
+                f"{path} was left alone: its entry `{name}` was edited after the install. "
+                "Undo that edit, or delete the entry, and run `mcp-guard rollback` again."
+            ) from None
+    return {name: entry for name, entry in members.items() if entry is not _ABSENT}
+
+
+def _undone_entry(old: Any, installed: Any, now: Any) -> Any:
+    if old is _ABSENT and _essence(now) == _essence(installed):
+        return _ABSENT
+    if installed is _ABSENT and _essence(now) == _essence(old):
+        return now
+    deleted_since = now is _ABSENT and installed is not _ABSENT
+    return now if deleted_since else _undone_value(old, installed, now)
+
+
+def _undone_value(old: Any, installed: Any, now: Any) -> Any:
+    if old == installed or now == old:
+        return now
+    if now == installed:
+        return old
+    if not all(isinstance(each, dict) for each in (old, installed, now)):
+        raise _EditedError
+    values = {key: _undone_value(*(each.get(key, _ABSENT) for each in (old, installed, now))) for key in {**old, **now}}
+    return {key: value for key, value in values.items() if value is not _ABSENT}
+
+
+def _essence(entry: Any) -> Any:
+    """An entry without what a host adds when it saves its file."""
+    if entry is _ABSENT:
+        return entry
+    return {key: value for key, value in as_object(entry).items() if value and key not in BOOKKEEPING}
+
+
+def _unpatched(text: str, installed: str, original: str) -> str:
+    """Reverse the install's edits line by line, which brings back their order, layout and comments."""
+    old, new = installed.splitlines(keepends=True), original.splitlines(keepends=True)
+    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(1):
+        found, restored = "".join(old[hunk[0][1] : hunk[-1][2]]), "".join(new[hunk[0][3] : hunk[-1][4]])
+        if text.count(found) == 1:
+            text = text.replace(found, restored)
+    return text

@@ -1,0 +1,67 @@
+"""Claude Code: permissions and hooks in its settings, and each project's switches in `.claude.json`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from mcp_guard.core.model import Json, as_object
+from mcp_guard.hosts.entries import texts
+from mcp_guard.hosts.files import Files
+from mcp_guard.hosts.model import Machine, Place, Rule
+from mcp_guard.hosts.rules.common import folded, hook_rules, only_in, tools_after
+
+
+def user_file(machine: Machine) -> Path:
+    return machine.named_by("CLAUDE_CONFIG_DIR", machine.home) / ".claude.json"
+
+
+def rules(files: Files, place: Place, name: str) -> Iterator[Rule]:
+    machine = files.machine
+    personal = _settings(files, machine.named_by("CLAUDE_CONFIG_DIR", machine.home / ".claude"))
+    projects = files.document(user_file(machine) if place.shared else place.path).members(("projects",))
+    records = {Path(folder): as_object(record) for folder, record in projects.items()}
+
+    def of_project(folder: Path) -> list[Json]:
+        return [records.get(folder, {}), *([] if folder == machine.home else _settings(files, folder / ".claude"))]
+
+    if place.project is None:
+        yield from _rules_in(personal, name)
+        for folder in dict.fromkeys([*records, *machine.projects]):
+            yield from only_in(f"the project {folder}", _rules_in(of_project(folder), name))
+        return
+    sources = personal + of_project(place.project)
+    yield from _rules_in(sources, name)
+    if place.shared:
+        yield from _consent(sources, name, in_use=files.content(user_file(machine)) is not None)
+
+
+def _settings(files: Files, folder: Path) -> list[Json]:
+    return [files.value(folder / name) for name in ("settings.json", "settings.local.json")]
+
+
+def _rules_in(sources: list[Json], name: str) -> Iterator[Rule]:
+    server = f"mcp__{folded(name)}"
+    for source in sources:
+        if name in texts(source.get("disabledMcpServers")):
+            yield Rule("off")
+        yield from hook_rules(source.get("hooks"), name)
+        permissions = as_object(source.get("permissions"))
+        for effect in ("deny", "ask", "allow"):
+            patterns = [f"{server}__*" if each == server else each for each in texts(permissions.get(effect))]
+            tools = tools_after(f"{server}__", patterns)
+            if effect == "allow" and {"*", "call_tool"} & set(tools):
+                yield Rule("trust")
+            elif effect != "allow" and tools:
+                yield Rule("deny" if effect == "deny" else "ask", tools)
+
+
+def _consent(sources: list[Json], name: str, *, in_use: bool) -> Iterator[Rule]:
+    """Other hosts read `.mcp.json` too, so consent is expected only where Claude Code is in use."""
+    approved = [source["enabledMcpjsonServers"] for source in sources if "enabledMcpjsonServers" in source]
+    if any(name in texts(source.get("disabledMcpjsonServers")) for source in sources):
+        yield Rule("off")
+    elif any(source.get("enableAllProjectMcpServers") is True for source in sources):
+        return
+    elif (in_use or approved) and not any(name in texts(names) for names in approved):
+        yield Rule("unapproved")

@@ -1,0 +1,45 @@
+"""What several hosts' rules have in common."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from mcp_guard.core.model import as_list, as_object
+from mcp_guard.hosts.model import Rule
+
+
+def folded(name: str) -> str:
+    """A name as it stands in the tool names that a host sends to its model."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+def tools_after(prefix: str, patterns: Iterable[str]) -> tuple[str, ...]:
+    """Globs of the tools that some patterns match, where a tool's full name is `prefix` and its own."""
+    rests = []
+    for pattern in patterns:
+        for cut in range(1, len(pattern) + 1):
+            if fnmatchcase(prefix, pattern[:cut]):
+                rests.append(pattern[cut - 1 if pattern[cut - 1] == "*" else cut :])
+    return tuple(rest for rest in dict.fromkeys(rests) if rest)
+
+
+def only_in(where: object, rules: Iterable[Rule]) -> Iterator[Rule]:
+    """One gateway entry serves everywhere, so it cannot take over a rule that holds in one project or profile."""
+    for rule in rules:
+        if rule.effect == "trust":
+            yield rule
+        elif rule.effect == "off":
+            yield Rule("bound", reason=f"it is switched off in {where} alone")
+        else:
+            yield Rule("bound", reason=f"{where} has a rule of its own for it")
+
+
+def hook_rules(hooks: Any, server: str) -> Iterator[Rule]:
+    """A hook that picks this server's tools by name would stop running."""
+    names_it = re.compile(rf"mcp_+(\(.*)?{re.escape(folded(server))}(?![A-Za-z0-9-])|mcp_+\.[*+]_+[^_.]")
+    for groups in as_object(hooks).values():
+        if any(names_it.search(str(as_object(group).get("matcher"))) for group in as_list(groups)):
+            yield Rule("bound", reason="a hook matches its tools by name")
