@@ -1,16 +1,33 @@
-"""Answers find_tool."""
+"""Answers find_tool. The index is built, and the model loaded, only when a query first needs them."""
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from mcp_guard.core.model import Tool
-from mcp_guard.core.search.lexical import WordIndex
+from mcp_guard.core.model import GuardError, Tool
+from mcp_guard.core.search import reply
 from mcp_guard.core.settings.search import Search
-from mcp_guard.core.signature import abridged_signature, short_line, signature
+from mcp_guard.core.signature import signature
+from mcp_guard.search.model import NoModelError, download, locate
+
+if TYPE_CHECKING:
+    from mcp_guard.core.search.ranking import Ranker
+    from mcp_guard.search.embedding import Embedding
+    from mcp_guard.search.encoder import Encoder
+
+log = logging.getLogger(__name__)
+
+VECTORS_FILE = "vectors.db"
+EMBEDDING_WAIT_SECONDS = 3.0
+_MATCHES = 10
+_LISTED = 150
+_QUERY_CHARS = 2000
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is done, and how much there is."""
@@ -28,33 +45,115 @@ class ModelStatus:
     by_meaning: bool
     detail: str
     fix: str | None = None
+    """None when all is as configured."""
 
 
 def model_status(settings: Search) -> ModelStatus:
-    return ModelStatus(False, "Search goes by words.")
+    """Whether search goes by meaning, found out by running the model. Downloads nothing."""
+    return _load(settings)[1]
 
 
 class Finder:
-    def __init__(self, settings: Search, home: Path) -> None:
-        self._lock = threading.Lock()
-        self._indexed: tuple[Sequence[Tool], WordIndex] | None = None
+    """Its methods block, and may be called from any thread."""
 
-    def prepare(self, tools: Sequence[Tool], progress: Progress | None = None) -> ModelStatus:
-        return ModelStatus(False, "Search goes by words.")
+    def __init__(self, settings: Search, home: Path) -> None:
+        self._settings = settings
+        self._file = home / VECTORS_FILE
+        self._lock = threading.Lock()
+        self._encoder: Encoder | None = None
+        self._ranker: Ranker | None = None
+        self._embedding: Embedding | None = None
 
     def find(self, tools: Sequence[Tool], query: str, *, server: str | None = None, limit: int | None = None) -> Found:
-        if exact := next((tool for tool in tools if tool.ref == query), None):
-            return Found(signature(exact), exact, True)
-        if not query.strip():
-            return Found("\n".join(short_line(tool) for tool in tools if server in (None, tool.server)), None, True)
+        """`tools` has to stay the same object until the catalog changes. Raises GuardError for an unknown server."""
+        if not tools:
+            return Found(reply.NO_TOOLS, None, close=False)
+        server = _server_named(server, tools) if server else None
+        limit = limit if limit and limit > 0 else None
+        if exact := _referred_to(query, server, tools):
+            return Found(signature(exact), exact, close=True)
+        if query.strip():
+            return self._search(tools, query.strip()[:_QUERY_CHARS], server, limit)
+        if server is None:
+            return Found(reply.overview(tools), None, close=True)
+        return Found(
+            reply.listing([tool for tool in tools if tool.server == server], limit or _LISTED), None, close=True
+        )
+
+    def prepare(self, tools: Sequence[Tool], progress: Progress | None = None) -> ModelStatus:
+        """Download the model if need be, and store the vectors of the tools that have none."""
+        encoder, status = _load(self._settings, may_download=True)
+        if encoder and tools:
+            from mcp_guard.core.search.profile import Profile
+            from mcp_guard.search.embedding import Embedding
+
+            embedding = Embedding([Profile.of(tool) for tool in tools], encoder, self._file, previous=None)
+            embedding.run(partial(progress, "Indexing") if progress else None)
+        return status
+
+    def close(self) -> None:
+        """Stop any embedding in the background."""
+        if self._embedding:
+            self._embedding.stop()
+
+    def _search(self, tools: Sequence[Tool], query: str, server: str | None, limit: int | None) -> Found:
+        ranker, embedding = self._indexes(tools)
+        if embedding:
+            embedding.wait(EMBEDDING_WAIT_SECONDS)
+        meaning = embedding.index if embedding else None
+        remarks = [reply.STILL_INDEXING] if embedding and not meaning and embedding.is_running else []
+        ranking = ranker.rank(query, meaning, server=server, most=limit or _MATCHES)
+        shown = ranking.tools if limit else ranking.tools[: ranking.contenders]
+        return Found("\n".join([reply.matches(query, shown, close=ranking.close), *remarks]), shown[0], ranking.close)
+
+    def _indexes(self, tools: Sequence[Tool]) -> tuple[Ranker, Embedding | None]:
+        from mcp_guard.core.search.ranking import Ranker
+
         with self._lock:
-            if self._indexed is None or self._indexed[0] is not tools:
-                self._indexed = tools, WordIndex(tools)
-            scores = self._indexed[1].scores(query)
-        order = sorted((n for n, tool in enumerate(tools) if server in (None, tool.server)), key=lambda n: -scores[n])
-        if not order:
-            return Found("No close match: there are no tools.", None, False)
-        top, *others = (tools[n] for n in order[: limit or 10])
-        close = scores[order[0]] > 0.5
-        lines = [*([] if close else ["No close match. The nearest:"]), abridged_signature(top)]
-        return Found("\n".join([*lines, *map(short_line, others)]), top, close)
+            if self._ranker is None or self._ranker.tools is not tools:
+                ranker = Ranker(tools)
+                self._embedding = self._embed(ranker)
+                self._ranker = ranker
+            return self._ranker, self._embedding
+
+    def _embed(self, ranker: Ranker) -> Embedding | None:
+        self.close()
+        if self._encoder is None:
+            self._encoder, status = _load(self._settings)
+            if self._encoder is None:
+                log.info("%s %s", status.detail, status.fix or "")
+                return None
+        from mcp_guard.search.embedding import Embedding
+
+        embedding = Embedding(ranker.profiles, self._encoder, self._file, previous=self._embedding)
+        embedding.start()
+        return embedding
+
+
+def _load(settings: Search, *, may_download: bool = False) -> tuple[Encoder | None, ModelStatus]:
+    if not settings.semantic:
+        return None, ModelStatus(False, "Search goes by words alone, as `search.semantic` is false.")
+    try:
+        if may_download:
+            download(settings.model)
+        files = locate(settings.model)
+        from mcp_guard.search.encoder import Encoder
+
+        return Encoder(files), ModelStatus(True, f"Search goes by meaning and by words, with {settings.model}.")
+    except NoModelError as error:
+        return None, ModelStatus(False, f"Search goes by words alone: {error.cause}.", error.fix)
+    except ImportError as error:
+        return None, ModelStatus(False, f"Search goes by words alone: {error}.", "Reinstall mcp-guard[semantic].")
+
+
+def _server_named(name: str, tools: Sequence[Tool]) -> str:
+    servers = dict.fromkeys(tool.server for tool in tools)
+    alike = [name] if name in servers else [other for other in servers if other.casefold() == name.strip().casefold()]
+    if len(alike) != 1:
+        raise GuardError(f"No server named {name[:100]!r} has tools. These have: {reply.servers(tools)}.")
+    return alike[0]
+
+
+def _referred_to(query: str, server: str | None, tools: Sequence[Tool]) -> Tool | None:
+    refs = {query, query.strip(), *([f"{server}.{query.strip()}"] if server else [])}
+    return next((tool for tool in tools if tool.ref in refs and server in (None, tool.server)), None)

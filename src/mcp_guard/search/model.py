@@ -1,0 +1,94 @@
+"""Where the sentence encoder's files are, and how they get there."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from mcp_guard.core.model import GuardError
+
+_PACKAGES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
+_NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+"""By preference: the int8 build is a quarter of the size, and faster."""
+_TOKENIZER = "tokenizer.json"
+_POOLING = "1_Pooling/config.json"
+_NEEDED = f"{_TOKENIZER} and one of {', '.join(_NETWORKS)}"
+
+
+class NoModelError(GuardError):
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause}. {fix}")
+        self.cause = cause
+        self.fix = fix
+
+
+@dataclass(frozen=True)
+class ModelFiles:
+    network: Path
+    tokenizer: Path
+    pooling: Path | None
+
+
+def locate(model: str) -> ModelFiles:
+    """The model's files in its folder or in the hub's cache. Never uses the network. Raises NoModelError."""
+    _check_packages()
+    if folder := _folder(model):
+        if files := _files(lambda name: folder / name if (folder / name).is_file() else None):
+            return files
+        raise NoModelError(f"the folder {folder} holds no model", f"It needs {_NEEDED}.")
+    if files := _files(lambda name: _cached(model, name)):
+        return files
+    raise NoModelError(f"the model {model} is not downloaded", "Run `mcp-guard index`.")
+
+
+def download(model: str) -> None:
+    """Fetch a hub model that is not at hand, with the hub client's progress bar on stderr. Raises NoModelError."""
+    _check_packages()
+    if _folder(model) or _files(lambda name: _cached(model, name)):
+        return
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    try:
+        offered = set(list_repo_files(model))
+        files = _files(lambda name: Path(name) if name in offered else None)
+        # The network comes last, so that an interrupted download never looks complete.
+        for path in filter(None, (files.pooling, files.tokenizer, files.network) if files else ()):
+            hf_hub_download(model, path.as_posix())
+    except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
+        reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        fix = "Check the network and `search.model`, then run `mcp-guard index`."
+        raise NoModelError(f"the model {model} could not be downloaded ({reason})", fix) from error
+    if not files:
+        raise NoModelError(f"the model {model} has no ONNX build", f"Set `search.model` to one with {_NEEDED}.")
+
+
+def _check_packages() -> None:
+    if not all(map(find_spec, _PACKAGES)):
+        raise NoModelError("the extra `semantic` is not installed", "Install mcp-guard with `[semantic]`.")
+
+
+def _folder(model: str) -> Path | None:
+    """The folder that the setting names. None for a name on the hub, which has the form `owner/name`."""
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return path
+    if path.is_absolute() or model.startswith(".") or model.count("/") > 1:
+        raise NoModelError(f"the folder {path} does not exist", "Correct `search.model`.")
+    return None
+
+
+def _cached(model: str, name: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    try:
+        found = try_to_load_from_cache(model, name)
+    except (OSError, ValueError) as error:
+        raise NoModelError(f"the model {model} cannot be read ({error})", "Correct `search.model`.") from error
+    return Path(found) if isinstance(found, str) else None
+
+
+def _files(find: Callable[[str], Path | None]) -> ModelFiles | None:
+    network, tokenizer = next(filter(None, map(find, _NETWORKS)), None), find(_TOKENIZER)
+    return ModelFiles(network, tokenizer, find(_POOLING)) if network and tokenizer else None
