@@ -6,7 +6,6 @@ is added here. The tables hold averages for pairs of characters, and no part of 
 
 import base64
 import random
-import re
 import string
 import sys
 import uuid
@@ -19,11 +18,11 @@ from pathlib import Path
 import bpe_openai
 import numpy as np
 
-from mcp_guard.core.tokens import DIGIT_BREAK, SCALE, TABLES, UNITS
+from mcp_guard.core.tokens import BREAK, SCALE, STAND_INS, TABLES, UNITS, WORD
 
 ENCODING = bpe_openai.get_encoding("o200k_base")
 CHUNK_CHARS = 800
-COMMON_RANKS = 40_000
+COMMON_RANKS = 70_000
 PRIOR_SAVING, PRIOR_WEIGHT = 0.8, 2
 ROUNDS, STEP = 150, 0.3
 SURROGATES = range(0xD800, 0xE000)
@@ -67,20 +66,34 @@ def vocabulary_pairs() -> set[str]:
     return {a + b for token in tokens for a, b in pairwise(token) if max(ord(a), ord(b)) < UNITS}
 
 
-def common_words() -> list[str]:
-    """The words that are one token each. The vocabulary lists the commonest first."""
+def common_words() -> dict[str, str]:
+    """Words that are one token after a space, each with its stand-in. The vocabulary lists the commonest first."""
     tokens = (ENCODING.decode([rank]) for rank in range(COMMON_RANKS))
-    return sorted(token[1:] for token in tokens if re.fullmatch(" [a-z]{3,}", token))
+    return {
+        token[1:]: STAND_INS[cost(token[1:]) > 1]
+        for token in tokens
+        if token.startswith(" ") and WORD.fullmatch(token[1:])
+    }
 
 
-def observed_savings(chunks: list[str], alone: list[int]) -> dict[str, float]:
+def folded(chunk: str, words: dict[str, str]) -> tuple[str, list[int]]:
+    """The chunk with its common words folded, and how many tokens begin in each character of that."""
+    owner = [at for at, char in enumerate(chunk) for _ in char.encode()]
+    sizes = [len(token) for token in ENCODING.decode_tokens_bytes(ENCODING.encode_ordinary(chunk))]
+    begun = Counter(owner[byte] for byte in accumulate(sizes[:-1], initial=0))
+    chars, starts = list(chunk), [begun[at] for at in range(len(chunk))]
+    for word in reversed(list(WORD.finditer(chunk))):
+        if word[0] in words:
+            place = slice(*word.span())
+            chars[place], starts[place] = [words[word[0]]], [sum(starts[place])]
+    return "".join(chars), starts
+
+
+def observed_savings(chunks: list[tuple[str, list[int]]], alone: list[int]) -> dict[str, float]:
     """For each pair, how much less its second character cost there than alone, on average."""
     saved: dict[str, float] = defaultdict(float)
     seen: Counter[str] = Counter()
-    for chunk in chunks:
-        owner = [at for at, char in enumerate(chunk) for _ in char.encode()]
-        sizes = [len(token) for token in ENCODING.decode_tokens_bytes(ENCODING.encode_ordinary(chunk))]
-        starts = Counter(owner[byte] for byte in accumulate(sizes[:-1]))
+    for chunk, starts in chunks:
         for at in range(1, len(chunk)):
             pair = chunk[at - 1 : at + 1]
             saved[pair] += alone[ord(chunk[at])] - starts[at]
@@ -91,24 +104,24 @@ def observed_savings(chunks: list[str], alone: list[int]) -> dict[str, float]:
     return {pair: saved[pair] / seen[pair] for pair in seen if saved[pair] > PRIOR_WEIGHT} | savings
 
 
-def refined(savings: dict[str, float], chunks: list[str], alone: list[int]) -> dict[str, float]:
+def refined(savings: dict[str, float], chunks: list[tuple[str, list[int]]], alone: list[int]) -> dict[str, float]:
     """Move the savings until whole chunks come out right, since a pair alone cannot see the rest of its word."""
-    digits = {a + b: 1.0 for a in string.digits for b in string.digits}
-    savings = savings | digits
+    fixed = {a + b: 1.0 for a in string.digits for b in string.digits} | {"  ": 0.99}  # BREAK counts for these
+    savings = savings | fixed
     column = {pair: n for n, pair in enumerate(sorted(savings))}
     rows, columns, counts = np.array(
         [
             (row, column[pair], count)
-            for row, chunk in enumerate(chunks)
+            for row, (chunk, _) in enumerate(chunks)
             for pair, count in Counter(map("".join, pairwise(chunk))).items()
             if pair in column
         ]
     ).T
-    truth = np.array([cost(chunk) for chunk in chunks])
-    unsaved = np.array([sum(alone[ord(c)] for c in chunk) + len(DIGIT_BREAK.findall(chunk)) for chunk in chunks])
+    truth = np.array([sum(starts) for _, starts in chunks])
+    unsaved = np.array([sum(alone[ord(c)] for c in chunk) + len(BREAK.findall(chunk)) for chunk, _ in chunks])
     weights = np.array([savings[pair] for pair in column])
-    most = np.array([alone[ord(pair[1])] - (0 if pair in digits else 0.02) for pair in column])
-    least = np.array([digits.get(pair, 0) for pair in column])
+    most = np.array([fixed.get(pair, alone[ord(pair[1])] - 0.02) for pair in column])
+    least = np.array([fixed.get(pair, 0) for pair in column])
     uses = np.bincount(columns, counts, len(column)) + 50
     for _ in range(ROUNDS):
         error = (unsaved - np.bincount(rows, counts * weights[columns], len(chunks)) - truth) / truth
@@ -119,11 +132,14 @@ def refined(savings: dict[str, float], chunks: list[str], alone: list[int]) -> d
 
 def main(folder: Path) -> None:
     alone = [SURROGATE_COST if unit in SURROGATES else cost(chr(unit)) for unit in range(UNITS)]
-    chunks = [*file_chunks(folder), *random_chunks()]
+    alone[ord(STAND_INS[0])], alone[ord(STAND_INS[1])] = 1, 2
+    words = common_words()
+    chunks = [folded(chunk, words) for chunk in (*file_chunks(folder), *random_chunks())]
     savings = refined(observed_savings(chunks, alone), chunks, alone)
     savings |= {emoji: 2 * SURROGATE_COST - cost(emoji) for emoji in map(chr, EMOJI)}
     stored = {pair: min(round(saving * SCALE), 255) for pair, saving in sorted(savings.items()) if saving > 0.03}
-    parts = " ".join(common_words()).encode(), b"\n", alone, "".join(stored).encode("utf-16-le"), stored.values()
+    lines = "".join(" ".join(sorted(word for word in words if words[word] == mark)) + "\n" for mark in STAND_INS)
+    parts = lines.encode(), alone, "".join(stored).encode("utf-16-le"), stored.values()
     TABLES.write_bytes(zlib.compress(b"".join(map(bytes, parts)), 9))
     print(f"{len(stored):,} pairs from {len(chunks):,} chunks, in {TABLES.stat().st_size:,} bytes")
 
