@@ -9,7 +9,7 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.shrink.textual import code, diff, entries, focus, html, markdown, paths, plain, report, snapshot
 from mcp_guard.core.shrink.textual.excerpt import Excerpt
 from mcp_guard.core.shrink.textual.log import Log
-from mcp_guard.core.shrink.textual.screen import tidy, visible
+from mcp_guard.core.shrink.textual.screen import tidy
 from mcp_guard.core.shrink.textual.shape import Shape, Source, counted
 from mcp_guard.core.shrink.view import Brief, Origin, View
 from mcp_guard.core.words import words
@@ -24,8 +24,9 @@ _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
     plain.parse,
     code.parse,
     paths.parse,
-    entries.parse,
     markdown.parse,
+    entries.parse,
+    markdown.parse_prose,
     report.parse,
 )
 _MATCHES_SHARE, _OVERVIEW_SHARE = 0.7, 0.3
@@ -42,11 +43,11 @@ _PRINTS_A_FILE = re.compile(r"\s*(?:cat|head|tail|sed -n) [^|;&]+$")
 
 def project(text: str, brief: Brief) -> View:
     """A view of any text, within `brief.tokens` by estimate."""
-    source = Source(visible(text))
+    source = Source(text)
     if not source.filled or brief.tokens < 1:
         return View("", "text", f"none of {counted(len(source.lines), 'line')}")
     shape = _shape(source)
-    hits = shape.find(brief.focus) if brief.focus.strip() else []
+    hits = shape.find(brief.focus) if brief.focus.strip() else {}
     found = Excerpt(shape.passages, max(int(brief.tokens * _MATCHES_SHARE) - _LABELS_TOKENS, 0))
     focus.fill(found, shape, hits, brief.focus)
     matching = found.render()
@@ -62,7 +63,7 @@ def project(text: str, brief: Brief) -> View:
 
 def matches(text: str, words: str, tokens: int) -> str:
     """The passages that best match some words, with their line numbers and context. Empty if none does."""
-    source = Source(visible(text))
+    source = Source(text)
     if not source.filled:
         return ""
     shape = _shape(source)

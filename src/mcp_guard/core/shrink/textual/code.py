@@ -3,38 +3,41 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 
 from mcp_guard.core.shrink.textual.document import Outlined
 from mcp_guard.core.shrink.textual.excerpt import Excerpt
 from mcp_guard.core.shrink.textual.shape import Source, counted, share_of
 
-_NUMBERED = r"(?: {0,8}\d{1,6}(?:\t|→|[:|] ?))?"
+_NUMBER = re.compile(r"^ {0,8}\d{1,6}(?:\t|→|[:|] ?)")
 _STATEMENT = re.compile(
-    rf"{_NUMBERED}\s*+(?:"
+    r"\s*+(?:"
     r"(?:async )?def \w+[(\s]|class \w+(?:[(:<]| [{<e]|$)|import [\w.{(*\"']|from [\w.]+ import |package [\w.]+;?$"
     r"|(?:export|const|let|var|func|fn|pub|impl|function|local|typedef|struct|template|namespace) [\w({<*$].*[=({;>]"
     r"|#\s?(?:include|define|if|ifdef|ifndef|endif)\b|#!/|@[\w.]+(?:\(|$)|(?:end|fi|done|esac|else:?|try:|pass)$"
     r"|(?:if|elif|for|while|with|except) .*(?::|then|do)$|(?:return|raise|assert|yield)\b"
     r"|[A-Za-z_$][\w.\[\]\"'$]*+(?:: [\w\[\], |.]+)? (?:[-+*|:]?=|<-) \S|[\w.$:]++\((?:.*\))?$"
+    r"|(?:echo|export|set|proc) [\w\"'$-]+(?:[ =]|$)|.*\} \{$"
     r"|(?:SELECT|INSERT INTO|CREATE|ALTER TABLE|FROM|WHERE) "
     r"|.*(?:[\w)\]}\"'];|[\w)>] ?\{)$)"
 )
-_ASIDE = re.compile(rf"{_NUMBERED}\s*+(?://|/?\*|#(?:\s|$|#)|--\s|[\])}}{{,;]*$)")
+_ASIDE = re.compile(r"\s*+(?://|/?\*|#(?:\s|$|#)|--\s|[\])}{,;]*$)")
 _DIAGNOSIS = re.compile(
     r"E   |Traceback \(|\s+File \".*\", line \d|\s+at \S.*:\d+"
     r"|\S+[:(]\d+[:,)\d]*:|={5,} .+ ={5,}$|\s*(?:error|warning)[:\[]"
 )
 _DOCSTRING = re.compile(r'"""[^"]*+(?:"(?!"")[^"]*+)*+(?:"""|$)')
 _DEFINITION = re.compile(
-    rf"{_NUMBERED}([ \t]{{0,8}})(?:"
+    r"[ \t]{0,8}+(?:"
     r"(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|static|abstract|final|async|unsafe) )*+"
-    r"(?:def|class|function\*?|func|fn|impl|interface|trait|struct|enum|module|namespace|type|sub|CREATE)[ <][\w(]"
+    r"(?:def|class|function\*?|func|fn|impl|interface|trait|struct|enum|module|namespace|type|sub|proc|CREATE)[ <][\w(]"
     r"|(?:export )?(?:const |let |var )?[\w.$]++ ?[=:] (?:async )?(?:function\b|\([^()]{0,120}\)[^=]{0,60}=>)"
     r"|(?!(?:if|for|while|switch|catch|return|else|do|new|await|throw|with|elif)\b)"
-    r"(?:[\w:<>\[\],*&~]++ ){0,6}+[\w:*&~]++ ?\([^;=]{0,200}\{$"
-    r"|(?<![ \t])(?:[\w:<>*&]++ ){0,6}+[\w:*&]++ ?\([^;=\"']{0,200}[\w*]\)$(?<!\(\)))"
+    r"(?:[\w:<>\[\],*&~]++ ){0,6}+[\w:*&~]++ ?\([^;=]{0,200}\{$)"
 )
-_OPENING, _HEAD_SHARE = 40_000, 0.35
+_OPENING, _HEAD_SHARE, _MOST_HEAD_LINES = 40_000, 0.3, 5000
+_GOES_ON = ("{", ")", "#", "//", "/*", "*", "public:", "private:", "protected:")
+_CLOSES = ("}", "end")
 
 
 class Listing(Outlined):
@@ -42,18 +45,44 @@ class Listing(Outlined):
 
     def __init__(self, source: Source, levels: dict[int, int]) -> None:
         super().__init__(source.filled, levels)
-        self._lines = source.lines
+        exact = source.text if "\x1b" in source.original else source.original
+        self._head = exact.removesuffix("\n").split("\n", _MOST_HEAD_LINES)[:_MOST_HEAD_LINES]
 
     def fill(self, excerpt: Excerpt) -> None:
-        excerpt.open_with(self._lines, _HEAD_SHARE if self.headings else 1.0)
+        excerpt.open_with(self._head, _HEAD_SHARE if self.headings else 1.0)
         self.outline(excerpt, 1.0)
 
 
 class Code(Listing):
     name = "code"
 
+    def __init__(self, source: Source) -> None:
+        lines = source.filled.texts
+        self._bare = [_NUMBER.sub("", line) for line in lines] if share_of(_NUMBER, source.sample) > 0.9 else lines
+        following = [*self._bare[1:], ""]
+        # Where a brace opens the next line, it is read as if it closed this one.
+        joined = (
+            line + " {" if after.lstrip().startswith("{") else line
+            for line, after in zip(self._bare, following, strict=True)
+        )
+        super().__init__(source, {at: _depth(line) for at, line in enumerate(joined) if _DEFINITION.match(line)})
+
     def describe(self) -> str:
         return f"source code with {counted(len(self.headings), 'definition')}"
+
+    @cached_property
+    def ends(self) -> dict[int, int]:
+        """A definition ends where the text is indented no deeper than it was."""
+        ends = dict.fromkeys(self.headings, len(self.passages) - 1)
+        unclosed: list[int] = []
+        for index, line in enumerate(self._bare):
+            statement = line.lstrip()
+            depth = _depth(line)
+            while unclosed and depth <= self.levels[unclosed[-1]] and not statement.startswith(_GOES_ON):
+                ends[unclosed.pop()] = index if statement.startswith(_CLOSES) else index - 1
+            if index in self.levels:
+                unclosed.append(index)
+        return ends
 
     def nearby(self, index: int) -> range:
         return (
@@ -68,13 +97,14 @@ def is_code(text: str) -> bool:
     opening = text[:_OPENING].strip()
     if opening.count("\n```") > 1:
         opening = "\n".join(opening.split("\n```")[::2])
-    lines = [line[:200].rstrip() for line in _DOCSTRING.sub("", opening).split("\n")]
+    lines = [_NUMBER.sub("", line[:200]).rstrip() for line in _DOCSTRING.sub("", opening).split("\n")]
     lines = [line for line in lines if not _ASIDE.match(line)]
     return len(lines) > 2 and share_of(_STATEMENT, lines) > 0.25 and share_of(_DIAGNOSIS, lines) < 0.03
 
 
 def parse(source: Source) -> Code | None:
-    if not is_code(source.text):
-        return None
-    found = enumerate(map(_DEFINITION.match, source.filled.texts))
-    return Code(source, {index: len(definition[1].expandtabs(4)) for index, definition in found if definition})
+    return Code(source) if is_code(source.text) else None
+
+
+def _depth(line: str) -> int:
+    return len(line[: len(line) - len(line.lstrip())].expandtabs())

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 from mcp_guard.core.shrink.textual.code import Listing
 from mcp_guard.core.shrink.textual.excerpt import Quote
@@ -21,8 +23,7 @@ class Diff(Listing):
     name = "diff"
 
     def describe(self) -> str:
-        files = sum(level == _FILE for level in self.levels.values())
-        return f"a diff of {counted(files, 'file')}, {self._size(0, len(self.passages))}"
+        return f"a diff of {counted(len(self._files), 'file')}, {self._size(0, len(self.passages))}"
 
     def heading(self, index: int) -> Quote:
         quote = super().heading(index)
@@ -32,8 +33,12 @@ class Diff(Listing):
         return Quote(index, f"{path} ({self._size(index, self.ends[index] + 1)})", quote.through)
 
     def context(self, index: int) -> Iterable[int]:
-        file = next((at for at in reversed(self.headings) if at <= index and self.levels[at] == _FILE), index)
-        return file, *super().context(index)
+        at = bisect_right(self._files, index)
+        return *self._files[at - 1 : at], *super().context(index)
+
+    @cached_property
+    def _files(self) -> list[int]:
+        return [index for index, level in self.levels.items() if level == _FILE]
 
     def _size(self, start: int, end: int) -> str:
         signs = Counter(line[0] for line in self.passages.texts[start:end] if not line.startswith(("+++ ", "--- ")))

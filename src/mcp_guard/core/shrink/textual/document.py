@@ -15,11 +15,12 @@ from mcp_guard.core.shrink.textual.shape import Shape, counted
 _LINK = re.compile(r"!?\[[^\[\]\n]{0,200}\]\([^()\s]{0,500}\)|<[^<>\n]{1,500}>|https?://\S+")
 _SENTENCE = re.compile(r"[\w)*`\"][.!?:](?:\s|$|\[)|[。！？：]")
 _CALLOUT = re.compile(
-    r"\W{0,8}(?:breaking|warning|caution|danger|important|deprecated|security|removed)\b|.{0,120}(?:BREAKING|CVE-\d|⚠)",
-    re.IGNORECASE,
+    r"^\W{0,8}(?:warning|caution|danger|important|deprecated|security|removed)\b"
+    r"|breaking(?: change|\W{0,2}[\]:])|drop(?:s|ped)? support|no longer support|backwards?.incompatible|cve-\d|⚠"
 )
 _HEADING_WIDTH, _LEAD_WIDTH, _OPENING_WIDTH = 100, 700, 180
-_LEAD_SEARCH, _SECTION_PASSAGES, _MOST_SCANNED = 300, 10, 20_000
+_MANY_HITS = 12
+_LEAD_SEARCH, _SECTION_PASSAGES, _MOST_SCANNED = 300, 10, 5000
 
 
 class Outlined(Shape):
@@ -77,10 +78,18 @@ class Document(Outlined):
         excerpt.take(self.headings[:1], 0.1, quote=self.heading)
         self.outline(excerpt, 0.35)
         excerpt.take(self._lead(start, excerpt), 0.4, quote=lambda index: self._quote(index, _LEAD_WIDTH))
-        callouts = [index for index in range(len(texts))[:_MOST_SCANNED] if _CALLOUT.match(texts[index])]
+        callouts = [index for index in range(len(texts))[:_MOST_SCANNED] if _CALLOUT.search(texts[index][:200].lower())]
         excerpt.take((at for index in spread(callouts) for at in self._with_heading(index)), 0.1, quote=self._quote)
         excerpt.take([len(texts) - 1], 0.05, quote=self._quote)
         excerpt.take(self._openings(excerpt), 0.9 - excerpt.used, quote=self._quote)
+
+    def find(self, words: str) -> dict[int, float]:
+        """Words that stand all over a document name its topic, and the lead says most about that."""
+        hits = super().find(words)
+        lead = self._lead_start()
+        if len(hits) > _MANY_HITS and hits.get(lead, 0) >= max(hits.values()) * 0.7:
+            return {lead: hits[lead]} | hits
+        return hits
 
     def _lead_start(self) -> int:
         """The first real sentence, past the menus and badges. Where none comes soon, the start."""

@@ -9,17 +9,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice, pairwise
 
-from mcp_guard.core.relevance import rank
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, shorten
+from mcp_guard.core.shrink.textual.log import is_stamped
 from mcp_guard.core.shrink.textual.ordering import spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source
 from mcp_guard.core.shrink.textual.templates import Severity, templates, without_digits
 
 _FIELD = re.compile(r"[\s*-]{0,8}([^\W\d][\w -]{0,28})\**:\**(?:\s+|$)")
 _OPENER = re.compile(r"[*#\[ -]{0,4}(?:[^\W\d][\w -]{0,28}:|[^\W\d]{2,20} |\d{1,6}[.)\]] )|[-=*_]{3,}$")
-_LEVEL = re.compile(r"info|debug|warn|warning|error|note|trace", re.IGNORECASE)
+_TITLE = re.compile("title|name|subject|message|summary", re.IGNORECASE)
+_LEVEL = re.compile(r"info|debug|warn|warning|note|help|trace|caused by|.*(?:error|exception)", re.IGNORECASE)
 _FEWEST_ENTRIES, _OPENING_LINES, _LOOKED_AT, _MOST_LINES = 5, 12, 1500, 14
-_FEW_VALUES, _WIDTH = 6, 160
+_LONGEST_ENTRY = 60
+_FEW_VALUES, _WIDTH, _MOST_SCANNED = 6, 160, 20_000
 
 
 class Entries(Shape):
@@ -37,18 +39,10 @@ class Entries(Shape):
         texts, spans = self.passages.texts, self._spans
         excerpt.say(filter(None, map(self._tally, self._fields)), 0.2)
         excerpt.take(chain(spans[0][:_MOST_LINES], range(self._starts[0])), 0.3)
-        excerpt.take(chain(spans[-1][:_MOST_LINES], [len(texts) - 1]), 0.15, _WIDTH)
+        excerpt.take(chain([len(texts) - 1], spans[-1][:_MOST_LINES]), 0.15, _WIDTH)
         excerpt.take((at for index in self._odd() for at in (self._headline(self._span(index)), index)), 0.2, _WIDTH)
         headlines = map(self._headline, chain(spans[:12], spread(spans)))
-        excerpt.take(headlines, 0.8 - excerpt.used, _WIDTH)
-
-    def find(self, words: str) -> list[int]:
-        """Entries are ranked whole, as the words may stand on different lines. Each answers with its best line."""
-        texts = self.passages.texts
-        spans = [span for span in (range(self._starts[0]), *self._spans) if span]
-        found = [spans[at] for at in rank(["\n".join(texts[span.start : span.stop]) for span in spans], words)]
-        best = [span[next(iter(rank(texts[span.start : span.stop], words)), 0)] for span in found[:_LOOKED_AT]]
-        return best + [span.start for span in found[_LOOKED_AT:]]
+        excerpt.take(headlines, 0.7 - excerpt.used, _WIDTH)
 
     def context(self, index: int) -> Iterable[int]:
         return self._span(index)[: len(self._fields) + 2]
@@ -84,34 +78,34 @@ class Entries(Shape):
         return f"{label}: {counts}" + (f", and {len(values) - _FEW_VALUES} more" if len(values) > _FEW_VALUES else "")
 
     def _odd(self) -> Iterator[int]:
-        """Lines with a rare value in a field of few values, then lines that report a failure."""
+        """Short fields that report a failure, then rare values of fields that have few."""
+        texts = self.passages.texts
+        short = [lines[0] for values in self._values.values() for value, lines in values.items() if len(value) < 80]
+        fields = [index for index in short[:_MOST_SCANNED] if not texts[index].startswith(f"{self._title}:")]
+        failures = (
+            found for found in templates([texts[index] for index in fields]) if found.severity is Severity.ERROR
+        )
+        yield from islice((fields[found.indexes[0]] for found in failures), 4)
         for label in self._fields:
-            if len(values := self._values[label]) <= max(_FEW_VALUES, len(self._spans) / 20):
+            if len(values := self._values[label]) <= _FEW_VALUES:
                 yield from (lines[0] for lines in values.values() if len(lines) <= len(self._spans) / 20)
-        failures = (found for found in templates(self.passages.texts) if found.severity is Severity.ERROR)
-        yield from islice((found.indexes[0] for found in failures), 4)
 
     def _headline(self, span: range) -> int:
-        """The entry's first line that has words of its own, unlike an id, a date or a name that recurs."""
-        texts = self.passages.texts
-        telling = (at for at in span[:_MOST_LINES] if self._wordy(texts[at]))
-        return next(telling, span.start)
-
-    def _wordy(self, line: str) -> bool:
-        field = _FIELD.match(line)
-        if field and field[1] in self._fields:
-            return field[1] == self._title
-        return not self._title and _letters(line) > 8
+        """The entry's title field, or else its first line of words that is no field."""
+        for index in span[:_MOST_LINES]:
+            line = self.passages.texts[index]
+            label = field[1] if (field := _FIELD.match(line)) and field[1] in self._fields else ""
+            if label == self._title and (label or _is_wordy(line)):
+                return index
+        return span.start
 
     @cached_property
     def _title(self) -> str:
-        """The first field whose values are words, and seldom the same."""
-        for label in self._fields:
-            values = list(islice(self._values[label], _LOOKED_AT))
-            forms = {without_digits(value) for value in values if _letters(value) > len(value[:_WIDTH]) / 2}
-            if len(forms) > min(len(self._spans), _LOOKED_AT) / 2:
-                return label
-        return ""
+        """The field that names an entry: one that is called so, or one whose values are words and all but unique."""
+        varied = [label for label in self._fields if len(self._values[label]) > len(self._spans) / 3]
+        unique = (label for label in varied if len(self._values[label]) > len(self._spans) * 0.9)
+        wordy = (label for label in unique if all(map(_is_wordy, islice(self._values[label], 3))))
+        return next(chain(filter(_TITLE.search, varied), wordy), "")
 
 
 def parse(source: Source) -> Entries | None:
@@ -121,7 +115,7 @@ def parse(source: Source) -> Entries | None:
     keys = list(map(_key, opening))
     for key in filter(None, dict.fromkeys(keys[:_OPENING_LINES])):
         starts = [index for index, other in enumerate(keys) if other == key]
-        if len(starts) >= _FEWEST_ENTRIES and starts[-1] > len(opening) * 0.7 and _share_a_label(opening, starts):
+        if len(starts) >= _FEWEST_ENTRIES and _are_entries(opening, starts) and not is_stamped(source):
             starts = [index for index, line in enumerate(lines) if _key(line) == key]
             return Entries(source.filled, starts) if starts[-1] > len(lines) * 0.7 else None
     return None
@@ -132,13 +126,20 @@ def _key(line: str) -> bytes:
     return without_digits(opener[0]) if opener else b""
 
 
-def _share_a_label(lines: Sequence[str], starts: list[int]) -> bool:
+def _are_entries(lines: Sequence[str], starts: list[int]) -> bool:
+    """They are short, go on to near the end, and share a label that is not a log's."""
+    spans = list(pairwise(starts))
     labels: Counter[str] = Counter()
-    for start, end in pairwise(starts):
+    for start, end in spans:
         labels.update({field[1] for field in map(_FIELD.match, lines[start + 1 : end]) if field})
-    return any(count >= (len(starts) - 1) * 0.8 and not _LEVEL.fullmatch(label) for label, count in labels.items())
+    return (
+        starts[-1] > len(lines) * 0.7
+        and sorted(end - start for start, end in spans)[len(spans) // 2] <= _LONGEST_ENTRY
+        and any(count >= len(spans) * 0.8 and not _LEVEL.fullmatch(label) for label, count in labels.items())
+    )
 
 
-def _letters(text: str) -> int:
-    """How many characters stand in plain words."""
-    return sum(len(word) for word in text[:_WIDTH].split() if word.strip(".,:;!?()").isalpha())
+def _is_wordy(text: str) -> bool:
+    """Unlike an id, a date or an address."""
+    text = text[:_WIDTH].strip()
+    return "://" not in text[:12] and sum(map(str.isalpha, text)) > len(text) * 0.6

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from mcp_guard.core.tokens import estimate
 
 WIDTH = 320
 """The characters of a passage that are shown, unless a shape says otherwise."""
-_GAP_TOKENS = 5
 _PATIENCE = 6
 
 
@@ -22,6 +21,8 @@ class Passages:
     texts: Sequence[str]
     firsts: Sequence[int]
     lasts: Sequence[int]
+    handles: Mapping[int, str] = field(default_factory=dict)
+    """By index, a part that stays however much its passage is shortened."""
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, int, int]]) -> Passages:
@@ -38,7 +39,9 @@ class Quote:
     index: int
     text: str
     through: int = 0
-    """For a heading, the last line of its section. The range stands in for a gap mark."""
+    """For a heading, the last line of its section. The range tells where the gap after it begins."""
+    below: int = 0
+    """How many of the passage's lines come before this part of it."""
 
 
 class Excerpt:
@@ -90,7 +93,7 @@ class Excerpt:
                 continue
             chosen = quote(index) if quote else Quote(index, shorten(self._passages.texts[index], width))
             if (cost := estimate(chosen.text)) > most:
-                chosen = Quote(index, shorten(chosen.text, len(chosen.text) * most // cost), chosen.through)
+                chosen = replace(chosen, text=shorten(chosen.text, len(chosen.text) * most // cost))
             misses += not self._add(chosen, limit)
             if misses == _PATIENCE:
                 return
@@ -128,8 +131,8 @@ class Excerpt:
         at = bisect_left(self._order, quote.index)
         before = self.quotes[self._order[at - 1]] if at else None
         after = self._order[at] if at < len(self._order) else len(self._passages)
-        gaps = bool(self._gap(before, quote.index)) + bool(self._gap(quote, after)) - bool(self._gap(before, after))
-        cost = estimate(self._line(quote) + "\n") + gaps * _GAP_TOKENS
+        added = [self._gap(before, quote.index), self._line(quote), self._gap(quote, after)]
+        cost = sum(map(_cost, added)) - _cost(self._gap(before, after))
         if self.spent + cost > limit:
             return False
         self.spent += cost
@@ -145,8 +148,13 @@ class Excerpt:
         return list(filter(None, [*lines, self._gap(before, len(self._passages))])) if lines or self._head else []
 
     def _line(self, quote: Quote) -> str:
-        first = self._passages.firsts[quote.index]
-        return f"{first}-{quote.through}: {quote.text}" if quote.through > first else f"{first}: {quote.text}"
+        passages, index = self._passages, quote.index
+        first, handle = (
+            min(passages.firsts[index] + quote.below, passages.lasts[index]),
+            passages.handles.get(index, ""),
+        )
+        place = f"{first}-{quote.through}" if quote.through > first else first
+        return f"{place}: {quote.text}" + ("" if handle in quote.text else handle)
 
     def _gap(self, before: Quote | None, after: int) -> str:
         firsts, lasts = self._passages.firsts, self._passages.lasts
@@ -154,9 +162,13 @@ class Excerpt:
             return ""
         start = lasts[before.index] if before else self._head
         end = firsts[after] - 1 if after < len(firsts) else lasts[-1]
-        if before and before.through > firsts[before.index] and before.through >= lasts[after - 1]:
-            return ""
+        if before and before.through > firsts[before.index]:
+            return "" if before.through >= lasts[after - 1] else "…"
         return f"… {end - start} line{'s' * (end - start > 1)}" if end > start else "…"
+
+
+def _cost(line: str) -> int:
+    return estimate(line + "\n") if line else 0
 
 
 def shorten(text: str, width: int) -> str:

@@ -11,20 +11,24 @@ from mcp_guard.core.shrink.textual.templates import without_digits
 
 _BEST, _BEST_WIDTH, _OTHER_WIDTH, _CONTEXT_WIDTH = 3, 900, 360, 200
 _MOST_ALIKE = 3
+# After the first few, a match that scores far below the best is mostly a common word on its own.
+_SURE, _WEAKEST = 5, 0.5
 _MOST_HITS, _MOST_CONSIDERED = 40, 2000
 
 
-def fill(excerpt: Excerpt, shape: Shape, hits: list[int], words: str) -> None:
+def fill(excerpt: Excerpt, shape: Shape, hits: dict[int, float], words: str) -> None:
     """The best few matches come at length and with their surroundings, the others briefly."""
     texts = shape.passages.texts
 
     def show(index: int, width: int, share: float) -> bool:
-        excerpt.take([index], share, quote=lambda at: Quote(at, _window(texts[at], words, width)))
+        excerpt.take([index], share, quote=lambda at: _window(at, texts[at], words, width))
         if index in excerpt.quotes:
             excerpt.take(shape.context(index), 0.25, _CONTEXT_WIDTH)
         return index in excerpt.quotes
 
-    chosen = list(islice(_varied(hits[:_MOST_CONSIDERED], shape), _MOST_HITS))
+    least = max(hits.values(), default=0) * _WEAKEST
+    strong = [at for place, at in enumerate(islice(hits, _MOST_CONSIDERED)) if place < _SURE or hits[at] >= least]
+    chosen = list(islice(_varied(strong, shape), _MOST_HITS))
     best, others = chosen[:_BEST], chosen[_BEST:]
     shown = [index for index in best if show(index, min(_BEST_WIDTH, excerpt.tokens * 2), 1.0)]
     for place, index in enumerate(shown):
@@ -47,10 +51,13 @@ def _varied(hits: list[int], shape: Shape) -> Iterator[int]:
     yield from waiting[: _MOST_ALIKE * 3]
 
 
-def _window(text: str, words: str, width: int) -> str:
-    """The stretch of a long passage around its best match."""
+def _window(index: int, text: str, words: str, width: int) -> Quote:
+    """The stretch of a long passage around its best match. One of several lines is shown from the start of a line."""
     if len(text) <= width:
-        return text.rstrip()
+        return Quote(index, text.rstrip())
     parts = pieces(text, max(width // 3, 8))
-    start = max(next(iter(rank(parts, words)), 0) - 1, 0)
-    return ("…" if start else "") + shorten("".join(parts[start : start + 8]), width)
+    start = sum(map(len, parts[: max(next(iter(rank(parts, words)), 0) - 1, 0)]))
+    line_start = text.rfind("\n", max(start - width // 3, 0), start) + 1
+    if line_start or start <= width // 3:
+        return Quote(index, shorten(text[line_start:], width), below=text.count("\n", 0, line_start))
+    return Quote(index, "…" + shorten(text[start:], width), below=text.count("\n", 0, start))

@@ -53,7 +53,9 @@ def parse(source: Source) -> Page | None:
         parts = _MARK.split(line)
         numbers.append(max(int(parts[1]), number) if len(parts) > 1 else number)
         number = max(int(parts[-2]), numbers[-1]) if len(parts) > 1 else number
-        line = "".join(parts[::2])
+        if lines and lines[-1].startswith("```") and line:
+            numbers[-2] = numbers[-1]
+        line = "".join(parts[::2]).removesuffix(" \\#").removesuffix("¶")
         lines.append("" if _RULE.match(line) else line)
     page = Page(*markdown.read(lines, numbers))
     if title := _TITLE.search(source.text):

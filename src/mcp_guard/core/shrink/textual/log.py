@@ -13,13 +13,16 @@ from mcp_guard.core.shrink.textual.ordering import in_turns, spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source, counted, share_of
 from mcp_guard.core.shrink.textual.templates import Severity, Template, templates, without_digits
 
-STAMP = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d[\d.,:+Z-]{0,16}\]? "
-_TRACE = re.compile(rf"(?:{STAMP})?(?:\s|at |Caused by|E  |goroutine |[\w.]{{0,80}}(?:Error|Exception)\b|\d* +\|)")
-_STEP = re.compile(rf"(?:{STAMP})?(?:\$ |\+ |> \w|##\[group|(?:---|~~~|\+\+\+|==>) \w|.{{0,12}}(?:Step|STEP) \d)")
+_STAMP = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d[\d.,:+Z-]{0,16}\]? "
+_TRACE = re.compile(rf"(?:{_STAMP})?(?:\s|at |Caused by|E  |goroutine |[\w.]{{0,80}}(?:Error|Exception)\b|\d* +\|)")
+_STEP = re.compile(rf"(?:{_STAMP})?(?:\$ |\+ |> \w|##\[group|(?:---|~~~|\+\+\+|==>) \w|.{{0,12}}(?:Step|STEP) \d)")
 _LOCATION = re.compile(r"([^\s:(]{1,200}[./][^\s:(]{1,80})[:(]\d+[:,)]")
+_DURATION = re.compile(r"(?<![\w.:-])(\d{1,9}(?:\.\d{1,9})?) ?(ms|s)\b")
+_REPORTED = {"errors": Severity.ERROR, "warnings": Severity.WARNING}
 _END_LINES, _TRACE_LINES, _LONGEST_TRACE = 5, 4, 200
 _USUAL, _MOST_FILES, _MOST_SCANNED = 5, 12, 5000
 _WIDTH, _ERROR_WIDTH = 200, 400
+_SLOWER = 10
 
 
 class Log(Shape):
@@ -31,18 +34,17 @@ class Log(Shape):
         self._located = share_of(_LOCATION, source.sample) > 0.3
 
     def describe(self) -> str:
-        bad = [
-            f"{sum(len(template.indexes) for template in found):,} with {noun}"
-            for found, noun in ((self._of(Severity.ERROR), "errors"), (self._of(Severity.WARNING), "warnings"))
-            if found
-        ]
-        return f"output ({', '.join([*bad, '×n: similar lines'])})"
+        counts = {noun: sum(map(_size, self._of(level))) for noun, level in _REPORTED.items()}
+        remarks = [f"{noun} in {count:,}" for noun, count in counts.items() if count]
+        remarks += ["×n: similar lines"] * any(count > 1 for count in self._counts.values())
+        return f"output ({', '.join(remarks)})" if remarks else "output"
 
     def fill(self, excerpt: Excerpt) -> None:
         def take(indexes: Iterable[int], share: float, width: int = _WIDTH) -> None:
             excerpt.take(indexes, share, quote=lambda index: self._quote(index, width))
 
         errors, warnings = self._of(Severity.ERROR), self._of(Severity.WARNING)
+        worded = [template for template in self._templates if template.words]
         failures = self._telling(errors)
         take([len(self._lines) - 1, 0], 0.4)
         if self._located:
@@ -51,12 +53,13 @@ class Log(Shape):
         take(self._ends(), 0.2)
         take(chain.from_iterable(map(self._trace, failures[:_MOST_SCANNED])), 0.25)
         take(self._telling(warnings), 0.2)
-        take(_firsts(_commonest(self._templates, _USUAL)), 0.15)
-        take(_rarest(self._templates), 0.15)
+        take(_firsts(usual := _commonest(worded, _USUAL)), 0.15)
+        take(chain.from_iterable(map(self._slowest, usual)), 0.1)
+        take(in_turns([self._rarest(self._of(Severity.SUSPECT)), self._rarest(worded)]), 0.2)
         take(chain(failures, in_turns(map(self._variants, errors))), 0.2, _ERROR_WIDTH)
         take(in_turns(map(self._variants, warnings)), 0.1)
         take(spread([index for index in _firsts(self._templates) if _STEP.match(self._lines[index])]), 0.15)
-        take(_rarest(self._templates), 0.85 - excerpt.used)
+        take(self._rarest(worded), 0.8 - excerpt.used)
         take(in_turns(map(self._variants, self._templates)), 0.5 - excerpt.used)
 
     def nearby(self, index: int) -> Iterable[int]:
@@ -68,7 +71,7 @@ class Log(Shape):
 
     @cached_property
     def _counts(self) -> dict[int, int]:
-        return {template.indexes[0]: len(template.indexes) for template in self._templates}
+        return {template.indexes[0]: len(template.indexes) for template in self._templates if template.words}
 
     def _of(self, severity: Severity) -> list[Template]:
         return [template for template in self._templates if template.severity is severity]
@@ -88,7 +91,19 @@ class Log(Shape):
 
     def _telling(self, found: list[Template]) -> list[int]:
         """The first is often the cause and the last the verdict. Then the commonest, then the rest."""
-        return list(dict.fromkeys(chain(_firsts(found[:1] + found[-1:] + _commonest(found, 3)), _rarest(found))))
+        return list(dict.fromkeys(chain(_firsts(found[:1] + found[-1:] + _commonest(found, 3)), self._rarest(found))))
+
+    def _rarest(self, found: list[Template]) -> Iterator[int]:
+        """Templates of one family take turns with the others, so that none fills the view. Indented detail waits."""
+        families: dict[object, list[Template]] = defaultdict(list)
+        for template in found:
+            file = _LOCATION.match(self._lines[template.indexes[0]]) if self._located else None
+            families[file[1] if file else template.words[:2]].append(template)
+        ordered = sorted(
+            islice(spread(list(families.values())), _MOST_SCANNED),
+            key=lambda family: (self._lines[family[0].indexes[0]][0].isspace(), sum(map(_size, family))),
+        )
+        return _firsts(in_turns(sorted(family, key=_size) for family in ordered))
 
     def _trace(self, index: int) -> list[int]:
         """Both ends of the indented lines that follow, and the end of those that lead up to it."""
@@ -107,6 +122,17 @@ class Log(Shape):
             forms[without_digits(self._lines[index][:_WIDTH])].append(index)
         return (indexes[0] for indexes in sorted(islice(spread(list(forms.values())), _MOST_SCANNED), key=len))
 
+    def _slowest(self, template: Template) -> list[int]:
+        """The line that took longest, if it took many times what is usual."""
+        if not _DURATION.search(self._lines[template.indexes[0]], 0, _ERROR_WIDTH):
+            return []
+        timed = sorted(
+            (float(took[1]) * (1 if took[2] == "ms" else 1000), index)
+            for index in template.indexes
+            if (took := _DURATION.search(self._lines[index], 0, _ERROR_WIDTH))
+        )
+        return [timed[-1][1]] if timed[-1][0] > timed[len(timed) // 2][0] * _SLOWER else []
+
     def _files(self) -> str:
         """Where a compiler's or a search's lines point."""
         files = Counter(found[1] for found in map(_LOCATION.match, self._lines) if found)
@@ -114,22 +140,18 @@ class Log(Shape):
         return f"Lines point to {counted(len(files), 'file')}: {most}{', …' * (len(files) > _MOST_FILES)}"
 
 
+def is_stamped(source: Source) -> bool:
+    """Whether lines begin with the time of day, which makes a log of whatever else they look like."""
+    return share_of(re.compile(_STAMP), source.sample) > 0.2
+
+
 def _firsts(found: Iterable[Template]) -> Iterator[int]:
     return (template.indexes[0] for template in found)
 
 
+def _size(template: Template) -> int:
+    return len(template.indexes)
+
+
 def _commonest(found: list[Template], count: int) -> list[Template]:
-    repeated = [template for template in found if len(template.indexes) > 2]
-    return sorted(repeated, key=lambda template: -len(template.indexes))[:count]
-
-
-def _rarest(found: list[Template]) -> Iterator[int]:
-    """Templates that open with the same words take turns with the others, so that no one family fills the view."""
-    families: dict[tuple[bytes, ...], list[Template]] = defaultdict(list)
-    for template in found:
-        families[template.words[:2]].append(template)
-    by_size = sorted(
-        islice(spread(list(families.values())), _MOST_SCANNED),
-        key=lambda family: sum(len(template.indexes) for template in family),
-    )
-    return _firsts(in_turns(sorted(family, key=lambda template: len(template.indexes)) for family in by_size))
+    return sorted((template for template in found if _size(template) > 2), key=_size, reverse=True)[:count]

@@ -8,33 +8,38 @@ from collections.abc import Iterator, Sequence
 
 from mcp_guard.core.shrink.textual.document import Document
 from mcp_guard.core.shrink.textual.excerpt import Passages, pieces
-from mcp_guard.core.shrink.textual.log import STAMP
+from mcp_guard.core.shrink.textual.log import is_stamped
 from mcp_guard.core.shrink.textual.shape import Source, share_of
 from mcp_guard.core.shrink.textual.templates import without_digits
 
 _HEADING = re.compile(r"(#{1,6}) +\S")
 _SPACED_HEADING = re.compile(r"\n\n(#{1,6}) +\S")
+_UNDERLINED = re.compile(r"\n([^\W\d].{2,100}+)\n(={3,}+|-{3,}+)\n(?=\n)")
 _UNDERLINE = re.compile(r"([=~^-])\1{2,}\s*$")
 _BARE_HEADING = re.compile(r"(\d{1,2}(?:\.\d{1,2}){0,3})\.? {1,3}[A-Z][^.]{2,70}$|[A-Z][A-Z ]{3,50}$")
 _STARTS_BLOCK = re.compile(r"\s{0,12}(?:[-*+] |\d{1,3}[.)] |\||#{1,6} |```|~~~(?!~))")
 _MARKUP = re.compile(r"#{1,6} |\s{0,12}(?:[-*+] |\d{1,3}\. |```|\|)|.*(?:\]\(|\*\*|`)")
-_STAMPED = re.compile(STAMP)
 _SENTENCE_END = re.compile(r"[^\W\d][.!?](?:\s|$)|[。！？।]")
 _PASSAGE_WIDTH, _PASSAGE_LINES = 1200, 10
 _OPENING = 200_000
 
 
 def parse(source: Source) -> Document | None:
-    if share_of(_STAMPED, source.sample) > 0.2 or not (is_markdown(source) or _is_prose(source.sample)):
-        return None
-    return Document(*read(source.lines, range(1, len(source.lines) + 1)))
-
-
-def is_markdown(source: Source) -> bool:
-    """Headings after blank lines. Comments look the same, so it takes deeper headings, or other markup too."""
-    marks = _SPACED_HEADING.findall("\n\n" + source.text[:_OPENING])
+    """Comments look like headings, so it takes deeper or underlined headings, or other markup too."""
+    opening = "\n\n" + source.text[:_OPENING]
+    marks = _SPACED_HEADING.findall(opening)
     deeper = sum(len(mark) > 1 for mark in marks)
-    return (deeper > 1 and deeper * 4 > len(marks)) or (bool(marks) and share_of(_MARKUP, source.sample) > 0.4)
+    underlined = sum(len(title) == len(rule) for title, rule in _UNDERLINED.findall(opening))
+    marked_up = bool(marks) and share_of(_MARKUP, source.sample) > 0.4
+    return _document(source) if (deeper > 1 and deeper * 4 > len(marks)) or underlined > 2 or marked_up else None
+
+
+def parse_prose(source: Source) -> Document | None:
+    return _document(source) if _is_prose(source.sample) else None
+
+
+def _document(source: Source) -> Document | None:
+    return None if is_stamped(source) else Document(*read(source.lines, range(1, len(source.lines) + 1)))
 
 
 def read(lines: Sequence[str], numbers: Sequence[int]) -> tuple[Passages, dict[int, int]]:
@@ -64,20 +69,20 @@ def read(lines: Sequence[str], numbers: Sequence[int]) -> tuple[Passages, dict[i
 
 
 def _blocks(lines: Sequence[str]) -> Iterator[tuple[int, int, bool]]:
-    """The spans of paragraphs, list items, table rows and headings, and whether each is inside a code fence."""
-    start, fenced, closed = 0, False, False
+    """The spans of paragraphs, list items, table rows and headings, and whether each begins inside a code fence."""
+    start, fenced, quoted, closed = 0, False, False, False
     for at, line in enumerate(lines):
         blank = not line or line.isspace()
         mark = None if blank else _STARTS_BLOCK.match(line)
         fence = mark is not None and mark[0].endswith(("```", "~~~")) and line.count("```") < 2
         if blank or closed or at - start == _PASSAGE_LINES or (mark and not fenced):
             if at > start:
-                yield start, at, fenced
-            start = at + blank
+                yield start, at, quoted
+            start, quoted = at + blank, fenced
         fenced ^= fence
         closed = not fenced and mark is not None and (fence or line.startswith("#"))
     if start < len(lines):
-        yield start, len(lines), fenced
+        yield start, len(lines), quoted
 
 
 def _is_prose(sample: list[str]) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote, shorten
 from mcp_guard.core.shrink.textual.ordering import in_turns, spread
@@ -18,7 +18,7 @@ _PATH = re.compile(r"(?:[A-Za-z]:|\w+:/)?(?:[^\s/\\:\"<>|=]++(?: [\w(][^\s/\\:]*
 _FILE_NAME = re.compile(r"[\w.@+-]+$")
 _ENTRY = re.compile(r"(?:^|[/\\])(?:readme|index|main|mod|lib)\.[^/\\]*$", re.IGNORECASE)
 _MOST_DEPTH, _MOST_FOLDERS, _WIDTH = 12, 400, 200
-_RARE = 3
+_RARE, _NAMES, _TREE_SHARE = 3, 3, 0.45
 
 
 class Paths(Shape):
@@ -44,7 +44,11 @@ class Paths(Shape):
         rare = (kinds[kind] for kind in reversed(commonest) if len(kinds[kind]) <= _RARE)
         excerpt.take(chain(remarks, in_turns(rare)), 0.2, quote=self._quote)
         shallowest = sorted(self._folders, key=lambda folder: folder.count(self._slash))
-        excerpt.take(in_turns(self._entry_first(self._folders[at]) for at in shallowest), 0.35, quote=self._quote)
+        excerpt.take(
+            in_turns(self._entry_first(self._folders[at]) for at in shallowest),
+            max(0.6 - excerpt.used, 0.15),
+            quote=self._quote,
+        )
 
     def nearby(self, index: int) -> Iterable[int]:
         return ()
@@ -70,7 +74,23 @@ class Paths(Shape):
         return ["".join(f".{part[:12]}" for part in parts if part[:1].isalpha() and part.isalnum()) for parts in names]
 
     def _tree(self, excerpt: Excerpt) -> None:
-        """The fullest folders, each with the count of all below it. A folder comes before any of its children."""
+        """The fullest folders, each with the count of all paths below it and the names of a few files in it."""
+        totals = self._totals()
+        room, chosen = excerpt.tokens * _TREE_SHARE, {}
+        for folder, total in totals.most_common(_MOST_FOLDERS):
+            parents = [parent for parent in chosen if folder.startswith(parent)]
+            name = folder.removeprefix(max(parents, key=len, default=self._root))
+            line = f"{' ' * len(parents)}{shorten(name, _WIDTH)} {total}{self._names(folder)}"
+            if (room := room - estimate(line) - 1) < 0:
+                break
+            chosen[folder] = line
+        title = "Folders" if len(chosen) == len(totals) else "The fullest folders"
+        excerpt.say(
+            [f"{title}, with the paths below each:", *map(chosen.__getitem__, sorted(chosen))] if chosen else []
+        )
+
+    def _totals(self) -> Counter[str]:
+        """A folder that only leads to another is left out, and becomes part of that one's name."""
         totals: Counter[str] = Counter()
         for folder, indexes in self._folders.items():
             end = len(self._root)
@@ -78,23 +98,19 @@ class Paths(Shape):
                 if not (end := folder.find(self._slash, end + 1) + 1):
                     break
                 totals[folder[:end]] += len(indexes)
-        room, chosen = excerpt.tokens * 0.3, []
-        for folder, total in totals.most_common(_MOST_FOLDERS):
-            name = folder.removeprefix(self._root)
-            depth = name.count(self._slash, 1) - 1
-            line = (
-                f"{' ' * depth}{shorten(name[name.rfind(self._slash, 0, -1) + 1 :] if depth else name, _WIDTH)} {total}"
-            )
-            if (room := room - estimate(line) - 1) < 0:
-                break
-            chosen.append((folder, line))
-        heading = "Folders, with the paths below each" + (" (the fullest)" if len(chosen) < len(totals) else "")
-        excerpt.say([f"{heading}:", *(line for _, line in sorted(chosen))] if chosen else [])
+        parents = {folder: folder[: folder.rfind(self._slash, 0, -1) + 1] for folder in totals}
+        for parent in [parent for folder, parent in parents.items() if totals[parent] == totals[folder]]:
+            del totals[parent]
+        return totals
+
+    def _names(self, folder: str) -> str:
+        indexes = self._folders.get(folder, [])
+        names = [shorten(self.passages.texts[at][len(folder) :], 40) for at in sorted(islice(spread(indexes), _NAMES))]
+        return f": {', '.join(names)}{', …' * (len(indexes) > _NAMES)}" if any(names) else ""
 
     def _entry_first(self, indexes: list[int]) -> Iterable[int]:
         """A folder's files, led by those that say most about it."""
-        texts = self.passages.texts
-        return chain((at for at in indexes if _ENTRY.search(texts[at])), spread(indexes))
+        return chain((at for at in indexes if _ENTRY.search(self.passages.texts[at])), spread(indexes))
 
     def _quote(self, index: int) -> Quote:
         return Quote(index, shorten(self.passages.texts[index].removeprefix(self._root), _WIDTH))

@@ -27,8 +27,8 @@ class Plain(Shape):
         texts = self.passages.texts
         every = range(len(texts))
         excerpt.take([0], 0.6, _PIECE)
-        excerpt.take(every[-1:], 0.3, quote=lambda index: Quote(index, self._end(min(_PIECE, excerpt.tokens // 2))))
-        excerpt.take(every[1:4], 0.3, _PIECE)
+        excerpt.take(every[-1:], quote=lambda index: Quote(index, self._end(min(_PIECE, excerpt.tokens // 4))))
+        excerpt.take(every[1:5], 0.4, _PIECE)
         excerpt.take(islice(spread(every), _GLIMPSES), 0.25, quote=lambda at: Quote(at, shorten(texts[at], _GLIMPSE)))
 
     def _end(self, width: int) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from itertools import chain
 
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, shorten
+from mcp_guard.core.shrink.textual.log import is_stamped
 from mcp_guard.core.shrink.textual.ordering import in_turns, spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source, counted, share_of
 from mcp_guard.core.shrink.textual.templates import Severity, templates, without_digits
@@ -85,7 +86,8 @@ def parse(source: Source) -> Report | None:
     labels = [without_digits(label[0]) for label in map(_LABEL.match, top) if label]
     sectioned = len(labels) > len(top) * 0.7 and len(set(labels)) > len(labels) / 3
     nested = len(top) < len(sample) * 0.05
-    return Report(source.filled) if sectioned or nested or share_of(_BRANCH, sample) > 0.6 else None
+    drawn = share_of(_BRANCH, sample) > 0.6
+    return Report(source.filled) if (sectioned or nested or drawn) and not is_stamped(source) else None
 
 
 def _depth(line: str) -> int:

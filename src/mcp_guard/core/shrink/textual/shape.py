@@ -6,20 +6,24 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from heapq import nlargest
 from itertools import compress
 
-from mcp_guard.core.relevance import rank
+from mcp_guard.core.relevance import Query, total
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages
+from mcp_guard.core.shrink.textual.screen import visible
 
 _SAMPLE_RUNS, _RUN_LINES, _SAMPLE_WIDTH = 8, 40, 300
+_MOST_CONSIDERED, _CONTEXT_WORTH = 2000, 0.7
 
 
 class Source:
     """A text with its lines, each worked out once for all the shapes that look at it."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.lines = text.removesuffix("\n").split("\n")
+    def __init__(self, original: str) -> None:
+        self.original = original
+        self.text = visible(original)
+        self.lines = self.text.removesuffix("\n").split("\n")
 
     @cached_property
     def filled(self) -> Passages:
@@ -47,9 +51,16 @@ class Shape(ABC):
     def fill(self, excerpt: Excerpt) -> None:
         """Choose what a reader with no particular question should see, the most telling first."""
 
-    def find(self, words: str) -> list[int]:
-        """The passages that match, best first."""
-        return rank(self.passages.texts, words)
+    def find(self, words: str) -> dict[int, float]:
+        """The passages that match, each with its score, best first. A word that only the context has counts too."""
+        scores = Query(words).scores(self.passages.texts)
+        totals = total(scores)
+        for index in nlargest(_MOST_CONSIDERED, totals, key=totals.__getitem__):
+            context = list(self.context(index))
+            for term in scores:
+                if context and index not in term:
+                    totals[index] += _CONTEXT_WORTH * max(term.get(at, 0) for at in context)
+        return {index: totals[index] for index in sorted(totals, key=lambda at: (-round(totals[at], 1), at))}
 
     def context(self, index: int) -> Iterable[int]:
         """The passages without which a match cannot be understood, such as its heading."""

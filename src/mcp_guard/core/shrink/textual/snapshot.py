@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from itertools import chain, takewhile
 
 from mcp_guard.core.shrink.textual.document import Outlined
@@ -15,6 +16,9 @@ from mcp_guard.core.shrink.textual.templates import without_digits
 _REFERENCE = re.compile(r" *(?:- .*\[ref=\w+\]|uid=\w+ )")
 _NODE = re.compile(r"( *)(?:- '?|uid=\w+ )(/?[A-Za-z]+)((?: \[[^\]]*\])*+:?$)?")
 _LEVEL = re.compile(r'level="?([1-6])')
+_NAME = re.compile(r'"([^"]*)"')
+_HANDLE = re.compile(r" \[ref=\w+\]")
+_CELLS = {"cell", "gridcell", "columnheader", "rowheader"}
 _ALERTS = {"alert", "alertdialog", "dialog", "status"}
 _FIELDS = {"textbox", "searchbox", "combobox", "checkbox", "radio", "switch", "slider", "spinbutton", "listbox"}
 _CONTROLS = _FIELDS | {"button", "tab", "menuitem"}
@@ -43,9 +47,9 @@ class Snapshot(Outlined):
         excerpt.take(self._with({""}), 0.15, _WIDTH)
         excerpt.take(chain.from_iterable(range(index, index + 4) for index in self._with(_ALERTS)), 0.15)
         excerpt.take(self._varied(self._with(_FIELDS) + self._with(_CONTROLS - _FIELDS)), 0.25, _WIDTH)
-        self.outline(excerpt, 0.3)
+        self.outline(excerpt, 0.35)
         lead = takewhile(lambda index: index == main or excerpt.has(index - 1), every[main:])
-        excerpt.take(lead, 0.4, _LEAD_WIDTH)
+        excerpt.take(lead, 0.35, _LEAD_WIDTH)
         excerpt.take(self._varied(self._with({"link"})), 0.15, _WIDTH)
 
     def _with(self, roles: set[str]) -> list[int]:
@@ -60,12 +64,12 @@ class Snapshot(Outlined):
 
 
 def parse(source: Source) -> Snapshot | None:
-    """Wrappers that hold no text are passed over, and a sentence that links break into lines is one passage."""
+    """Bare wrappers and cells that their row spells out are passed over. A sentence with links is one passage."""
     if share_of(_REFERENCE, source.sample) < 0.15:
         return None
     rows: list[tuple[str, int, int]] = []
     roles: list[str] = []
-    run_depth, run_lines = -1, 0
+    run_depth, run_lines, row = -1, 0, ""
     for line, number in zip(source.filled.texts, source.filled.firsts, strict=True):
         node = _NODE.match(line)
         depth, role = (len(node[1]), node[2]) if node and (node[1] or _REFERENCE.match(line)) else (0, "")
@@ -73,6 +77,10 @@ def parse(source: Source) -> Snapshot | None:
             continue
         if node and node[3] is not None and role and role not in _KEPT_BARE and _CLICKABLE not in line:
             run_depth = -1
+            continue
+        if role == "row":
+            row = line[:_LEAD_WIDTH]
+        elif role in _CELLS and (name := _NAME.search(line)) and name[1] in row:
             continue
         text = line.strip().replace(_CLICKABLE, "")
         inline = role in _INLINE
@@ -83,7 +91,8 @@ def parse(source: Source) -> Snapshot | None:
             rows.append((text, number, number))
             roles.append(role)
             run_depth, run_lines = depth if inline else -1, 1
-    return Snapshot(Passages.of(rows), roles) if rows else None
+    handles = {index: ref[0] for index, (text, _, _) in enumerate(rows) if (ref := _HANDLE.search(text))}
+    return Snapshot(replace(Passages.of(rows), handles=handles), roles) if rows else None
 
 
 def _level(heading: str) -> int:

@@ -13,7 +13,7 @@ from itertools import chain
 Words = tuple[bytes, ...]
 
 _WIDTH, _MOST_WORDS = 240, 16
-_FEWEST_VARIANTS, _MOST_MERGED = 4, 4000
+_FEWEST_VARIANTS, _FEWEST_SHORT_VARIANTS, _MOST_MERGED = 4, 12, 4000
 _DIGITS = b"0123456789"
 # Working on bytes lets `translate` and `split` do the work of a regular expression many times faster.
 _SEPARATORS = b"\"'`()[]{}<>,;:=|!?*#"
@@ -24,9 +24,11 @@ _PLAIN = bytes.maketrans(
 )
 _UNSPACED_NUMBER = re.compile(r"[0-9](?:(?<=[^\x00-\x7f][0-9])|(?=[^\x00-\x7f]))")
 # Numbers and signs that decide whether a line is bad news are spelled as words before they are masked.
+# Source that a compiler quotes behind a gutter says nothing of its own.
 _SPELLED = [
     (re.compile(pattern), word)
     for pattern, word in [
+        (r"\n(?: {0,8}\d{1,6})? {1,8}\|.*", "\n"),
         (r'" [45]\d\d ', " failed "),
         (r"""status(?:_?[cC]ode)?["=: ]{1,3}[45]\d\d\b""", " failed "),
         (r"exit(?:ed with)? (?:code|status):? [1-9]", " failed "),
@@ -41,16 +43,18 @@ _ERROR = re.compile(
     rb"(?:error|exception)\b|^e\b|\bnot ok\b"
     rb"|\b(?:err|erro|errors|fatal|panic|panicked|fail|failed|failures?|traceback|crit|critical|severe|emerg)\b"
 )
-_WARNING = re.compile(
-    rb"warn|deprecat|^w\b|\b(?:denied|refused|killed|abort|segfault|segmentation|timeout|timed out|cannot|unable"
-    rb"|could not|not found|no such|out of memory|invalid|unhealthy|vulnerab|conflict)"
+_WARNING = re.compile(rb"warn|deprecat|^w\b")
+_SUSPECT = re.compile(
+    rb"\b(?:denied|refused|killed|abort|segfault|segmentation|timeout|timed out|cannot|unable|could not|not found"
+    rb"|no such|out of memory|invalid|unhealthy|vulnerab|conflict|corrupt)"
 )
 
 
 class Severity(IntEnum):
     NONE = 0
-    WARNING = 1
-    ERROR = 2
+    SUSPECT = 1
+    WARNING = 2
+    ERROR = 3
 
 
 @dataclass(frozen=True)
@@ -87,25 +91,28 @@ def _masked(text: str) -> bytes:
 
 
 def _severity(words: Words) -> Severity:
+    """A level that stands first decides: "INFO retried after an error" is no error, though worth a look."""
     line = b" ".join(words)
-    if error := _ERROR.search(line):
-        # "INFO retried after an error" is less grave than its last word.
-        calm = _QUIET.search(line, 0, error.start()) or b"warn" in line[: error.start()]
-        return Severity.WARNING if calm else Severity.ERROR
-    return Severity.WARNING if _WARNING.search(line) else Severity.NONE
+    error, warning = _ERROR.search(line), _WARNING.search(line)
+    if warning and not (error and error.start() < warning.start()):
+        return Severity.WARNING
+    if error and not _QUIET.search(line, 0, error.start()):
+        return Severity.ERROR
+    return Severity.SUSPECT if error or _SUSPECT.search(line) else Severity.NONE
 
 
 def _merged(found: list[Template]) -> list[Template]:
     """Templates that differ in one word only, where that word takes many values, are one: the word is a name."""
     variants: dict[tuple[Severity, Words, Words], list[int]] = defaultdict(list)
     for number, template in enumerate(found):
-        if len(words := template.words) > 1:
-            for at in range(1, len(words)):
-                variants[template.severity, words[:at], words[at + 1 :]].append(number)
+        words = template.words
+        for at in range(1, len(words)):
+            variants[template.severity, words[:at], words[at + 1 :]].append(number)
     left = dict(enumerate(found))
     merged = []
     for (severity, before, after), numbers in sorted(variants.items(), key=lambda item: -len(item[1])):
-        if len(members := [number for number in numbers if number in left]) >= _FEWEST_VARIANTS:
+        members = [number for number in numbers if number in left]
+        if len(members) >= (_FEWEST_VARIANTS if len(before + after) > 3 else _FEWEST_SHORT_VARIANTS):
             indexes = sorted(chain.from_iterable(left.pop(number).indexes for number in members))
             merged.append(Template(before + after, severity, indexes))
     return sorted([*merged, *left.values()], key=lambda template: template.indexes[0])

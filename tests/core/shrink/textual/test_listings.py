@@ -1,0 +1,71 @@
+import pytest
+from support import texts
+
+from mcp_guard.core.shrink.text import project
+from mcp_guard.core.shrink.view import Brief
+
+
+@pytest.mark.parametrize("slash", ["/", "\\"])
+def test_paths_become_a_tree_with_counts_and_the_odd_file_is_named(slash):
+    listing = texts.paths(2000).replace("_1001.py", "_1001.pem").replace("/", slash)
+    shown = project(listing, Brief(1000)).text.replace(slash, "/")
+    tree = [line.partition(":")[0] for line in shown.split("\n")[3:8]]
+    assert shown.startswith("Under /srv/work/\nTypes: .py 1999, .pem 1\n")
+    assert tree == ["shop/ 2000", " src/ 1500", "  api/ 1000", "   v2/ 500", "  store/ 500"]
+    assert "_1001.pem" in shown
+
+
+def test_entries_are_counted_tallied_and_the_first_is_whole():
+    log = texts.commits(400)
+    view = project(log, Brief(1000))
+    assert "400 entries" in view.summary
+    assert view.text.startswith("Author: bot ×300, maintainer ×100\n")
+    assert all(line in view.text for line in log.split("\n")[:5])
+
+
+def test_an_entry_that_failed_is_shown_with_its_title():
+    jobs = (f"Id: {n}\nName: export {n}\nState: {'failed' if n == 311 else 'done'}\n" for n in range(500))
+    assert "1246: Name: export 311\n1247: State: failed" in project("\n".join(jobs), Brief(1000)).text
+
+
+def test_focus_brings_the_whole_entry():
+    lines = texts.commits(400).split("\n")
+    lines[1204] = "    Add the zeppelin"
+    shown = project("\n".join(lines), Brief(1000, "zeppelin")).text
+    assert all(line in shown for line in lines[1200:1205])
+
+
+def test_a_long_section_of_a_report_leaves_room_for_the_others():
+    shown = project(texts.report(2000), Brief(600)).text
+    assert all(part in shown for part in ("cpu:   32", "pod-0 ", "memory:  25Gi", "Events:  <none>"))
+
+
+def test_a_matching_row_comes_with_its_section_and_header():
+    matching = project(texts.report(2000), Brief(600, "pod-1234")).text.partition("Overview:")[0]
+    assert all(part in matching for part in ("4: Pods:", "5:   NAME    CPU", "1240:   pod-1234 "))
+
+
+def test_a_drawn_tree_shows_its_upper_levels_first():
+    tree = "shop\n" + "".join(f"├── {top}\n" + f"│   ├── {top}-part\n" * 500 for top in ("api", "store", "web"))
+    shown = project(tree, Brief(400)).text
+    assert all(f"├── {top}\n" in shown for top in ("api", "store", "web"))
+
+
+def test_code_opens_with_its_exact_head_and_goes_on_with_the_ranges_of_its_definitions():
+    code = texts.code(900)
+    shown = project(code, Brief(1200)).text
+    assert shown[:400] == code[:400]
+    assert "4501-4503: def step_899(order):" in shown
+
+
+def test_a_definition_in_braces_ends_with_its_brace():
+    code = "".join(f"int step_{n}(int total)\n{{\n    return total + {n};\n}}\nint unused;\n" for n in range(900))
+    assert "4496-4499: int step_899(int total)" in project(code, Brief(1200)).text
+
+
+def test_a_diff_lists_its_files_with_their_ranges_and_sizes():
+    diff = texts.diff(30)
+    view = project(diff, Brief(1200))
+    assert view.text[:400] == diff[:400]
+    assert "755-780: part29.py (+20 -1)" in view.text
+    assert "a diff of 30 files, +600 -30" in view.summary
