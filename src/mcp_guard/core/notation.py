@@ -1,12 +1,13 @@
 """Writes a JSON Schema in a notation like TypeScript's, which models know and which costs far fewer tokens."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json, as_list, as_object
-from mcp_guard.core.schema import fields, flattened, ref_counts, resolve
+from mcp_guard.core.schema import References, fields, flattened, objects_in
 
 _DEEPEST_INLINE = 24
 _PLAIN_NAME = re.compile(r"[\w$@.-]+")
@@ -26,12 +27,12 @@ class Notation:
     """A schema, written once. A type that is referred to twice gets a name, so nothing loops or multiplies."""
 
     def __init__(self, root: Json) -> None:
-        self._root = root
-        self._uses = ref_counts(root)
+        self._references = References(root)
+        uses = Counter(id(self._references.target(part)) for part in objects_in(root) if "$ref" in part)
+        self._to_inline = {target for target, count in uses.items() if count == 1} - {id(root)}
         self._names: dict[int, str] = {}
         self._named: list[tuple[str, object]] = []
         self._taken: set[str] = set()
-        self._targets: dict[str, object] = {}
         self.notes: list[Note] = []
         top = flattened(root)
         self.parameters = ", ".join(self._fields(top, (), 0))
@@ -54,7 +55,8 @@ class Notation:
         self._note(schema, path)
         parts = [self._referred(schema, path, depth + 1), self._own(schema, path, depth + 1)]
         parts += self._alternatives(schema, path, depth + 1)
-        parts = [part for part in parts if part and part != ["any"]] or [["any"]]
+        distinct = dict.fromkeys(tuple(part) for part in parts if part and part != ["any"])
+        parts = [list(part) for part in distinct] or [["any"]]
         rules = ", ".join([*_bounds(schema), *self._rules(schema, path, depth + 1)])
         if len(parts) == 1 and not rules:
             return parts[0]
@@ -62,15 +64,13 @@ class Notation:
         return [f"{joined}({rules})" if rules else joined]
 
     def _referred(self, schema: Json, path: tuple[str, ...], depth: int) -> list[str]:
-        ref = schema.get("$ref")
-        if not isinstance(ref, str):
+        target = self._references.target(schema)
+        if not as_object(target):
             return []
-        if ref not in self._targets:
-            self._targets[ref] = resolve(self._root, ref)
-        target = self._targets[ref]
-        if self._uses[ref] == 1 and target is not self._root:
+        if id(target) in self._to_inline:
+            self._to_inline.remove(id(target))
             return self._choices(target, path, depth)
-        return [self._name(target, ref.rpartition("/")[2].strip("#") or "Arguments")] if target else []
+        return [self._name(target, field_name(schema["$ref"].rpartition("/")[2].strip("#") or "Arguments"))]
 
     def _own(self, schema: Json, path: tuple[str, ...], depth: int) -> list[str]:
         if "const" in schema:

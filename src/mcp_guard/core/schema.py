@@ -1,26 +1,38 @@
 """Reads a tool's JSON Schema, however odd: references may dangle or loop, and any member may be null."""
 
-from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from urllib.parse import unquote
 
 from mcp_guard.core.model import Json, as_list, as_object
 
 
-def resolve(root: Json, ref: str) -> object:
-    """What a `$ref` points to within the schema, or None."""
-    anchor = unquote(ref.partition("#")[2])
-    if not ref.startswith("#") and ref.partition("#")[0] != root.get("$id"):
-        return None
-    if anchor and not anchor.startswith("/"):
-        return next((part for part in objects_in(root) if part.get("$anchor") == anchor), None)
-    target: object = root
-    for step in anchor.split("/")[1:]:
-        if isinstance(target, list):
-            target = target[int(step)] if step.isdecimal() and len(step) < 9 and int(step) < len(target) else None
-        else:
-            target = as_object(target).get(step.replace("~1", "/").replace("~0", "~"))
-    return target
+class References:
+    """Follows the `$ref`s of one schema."""
+
+    def __init__(self, root: Json) -> None:
+        self._root = root
+
+    def target(self, schema: Json) -> object:
+        """What this part of the schema refers to. None if it has no `$ref`, or one that leads outside or nowhere."""
+        ref = schema.get("$ref")
+        if not isinstance(ref, str):
+            return None
+        document, _, fragment = ref.partition("#")
+        if document and document != self._root.get("$id"):
+            return None
+        anchor, *steps = unquote(fragment).split("/")
+        target: object = self._anchors.get(anchor) if anchor else self._root
+        for step in steps:
+            if isinstance(target, list):
+                target = target[int(step)] if step.isdecimal() and len(step) < 9 and int(step) < len(target) else None
+            else:
+                target = as_object(target).get(step.replace("~1", "/").replace("~0", "~"))
+        return target
+
+    @cached_property
+    def _anchors(self) -> dict[str, Json]:
+        return {anchor: part for part in objects_in(self._root) if isinstance(anchor := part.get("$anchor"), str)}
 
 
 def objects_in(value: object) -> Iterator[Json]:
@@ -34,27 +46,24 @@ def objects_in(value: object) -> Iterator[Json]:
             pending += part
 
 
-def ref_counts(root: Json) -> Counter[str]:
-    return Counter(ref for part in objects_in(root) if isinstance(ref := part.get("$ref"), str))
-
-
 def flattened(root: Json) -> Json:
     """The schema with its own `$ref` and `allOf` merged in, so that `properties` and `required` are the tool's."""
     merged: Json = {}
     properties: Json = {}
     required: list[object] = []
     unmerged = []
+    references = References(root)
     parts, seen = [root], {id(root)}
     for part in parts:
-        properties = as_object(part.get("properties")) | properties
+        for name, field in as_object(part.get("properties")).items():
+            properties[name] = {"allOf": [properties[name], field]} if name in properties else field
         required += as_list(part.get("required"))
         rest = {key: value for key, value in part.items() if key not in ("$ref", "allOf", "properties", "required")}
         if any(key in merged for key in ("anyOf", "oneOf", "if", "not") if key in rest):
             unmerged.append(rest)
         else:
-            merged = rest | merged
-        ref = part.get("$ref")
-        for more in [resolve(root, ref) if isinstance(ref, str) else None, *as_list(part.get("allOf"))]:
+            merged |= {key: value for key, value in rest.items() if key not in merged}
+        for more in [references.target(part), *as_list(part.get("allOf"))]:
             if isinstance(more, dict) and id(more) not in seen:
                 seen.add(id(more))
                 parts.append(more)

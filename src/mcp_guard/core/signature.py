@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 
-from mcp_guard.core.model import Tool
+from mcp_guard.core.model import Json, Tool
 from mcp_guard.core.notation import Notation, field_name
 from mcp_guard.core.schema import fields, flattened
 from mcp_guard.core.terminal import one_line, printable
@@ -78,7 +78,7 @@ def _prose(description: str) -> Iterator[str]:
     return (" ".join(line.split()) for line in printable(description).splitlines() if line.strip())
 
 
-def _outline(tool: Tool) -> dict[str, object]:
+def _outline(tool: Tool) -> Json:
     """The schema's top level alone, for one that is too large to show."""
     top = flattened(tool.schema)
     kept = ("type", "description")

@@ -29,7 +29,7 @@ class Encoder:
             self.dimensions = len(self._run("test"))
         except Exception as error:  # onnxruntime's errors share no other base
             reason = str(error).strip().partition("\n")[0]
-            fix = f"Delete {files.network} and run `mcp-guard index`, or name another in `search.model`."
+            fix = "Run `mcp-guard index` to download it again, or name another in `search.model`."
             raise NoModelError(f"the model cannot be run ({reason})", fix) from error
 
     def embed(self, passage: Passage) -> Vector:

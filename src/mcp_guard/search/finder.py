@@ -81,8 +81,10 @@ class Finder:
         )
 
     def prepare(self, tools: Sequence[Tool], progress: Progress | None = None) -> ModelStatus:
-        """Download the model if need be, and store the vectors of the tools that have none."""
-        encoder, status = _load(self._settings, may_download=True)
+        """Download the model if it is missing or damaged, and store the vectors of the tools that have none."""
+        encoder, status = _load(self._settings)
+        if encoder is None:
+            encoder, status = _load(self._settings, afresh=True)
         if encoder and tools:
             from mcp_guard.core.search.profile import Profile
             from mcp_guard.search.embedding import Embedding
@@ -130,11 +132,11 @@ class Finder:
         return embedding
 
 
-def _load(settings: Search, *, may_download: bool = False) -> tuple[Encoder | None, ModelStatus]:
+def _load(settings: Search, *, afresh: bool = False) -> tuple[Encoder | None, ModelStatus]:
     if not settings.semantic:
         return None, ModelStatus(False, "Search goes by words alone, as `search.semantic` is false.")
     try:
-        if may_download:
+        if afresh:
             download(settings.model)
         files = locate(settings.model)
         from mcp_guard.search.encoder import Encoder

@@ -44,9 +44,9 @@ def locate(model: str) -> ModelFiles:
 
 
 def download(model: str) -> None:
-    """Fetch a hub model that is not at hand, with the hub client's progress bar on stderr. Raises NoModelError."""
+    """Fetch a hub model afresh, with the hub client's progress bar on stderr. Raises NoModelError."""
     _check_packages()
-    if _folder(model) or _files(lambda name: _cached(model, name)):
+    if _folder(model):
         return
     from huggingface_hub import hf_hub_download, list_repo_files
 
@@ -55,7 +55,7 @@ def download(model: str) -> None:
         files = _files(lambda name: Path(name) if name in offered else None)
         # The network comes last, so that an interrupted download never looks complete.
         for path in filter(None, (files.pooling, files.tokenizer, files.network) if files else ()):
-            hf_hub_download(model, path.as_posix())
+            hf_hub_download(model, path.as_posix(), force_download=True)
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         fix = "Check the network and `search.model`, then run `mcp-guard index`."
@@ -71,9 +71,12 @@ def _check_packages() -> None:
 
 def _folder(model: str) -> Path | None:
     """The folder that the setting names. None for a name on the hub, which has the form `owner/name`."""
-    path = Path(model).expanduser()
-    if path.is_dir():
-        return path
+    try:
+        path = Path(model).expanduser()
+        if path.is_dir():
+            return path
+    except (OSError, RuntimeError) as error:
+        raise NoModelError(f"the folder {model} cannot be read ({error})", "Correct `search.model`.") from error
     if path.is_absolute() or model.startswith(".") or model.count("/") > 1:
         raise NoModelError(f"the folder {path} does not exist", "Correct `search.model`.")
     return None
