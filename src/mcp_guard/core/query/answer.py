@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from mcp_guard.core import jsontext
+from mcp_guard.core.query.tree import Path
 from mcp_guard.core.shapes.records import json_path
-
-Path = tuple[str | int, ...]
 
 _MOST_ENTRIES = 100_000
 _MOST_CHARS = 16_000_000
@@ -44,7 +43,7 @@ class Passage:
             under = {"under": [title for _, title in self.titles]} if self.titles else {}
             return jsontext.dumps({"lines": span, **under, "text": self.text})
         above = "".join(f"{number}: {title}\n" for number, title in self.titles)
-        return f"{above}{span}:{' ' if self.first == self.last else chr(10)}{self.text}"
+        return above + (f"{span}: " if self.first == self.last else f"{span}:\n") + self.text
 
 
 @dataclass(frozen=True)
@@ -97,16 +96,3 @@ def describe(value: Any) -> str:
         return f"a list of {counted(len(value), 'item')}{first}"
     text = jsontext.dumps(value)
     return text if len(text) < 80 else f"{text[:80]}…"
-
-
-def members(value: Any) -> Iterator[tuple[Any, Any]]:
-    """The keys or indexes of a value, each with what stands there."""
-    return iter(value.items()) if isinstance(value, dict) else enumerate(value if isinstance(value, list) else ())
-
-
-def is_leaf(value: Any) -> bool:
-    return not (value and isinstance(value, dict | list))
-
-
-def leaf_text(value: Any) -> str:
-    return value if type(value) is str else str(value) if type(value) is int else jsontext.dumps(value)

@@ -9,10 +9,11 @@ from typing import Any
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.query.answer import Answer, Path, Value, counted, gather, is_leaf, leaf_text, members
+from mcp_guard.core.query.answer import Answer, Value, counted, gather
 from mcp_guard.core.query.lines import split_lines
-from mcp_guard.core.query.plain import without_escapes
+from mcp_guard.core.query.tree import Path, is_leaf, leaf_text, members
 from mcp_guard.core.shapes.detect import Data, parse_data
+from mcp_guard.core.shrink.textual.screen import visible
 
 _LONG_LINE = 400
 _AROUND_MATCH = 120
@@ -91,7 +92,7 @@ def _matching_lines(lines: Sequence[str], pattern: re.Pattern[str]) -> dict[int,
     """For each line that matches, what to show of it."""
     found = {}
     for index, line in enumerate(lines):
-        plain = without_escapes(line)
+        plain = visible(line) if "\x1b" in line or "\r" in line else line
         if pattern.search(plain) or (plain is not line and pattern.search(plain := line)):
             found[index] = [plain] if len(plain) <= _LONG_LINE else list(_windows(plain, pattern))
     if not found and re.search(r"\\n|\n|\(\?s", pattern.pattern):
@@ -131,5 +132,5 @@ def _with_context(lines: Sequence[str], found: dict[int, list[str]], as_json: bo
     near = {index + step for index in found for step in range(-reach, reach + 1)}
     for index in sorted(near.intersection(range(len(lines)))):
         key, mark = ("text", ":") if index in found else ("context", "-")
-        for text in found.get(index) or filter(str.strip, [_clipped(without_escapes(lines[index]))]):
+        for text in found.get(index) or filter(str.strip, [_clipped(visible(lines[index]))]):
             yield jsontext.dumps({"lines": str(index + 1), key: text}) if as_json else f"{index + 1}{mark} {text}"

@@ -44,7 +44,7 @@ def text_page(text: str, cursor: str, cursors: Cursors, frame: Frame) -> Json:
         if end >= len(text):
             return _reply([text[start:]])
         more = cursors.at(end)
-        note = frame.dumps({"next_cursor": more}) if frame.as_json else _note(more, end, len(text))
+        note = frame.dumps({"next_cursor": more}) if frame.as_json else _note(more, f"{100 * end // len(text)}% read. ")
         return _reply([text[start:end], note], more)
 
     start = cursors.offset(cursor)
@@ -65,7 +65,7 @@ def answer_page(answer: Answer, cursor: str, cursors: Cursors, frame: Frame) -> 
             return _reply([frame.dumps(_json_page(answer, start, end, more))], more)
         lines = (answer.summary, header(answer.columns), body[start:end].removesuffix("\n"))
         page = "\n".join(filter(None, lines))
-        return _reply([page, _note(more, end, len(body))] if more else [page], more)
+        return _reply([page, _note(more)] if more else [page], more)
 
     return _fill(body, start, stop, frame, reply, whole_lines=frame.as_json)
 
@@ -96,8 +96,8 @@ def _json_page(answer: Answer, start: int, end: int, more: str | None) -> Json:
     return page | {"next_cursor": more} if more else page
 
 
-def _note(cursor: str, end: int, length: int) -> str:
-    return f'[{100 * end // length}% shown. For more, repeat with cursor "{cursor}"]'
+def _note(cursor: str, progress: str = "") -> str:
+    return f'[{progress}For more, repeat with cursor "{cursor}"]'
 
 
 def _reply(texts: list[str], cursor: str | None = None) -> Json:

@@ -3,70 +3,91 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from mcp_guard.core.query.answer import Path, Value, is_leaf, leaf_text, members
+from mcp_guard.core.query.answer import Value
 from mcp_guard.core.query.search.fields import Fields
 from mcp_guard.core.query.search.hits import Match
-from mcp_guard.core.relevance import Query, Scores
+from mcp_guard.core.query.tree import Path, Tree, is_leaf, leaf_text, members
+from mcp_guard.core.relevance import Query, Scores, total
 
-_IN_NAME = 0.8
+_IN_KEY, _IN_OUTER_KEY = 0.85, 0.7
 _NAME_PARTS = 6
 _SMALL_PART = 300
 _SAME_RECORD = 0.85
+_USUAL = 0.93
 
 
 class DataHaystack:
-    summary = "Best matches first, cut to their likeliest fields (`path` gives all):"
-
     def __init__(self, root: Any, query: Query) -> None:
-        self._query = query
+        self._tree = Tree(root)
+        self._in_value = cache(query.strengths)
+        self._in_name = cache(self._name_strengths)
         self._paths: list[Path] = []
         self._sizes: dict[Path, int] = {}
-        self._strengths: dict[str, Sequence[float]] = {}
         self._holders: list[Scores] = [{} for _ in range(query.size)]
+        self._named: dict[tuple[str, ...], dict[int, Any]] = defaultdict(dict)
         self._leaves = 0
-        self._scan(root, (), ())
+        self._scan(self._tree.root, (), ())
+        self._favour_the_unusual()
         self.scores = query.weigh(self._holders, self._leaves)
-        own: dict[Path, float] = defaultdict(float)
-        for holder in self.scores:
-            for index, worth in holder.items():
-                own[self._paths[index]] += worth
-        self._fields = Fields(root, query, own)
-        self.matches = self._matches(own)
+        self._indexes = {path: index for index, path in enumerate(self._paths)}
+        self._fields = Fields(self._tree, query, self._worths)
+        self.matches = self._matches(total(self.scores))
 
     def show(self, anchor: int, allowance: int) -> Value | None:
         return self._fields.around(self._paths[anchor], allowance)
+
+    def _worths(self, leaf: Path) -> list[float]:
+        index = self._indexes.get(leaf)
+        return [] if index is None else [holder.get(index, 0) for holder in self.scores]
 
     def _scan(self, value: Any, path: Path, names: tuple[str, ...]) -> int:
         """Note the leaves that match, and the size of each part that holds one. Returns the value's size."""
         size, before = 0, len(self._paths)
         for key, member in members(value):
-            named = (*names[1 - _NAME_PARTS :], key) if type(key) is str else names
+            name = (*names[1 - _NAME_PARTS :], key) if type(key) is str else names
             if not is_leaf(member):
-                size += self._scan(member, (*path, key), named)
+                size += self._scan(member, (*path, key), name)
                 continue
             text = leaf_text(member)
             size += min(len(text), _SMALL_PART) + 12
             self._leaves += 1
-            in_value, in_name = self._held(text), self._held(".".join(named))
+            in_value, in_name = self._in_value(text), self._in_name(name)
             if in_value or in_name:
-                for term, holder in enumerate(self._holders):
-                    if strength := max(in_value[term] if in_value else 0, in_name[term] * _IN_NAME if in_name else 0):
-                        holder[len(self._paths)] = strength
+                index = len(self._paths)
                 self._paths.append((*path, key))
+                for strengths in (in_value, in_name):
+                    for holder, strength in zip(self._holders, strengths, strict=False):
+                        if strength > holder.get(index, 0):
+                            holder[index] = strength
+                if not in_value:
+                    self._named[name][index] = member if type(member) in (int, float) else text
         if len(self._paths) > before:
             self._sizes[path] = size
         return size
 
-    def _held(self, text: str) -> Sequence[float]:
-        if (strengths := self._strengths.get(text)) is None:
-            strengths = self._strengths[text] = self._query.strengths(text)
-        return strengths
+    def _name_strengths(self, name: tuple[str, ...]) -> Sequence[float]:
+        whole = self._in_value(".".join(name))
+        own = self._in_value(name[-1]) if whole else ()
+        return [max(_IN_OUTER_KEY * each, _IN_KEY * own[term] if own else 0) for term, each in enumerate(whole)]
 
-    def _matches(self, own: dict[Path, float]) -> list[Match]:
+    def _favour_the_unusual(self) -> None:
+        """Whoever names a field and no value is after its rare values, or its largest or smallest."""
+        for values in self._named.values():
+            counts = Counter(values.values())
+            numbers = [value for value in counts if not isinstance(value, str)]
+            extremes = (min(numbers), max(numbers)) if len(numbers) > 10 else ()
+            for index, value in values.items():
+                rarity = 1 if value in extremes else 0.5 if extremes else counts[value] ** -0.5
+                for holder in self._holders:
+                    if index in holder:
+                        holder[index] *= _USUAL + (1 - _USUAL) * rarity
+
+    def _matches(self, own: Scores) -> list[Match]:
         scores = [0.0] * len(self._paths)
         closeness = {part: 0.9 / (1 + 0.2 * math.log2(1 + size / _SMALL_PART)) for part, size in self._sizes.items()}
         for holder in filter(None, self.scores):
@@ -75,15 +96,15 @@ class DataHaystack:
                 scores[index] += max(holder.get(index, 0), near[path[:-1]])
         # Of the matches in one record, the one that says most by itself leads, and the others step back.
         best: dict[Path, int] = {}
-        for index in sorted(range(len(scores)), key=lambda i: (-round(scores[i], 1), -own[self._paths[i]], i)):
-            best.setdefault(self._fields.item(self._paths[index]), index)
-        seen: dict[Path, int] = defaultdict(int)
+        for index in sorted(own, key=lambda index: (-round(scores[index], 2), -own[index], index)):
+            best.setdefault(self._tree.item(self._paths[index]), index)
+        seen: Counter[Path] = Counter()
         matches = []
         for item, index in best.items():
-            record = self._fields.record(self._paths[index])
+            record = self._tree.record(self._paths[index])
             matches.append(Match(scores[index] * _SAME_RECORD ** min(seen[record], 2), index, item))
             seen[record] += 1
-        return sorted(matches, key=lambda match: (-round(match.score, 1), match.anchor))
+        return sorted(matches, key=lambda match: (-round(match.score, 2), match.anchor))
 
     def _near(self, holder: Scores, closeness: dict[Path, float]) -> dict[Path, float]:
         """What a term adds to the leaves of each part, from inside the part or from one around it."""
@@ -95,6 +116,6 @@ class DataHaystack:
                 part = part[:-1]
         near: dict[Path, float] = {}
         for part in reversed(self._sizes):  # outermost first
-            around = near.get(part[:-1], 0) if part else 0
-            near[part] = max(around, 0 if self._fields.is_collection(part) else inside[part] * closeness[part])
+            own = 0 if self._tree.is_collection(part) else inside[part] * closeness[part]
+            near[part] = max(near.get(part[:-1], 0), own)
         return near

@@ -11,7 +11,7 @@ from itertools import accumulate
 from mcp_guard.core import tokens
 from mcp_guard.core.query.answer import Passage
 from mcp_guard.core.query.search.hits import Match
-from mcp_guard.core.relevance import Query, total
+from mcp_guard.core.relevance import Query, Scores, total
 
 _PIECE = re.compile(r".{40,300}?(?:[.!?]\s++|[。！？])|.{1,300}\Z|.{150,300}[\s,;，；、]|.{300}", re.DOTALL)
 _LONG_LINE = 300
@@ -19,6 +19,7 @@ _HEADING = re.compile(r"""\s*+(?:#{1,6} |- heading\b|={2,6} |diff --git |--- [^-
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _LABEL = re.compile(r"[A-Z][\w-]{1,20}:\s++\S|commit [0-9a-f]{7}")
 _VARIABLE = re.compile(r"[0-9]++")
+_THEN_A_NUMBER = r"""[a-z_]{0,8}[\s"':=]{1,4}([0-9]{1,18}(?:\.[0-9]++)?)"""
 _NEAR_CHARS = 300
 _FAR_CHARS = 1200
 _BLOCK_CHARS = 6000
@@ -39,9 +40,9 @@ class TextHaystack:
                 self._lines += [number] * len(pieces)
         self._offsets = [0, *accumulate(map(len, self._pieces))]
         self._shown: set[int] = set()
+        self._words = query.words
         self.scores = query.scores(self._pieces)
         self.matches = self._matches()
-        self.summary = f"Best matches first, by line number ({len(lines)} lines):"
 
     def show(self, anchor: int, allowance: int) -> Passage | None:
         if anchor in self._shown:
@@ -59,6 +60,9 @@ class TextHaystack:
             index: sum(self._worth(index, holder, order) for holder, order in held) for index in total(self.scores)
         }
         # The tenth line of one kind tells less than the first of another.
+        top = max(scores.values(), default=0)
+        equals = [index for index, score in scores.items() if score > 0.9 * top]
+        scores |= dict.fromkeys(self._peaks(equals), top + 0.1)
         kinds: Counter[str] = Counter()
         for index in sorted(scores, key=lambda index: (-round(scores[index], 1), index)):
             kind = _VARIABLE.sub("0", self._pieces[index])
@@ -67,7 +71,15 @@ class TextHaystack:
         ranked = sorted(scores, key=lambda index: (-round(scores[index], 1), index))
         return [Match(scores[index], index, self._offsets[index] // (2 * _NEAR_CHARS)) for index in ranked]
 
-    def _worth(self, index: int, holder: dict[int, float], order: list[int]) -> float:
+    def _peaks(self, equals: list[int]) -> Iterator[int]:
+        """Of many equal matches where a number follows a word, as in `duration=12`, the one with the largest."""
+        for word in self._words:
+            measure = re.compile(re.escape(word) + _THEN_A_NUMBER, re.IGNORECASE)
+            sizes = {index: float(found[1]) for index in equals if (found := measure.search(self._pieces[index]))}
+            if len(sizes) > 5:
+                yield max(sizes, key=sizes.__getitem__)
+
+    def _worth(self, index: int, holder: Scores, order: list[int]) -> float:
         """What a term adds to a piece: in it, near it, or in the heading above it."""
         if index in holder:
             return holder[index] * (1.15 if self._heading_over(index) == index else 1)
@@ -152,6 +164,18 @@ class TextHaystack:
     def _joined(self, first: int, last: int) -> str:
         rest = (("" if self._continues(index) else "\n") + self._pieces[index] for index in range(first + 1, last + 1))
         return "…" * self._continues(first) + self._pieces[first] + "".join(rest) + "…" * self._continues(last + 1)
+
+
+def stretches(text: str, query: Query, allowance: int) -> str:
+    """The best few stretches of a text, with an ellipsis for each gap. Empty if none matches."""
+    inside = TextHaystack(text.split("\n"), query)
+    best = [match for match in inside.matches[: 1 + allowance // 100] if match.score > 0.7 * inside.matches[0].score]
+    found = filter(None, [inside.show(match.anchor, allowance // len(best)) for match in best])
+    parts = [passage.text.strip("…").strip() for passage in sorted(found, key=lambda passage: passage.first)]
+    if not parts:
+        return ""
+    whole = text.strip()
+    return "…" * (not whole.startswith(parts[0][:40])) + "…".join(parts) + "…" * (not whole.endswith(parts[-1][-40:]))
 
 
 def _indent(line: str) -> int:

@@ -6,36 +6,44 @@ from itertools import islice
 
 from mcp_guard.core.query.answer import Answer, counted, describe
 from mcp_guard.core.query.lines import split_lines
-from mcp_guard.core.query.plain import html_lines, is_html, without_escapes
-from mcp_guard.core.query.search.hits import Haystack, best_hits
+from mcp_guard.core.query.search.hits import best_hits
 from mcp_guard.core.query.search.in_data import DataHaystack
 from mcp_guard.core.query.search.in_text import TextHaystack
+from mcp_guard.core.query.search.markup import html_lines
 from mcp_guard.core.relevance import Query
 from mcp_guard.core.shapes.detect import Data, parse_data
+from mcp_guard.core.shrink.textual.html import is_html
+from mcp_guard.core.shrink.textual.screen import visible
 
-_FIRST_PAGE_TOKENS = 900
-_MOST_HITS = 200
+_MOST_HITS = 100
 
 
 def search(text: str, words: str, as_json: bool) -> Answer:
     data = parse_data(text)
+    if data and data.syntax == "JSON log":
+        data = None  # in a log, the neighbouring lines tell as much as the fields
     haystack = _haystack(text, data, Query(words))
     if not haystack.matches:
         whole = f"$ is {describe(data.value)}" if data else f"It has {counted(len(split_lines(text)), 'line')}"
         return Answer(f"The result has none of these words. Try others, or `grep` for part of one. {whole}.")
-    hits = list(islice(best_hits(haystack, _FIRST_PAGE_TOKENS), _MOST_HITS))
-    entries = [hit.write(as_json) for hit, _ in hits]
+    hits = list(islice(best_hits(haystack), _MOST_HITS))
+    entries = [hit.found.write(as_json) for hit in hits]
     body = "\n".join(entries)
-    best = sum(len(entry) + 1 for entry, (_, first_page) in zip(entries, hits, strict=True) if first_page)
-    return Answer(haystack.summary, body, best=min(best, len(body)))
+    best = sum(len(entry) + 1 for entry, hit in zip(entries, hits, strict=True) if hit.first_page)
+    likely = sum(hit.likely for hit in hits)
+    count = f"{likely} or more good matches" if likely == _MOST_HITS else counted(likely, "good match")
+    how = "cut to the likeliest fields (`path` has all)" if type(haystack) is DataHaystack else "with line numbers"
+    return Answer(f"{count}, {'best first, ' * (len(hits) > 1)}{how}", body, best=min(best, len(body)))
 
 
-def _haystack(text: str, data: Data | None, query: Query) -> Haystack:
+def _haystack(text: str, data: Data | None, query: Query) -> DataHaystack | TextHaystack:
+    """The content, unless the words are rather in what surrounds it: comments, attributes, prose beside data."""
     if data or is_html(text):
         content = DataHaystack(data.value, query) if data else TextHaystack(html_lines(text), query)
-        # The original holds more than its content: comments, attributes, prose around the data.
         missing = query.missing(content.scores)
         folded = text.casefold() if missing else ""
-        if 2 * sum(word in folded for word in missing) < len(query.words) + (not data):
+        elsewhere = sum(word in folded for word in missing)
+        # A page's scripts hold all sorts of words by chance, so there it takes more than half.
+        if 2 * elsewhere < len(query.words) + (not data):
             return content
-    return TextHaystack(list(map(without_escapes, split_lines(text))), query)
+    return TextHaystack(split_lines(visible(text)), query)

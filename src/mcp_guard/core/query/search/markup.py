@@ -1,4 +1,4 @@
-"""Text as a person would see it, on the same lines as in the original."""
+"""The words of an HTML page, on the same lines as in the original. Unlike a view, it keeps menus and footers."""
 
 from __future__ import annotations
 
@@ -7,9 +7,6 @@ import re
 
 from mcp_guard.core.query.lines import split_lines
 
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[\]_P][^\x07\x1b\n]*+(?:\x07|\x1b\\)|\([A-Z0-9])")
-_PAGE = re.compile(r"<(?:!doctype html|html|body)\b", re.IGNORECASE)
-_BLOCK_TAG = re.compile(r"</(?:p|div|li|td|h[1-6]|a|span)>", re.IGNORECASE)
 _MARKUP = re.compile(
     r"<!--.*?(?:-->|\Z)|<(?P<hidden>script|style|svg)\b.*?(?:</(?P=hidden)\s*+>|\Z)|<[/!]?(?P<tag>[a-z][\w:-]*+)[^<>]*+>",
     re.IGNORECASE | re.DOTALL,
@@ -17,18 +14,6 @@ _MARKUP = re.compile(
 _INLINE_TAG = re.compile(r"a|abbr|b|cite|code|em|i|kbd|mark|q|s|samp|small|span|strong|sub|sup|time|tt|u|var|wbr")
 _DESCRIBING = re.compile(r"""\s(?:alt|name|property|content)=(?:"([^"]*+)"|'([^']*+)')""")
 _SPACES = re.compile(r"[ \t\r]++")
-_SAMPLE = 20_000
-
-
-def without_escapes(line: str) -> str:
-    """Without a terminal's colour codes. What a carriage return would overwrite is kept."""
-    return _ESCAPE.sub("", line).replace("\r", " ") if "\x1b" in line or "\r" in line else line
-
-
-def is_html(text: str) -> bool:
-    head = text[:_SAMPLE]
-    opening = head[:500]
-    return bool(_PAGE.search(opening)) or (opening.lstrip().startswith("<") and len(_BLOCK_TAG.findall(head)) > 4)
 
 
 def html_lines(page: str) -> list[str]:
