@@ -73,11 +73,15 @@ def _as_result(text: str) -> Json:
     with suppress(ValueError):
         saved = as_object(jsontext.loads(text))
         for result in (saved, as_object(saved.get("result"))):
-            blocks = result.get("content")
-            if isinstance(blocks, list) and all("type" in as_object(block) for block in blocks):
-                if texts_of(result) or "structuredContent" in result:
-                    return result
+            if _is_result(result):
+                return result
     return text_result(text)
+
+
+def _is_result(value: Json) -> bool:
+    blocks = value.get("content")
+    typed = isinstance(blocks, list) and all("type" in as_object(block) for block in blocks)
+    return typed and (bool(texts_of(value)) or "structuredContent" in value)
 
 
 def _reading(result: Json) -> Json:

@@ -10,6 +10,7 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.shapes.data import Data
 
 _OPENING = re.compile(r"""(?:^|:[ \t]|>)[ \t]*(\{\s*["']|\[\s*[\[{("'\d])""", re.MULTILINE)
+_STARTED = re.compile(r"""^[ \t]*(?:\{\s*["']|\[\s*(?:[\[{("']|$))""", re.MULTILINE)
 _BETWEEN_RECORDS = re.compile(r"\}[ \t\r]*\n\s*(?=\{)")
 _MAX_PROSE = 2000
 _MAX_TRIES = 3
@@ -35,6 +36,8 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
     starts = [first] if text.startswith(("{", "["), first) else []
     starts += [match.start(1) for match in _OPENING.finditer(text, 0, _MAX_PROSE) if match.start(1) != first]
     for start in starts[:_MAX_TRIES]:
+        if _STARTED.search(text, 0, start):
+            break  # what comes before is data too, and did not parse
         closer = "}" if text[start] == "{" else "]"
         last = text.rfind(closer, max(start, len(text) - _MAX_PROSE)) + 1
         # The prose after the data may end in a bracket of its own.

@@ -9,7 +9,6 @@ from typing import Any
 from mcp_guard.core.model import Json, as_object
 
 KEY = "#key"
-VALUE = "value"
 
 _MIN_KEYED = 12
 _MIN_ARRAYS = 3
@@ -44,7 +43,7 @@ def as_records(holder: Any, beside: Any) -> list[Json]:
         names = names or [f"c{at}" for at in range(width)]
         records = [dict(zip(names, row, strict=False)) for row in holder]
     elif type(holder[0]) is not dict:
-        records = [{VALUE: item} for item in holder]
+        records = [{"value": item} for item in holder]
     return records
 
 

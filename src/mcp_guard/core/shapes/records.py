@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import Json
+from mcp_guard.core.model import Json, as_object
 from mcp_guard.core.shapes.columns import as_pairs
-from mcp_guard.core.shapes.lookalikes import KEY, VALUE, as_records, holds_records
+from mcp_guard.core.shapes.lookalikes import KEY, as_records, holds_records
 
 Steps = tuple[str | int | None, ...]
 """A way into a value: keys and indexes, with None for every item of a list."""
@@ -24,6 +24,7 @@ _SAMPLE = 24
 _MAX_STEPS = 10
 _MAX_KEYS = 200
 _MAIN_SHARE = 0.4
+_MAX_HANDED_DOWN = 2000
 _GROUP_SHARE = 0.2
 _NAMED_GROUP_SHARE = 0.7
 
@@ -65,14 +66,20 @@ class Records:
 
     @cached_property
     def _found(self) -> list[tuple[Steps, Any, Json]]:
-        found = _follow(self.root, self.steps)
-        return [(at, item if type(item) is dict else {VALUE: item}, parents) for at, item, parents in found]
+        return list(_follow(self.root, self.steps))
 
 
 def main_records(value: Any) -> Records | None:
     """The list of objects that holds most of the value, if there is one."""
     steps = _descend([value], (), _weight(value) * _MAIN_SHARE)
-    return None if steps is None else Records(steps, value)
+    if steps is None:
+        return None
+    # The steps were found in a sample. A parent without children, anywhere, would have no row.
+    ends = [at + 1 for at, step in enumerate(steps) if step is None]
+    for end, further in pairwise(ends):
+        if not all(_has_records(item, steps[end : further - 1]) for _, item, _ in _follow(value, steps[:end])):
+            return Records(steps[:end], value)
+    return Records(steps, value)
 
 
 def json_path(steps: Steps) -> str:
@@ -80,12 +87,14 @@ def json_path(steps: Steps) -> str:
 
 
 def without(value: Any, steps: Steps) -> Any:
-    """An object minus the member that the keys at the start of `steps` lead to."""
-    key = steps[0]
-    if not isinstance(key, str) or type(value) is not dict:
+    """A value minus the first list that `steps` lead through, and minus whatever held nothing but that list."""
+    step = steps[0]
+    if step is None:
         return {}
-    inner = without(value.get(key), steps[1:])
-    return {k: inner if k == key else v for k, v in value.items() if k != key or inner}
+    inner = without(value[step], steps[1:])
+    if isinstance(step, int):
+        return [inner] if inner else []
+    return {key: inner if key == step else member for key, member in value.items() if key != step or inner}
 
 
 def spaced(items: Sequence[Any], count: int) -> Sequence[Any]:
@@ -113,6 +122,8 @@ def _descend(values: Sequence[Any], steps: Steps, least: float) -> Steps | None:
             return None
         if None in steps and as_pairs(lists[0]) is not lists[0]:
             return None
+        if None not in steps and len(lists[0]) == 1:
+            return _descend(lists[0], (*steps, 0), least) or (*steps, None)
         items = spaced(list(chain.from_iterable(spaced(each, _SAMPLE) for each in lists)), _SAMPLE)
         here = (*steps, None)
         return _inner_records(items, here) or here
@@ -133,26 +144,34 @@ def _inner_records(items: Sequence[Json], steps: Steps) -> Steps | None:
     named = any(key in items[0] for key in _NAMING_KEYS)
     least = sum(map(_weight, items)) * (_NAMED_GROUP_SHARE if named else _GROUP_SHARE)
     lists = [{key: member for key, member in item.items() if type(member) is list} for item in items]
-    inner = _descend(items if len(items) == 1 else lists, steps, least)
+    inner = _descend(lists, steps, least)
     if inner is None:
         return None
-    children = [next(_follow(item, inner[len(steps) :]), (None, None))[1] for item in items]
-    if not all(type(child) is dict for child in children):
-        return None  # an item without children would have no row
-    return inner if len(items) == 1 or len(children[0] or ()) >= len(items[0]) + named else None
+    child = next((child for item in items for _, child, _ in _follow(item, inner[len(steps) :])), None)
+    return inner if len(as_object(child)) >= max(map(len, items)) + named else None
+
+
+def _has_records(item: Json, keys: Steps) -> bool:
+    children = next(_follow(item, keys), (None, None))[1]
+    return type(children) is list and set(map(type, children)) == {dict}
 
 
 def _follow(value: Any, steps: Steps, at: Steps = (), parents: Json | None = None) -> Iterator[tuple[Steps, Any, Json]]:
     if not steps:
         yield at, value, parents or {}
     elif steps[0] is not None:
-        if type(value) is dict and steps[0] in value:
+        if type(steps[0]) is int or (type(value) is dict and steps[0] in value):
             yield from _follow(value[steps[0]], steps[1:], (*at, steps[0]), parents)
     elif type(value) is list:
-        name = str(at[-1]) if at else "parent"
+        name = at[-1] if at and isinstance(at[-1], str) else "parent"
         for index, item in enumerate(value):
-            own = without(item, steps[1:]) if steps[1:] else {}
+            own = _handed_down(item, steps[1]) if steps[1:] and type(item) is dict else {}
             yield from _follow(item, steps[1:], (*at, index), {**(parents or {}), name: own} if own else parents)
+
+
+def _handed_down(parent: Json, children: str | int | None) -> Json:
+    """A parent's other members. Each is repeated in every child's row, so the large ones stay behind."""
+    return {key: member for key, member in parent.items() if key != children and _weight(member) <= _MAX_HANDED_DOWN}
 
 
 def _weight(value: Any, effort: int = 400) -> float:

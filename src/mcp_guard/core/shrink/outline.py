@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -152,15 +152,20 @@ def _written_within(entries: list[_Entry], matches: list[_Entry], brief: Brief) 
         return matched.get(parent, _MAX_MATCHES), [order.get(parent[: end + 1], 0) for end in range(len(parent))]
 
     written = []
+    own_lines = Counter(parent[:-1] for parent in groups if parent)
     for parent in sorted(groups, key=position):
         steps = sorted(groups[parent], key=lambda step: order[(*parent, step)])
         if members := [groups[parent][step] for step in steps]:
-            written.append(f"{_title(parent, sizes[parent] * (len(steps) < sizes[parent]))} {'; '.join(members)}")
+            written.append(
+                f"{_title(parent, sizes[parent] * (len(steps) + own_lines[parent] < sizes[parent]))} {'; '.join(members)}"
+            )
     return written
 
 
 def _is_nested(value: Any) -> bool:
-    return type(value) is dict or (type(value) is list and bool(value) and type(value[0]) in (dict, list))
+    return type(value) is dict or (
+        type(value) is list and bool(value) and not {type(value[0]), type(value[-1])}.isdisjoint((dict, list))
+    )
 
 
 def _title(parent: Steps, size: int) -> str:

@@ -61,6 +61,11 @@ class Pruning:
             self.dropped[name] = None
         return bool(name)
 
+    def drops_whole(self, keys: Sequence[str], value: Any) -> bool:
+        """A dropped object is still entered when something inside it may be kept."""
+        holds_fields = type(value) is dict or (type(value) is list and dict in map(type, value[:1]))
+        return not (self._keep and holds_fields) and self.drops(keys, value)
+
     def is_asked_of(self, value: Any) -> bool:
         """Whether `fields.drop` or `max_items` has anything to take from the value."""
         if self._drop is None and self.max_items is None:
@@ -110,28 +115,25 @@ class Pruning:
             elif key in spare:
                 self.dropped[key] = None
             elif not is_empty(member) and not self.drops_whole(here, member):
-                pruned = self._pruned(member, (*at, key), here, seen)
+                pruned = self._once(member, (*at, key), here, seen)
                 if not is_empty(pruned):
-                    members[key] = _once(pruned, (*at, key), seen)
+                    members[key] = pruned
         return members
 
-    def drops_whole(self, keys: Sequence[str], value: Any) -> bool:
-        """A dropped object is still entered when something inside it may be kept."""
-        holds_fields = type(value) is dict or (type(value) is list and dict in map(type, value[:1]))
-        return not (self._keep and holds_fields) and self.drops(keys, value)
+    def _once(self, value: Any, at: Steps, keys: tuple[str, ...], seen: dict[str, Steps]) -> Any:
+        """The pruned value, or a pointer to where it has stood before."""
+        text = jsontext.dumps(value) if len(at) <= _MAX_REPEAT_DEPTH and type(value) in (str, list, dict) else ""
+        if text in seen:
+            return f"(same as {json_path(seen[text])})"
+        pruned = self._pruned(value, at, keys, seen)
+        if len(text) >= _MIN_REPEAT and len(jsontext.dumps(pruned)) >= _MIN_REPEAT:
+            seen[text] = at
+        return pruned
 
     def _spare_urls(self, members: Json) -> list[str]:
         if self._settings.profile != "aggressive":
             return []
         return [key for key in MAIN_URL_KEYS if is_url(members.get(key))][1:]
-
-
-def _once(value: Any, at: Steps, seen: dict[str, Steps]) -> Any:
-    """The value, or a pointer to where it has stood before."""
-    if len(at) > _MAX_REPEAT_DEPTH or len(text := jsontext.dumps(value)) < _MIN_REPEAT:
-        return value
-    first = seen.setdefault(text, at)
-    return value if first == at else f"(same as {json_path(first)})"
 
 
 @lru_cache(maxsize=64)

@@ -71,6 +71,8 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
     lines = [*envelope, *usual.lines, *sheet.lines(markdown=brief.settings.format == "markdown-table")]
     left_out = list(dict.fromkeys(hidden))
     summary = _summary(data, records, len(sheet.rows), left_out, unstudied)
+    if brief.focus.strip() and not matches:
+        summary += "; nothing matches the focus" + " in the records" * bool(envelope)
     value = ({"outside": envelope} if envelope else {}) | usual.value | sheet.value()
     return View("\n".join(lines), "records", summary, _reads(records, telling), value)
 

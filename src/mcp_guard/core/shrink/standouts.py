@@ -12,7 +12,7 @@ from statistics import quantiles
 from typing import Any
 
 from mcp_guard.core.shrink.fields import Field
-from mcp_guard.core.shrink.roles import Role
+from mcp_guard.core.shrink.roles import NUMBERS, Role
 from mcp_guard.core.shrink.trouble import is_bad_news, troubled
 from mcp_guard.core.shrink.values import text_of
 
@@ -149,7 +149,10 @@ def _rarities(field: Field) -> Iterator[_Oddity]:
 
 
 def _formats(field: Field) -> tuple[Sequence[str], Counter[str]]:
-    """The values without their digits, and how often each occurs, where nearly all are then alike."""
+    """Each value's type, or its text without digits, and how often each occurs, where nearly all are then alike."""
+    if len(field.column.types) > 1 and not field.is_numeric:
+        types = ["number" if type(value) in NUMBERS else type(value).__name__ for value in field.column.values]
+        return types, Counter(types)
     if field.column.types != {str} or field.role is Role.BODY:
         return (), Counter()
     usual = {text.translate(_NO_DIGITS) for text in field.sample}

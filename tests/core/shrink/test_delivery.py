@@ -1,0 +1,124 @@
+import json
+
+import pytest
+
+from mcp_guard.core.model import text_block, text_result
+from mcp_guard.core.shrink.result import result_tokens
+from support.views import FILE_READ, REF, orders, shrunk, text_of, title, true_tokens, view
+
+LOG = "\n".join(f"10:00:{n % 60:02} INFO request {n * 6151} served" for n in range(3000))
+CODE = "".join(f"def step_{n}(value):\n    return value * {n} + offset({n})\n\n\n" for n in range(300))
+SETTINGS = {f"{title(n)}": {f"limit_{n}": n, title(n + 1): "on"} for n in range(900)}
+PICTURE = {"type": "image", "data": "iVBORw0K" * 66_000, "mimeType": "image/png"}
+
+
+def test_a_small_result_is_untouched():
+    assert shrunk(json.dumps(orders(4), indent=4)) is None
+
+
+def test_code_and_file_reads_are_untouched_up_to_the_verbatim_budget():
+    assert shrunk(CODE) is None
+    assert shrunk(json.dumps(orders(90), indent=2), origin=FILE_READ) is None
+    assert shrunk(CODE, budget={"verbatim": 4000}).cut
+
+
+def test_what_fits_after_a_lossless_rewrite_has_no_note():
+    reply = shrunk(json.dumps({"page": 1, "items": orders(150)}, indent=2))
+    assert (reply.cut, reply.steps, list(reply.result)) == (False, ("table",), ["content"])
+    assert text_of(reply.result).split("\n")[:5] == [
+        '{"page":1}',
+        "150 records at $.items[*]:",
+        'In every row: {"currency":"EUR"}',
+        "id|state|buyer.name|buyer.city|total",
+        "0|shipped|buyer-0|Accra|0",
+    ]
+
+
+def test_colour_codes_go_without_a_note():
+    assert view("\x1b[1;32mok\x1b[0m test passed\n" * 300) == "ok test passed\n" * 300
+
+
+def test_a_result_with_no_cheaper_form_is_untouched():
+    assert shrunk(LOG[:5000]) is None
+
+
+def test_composed_text_is_never_a_bare_json_list():
+    text = view(json.dumps([[n, [title(n)]] for n in range(150)], indent=4))
+    with pytest.raises(json.JSONDecodeError):
+        json.loads(text)
+
+
+def test_a_view_names_its_ref_and_keeps_what_is_not_text():
+    link = {"type": "resource_link", "uri": "file:///a", "name": "a"}
+    given = {"content": [link, text_block(LOG), PICTURE], "isError": True, "_meta": {"trace": 1}, "future": [2]}
+    reply = shrunk(given | {"structuredContent": {"log": LOG}}).result
+    assert REF in text_of(reply)
+    assert reply == given | {
+        "content": [link, text_block(text_of(reply)), PICTURE],
+        "_meta": {"trace": 1, "mcp-guard": {"result_ref": REF}},
+    }
+
+
+def test_a_large_picture_alone_is_no_reason_to_cut():
+    assert shrunk({"content": [text_block("A caption"), PICTURE]}) is None
+
+
+def test_embedded_text_counts_toward_the_budget_and_its_source_is_named():
+    text = view({"content": [{"type": "resource", "resource": {"uri": "logs://web/1", "text": LOG}}]})
+    assert "logs://web/1" in text
+    assert true_tokens(text) < 1500
+
+
+def test_structured_content_counts_toward_the_budget():
+    reply = shrunk({"content": [text_block("Done")], "structuredContent": {"orders": orders(5000)}}).result
+    assert "structuredContent" not in reply
+    assert "of 5,000 JSON records at $.orders[*]" in text_of(reply)
+
+
+def test_a_structured_copy_is_dropped_without_a_note():
+    reply = shrunk(text_result(LOG[:5000]) | {"structuredContent": {"result": LOG[:5000]}})
+    assert (reply.result, reply.cut) == (text_result(LOG[:5000]), False)
+
+
+@pytest.mark.parametrize("count", [100, 5000])
+def test_a_host_that_was_shown_a_schema_keeps_structured_content(count):
+    value = {"orders": orders(count)}
+    reply = shrunk(text_result(json.dumps(value)) | {"structuredContent": value}, keep_structured=True).result
+    assert reply["structuredContent"] == value
+    assert true_tokens(text_of(reply)) < 3500
+
+
+def test_a_byte_budget_binds_even_small_results_and_code():
+    for text in (CODE, LOG[:1000], json.dumps([{"name": "東京" * 9, "n": n} for n in range(900)], ensure_ascii=False)):
+        assert len(view(text, budget={"bytes": 900}).encode()) <= 900
+
+
+def test_a_budget_too_small_for_any_view_still_gives_the_ref():
+    assert REF in view(orders(900), budget={"tokens": 10})
+
+
+def test_conservative_cuts_long_text_logs_and_uniform_lists():
+    for given in ("A sentence of prose. " * 3000, LOG, orders(900)):
+        assert shrunk(given, profile="conservative").cut
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        CODE * 5,
+        text_result(LOG) | {"isError": True},
+        {"content": [text_block(LOG), PICTURE]},
+        text_result(LOG) | {"structuredContent": {"log": LOG}},
+        SETTINGS,
+        [*orders(900), {"other": 1}],
+    ],
+    ids=["code", "error", "mixed", "structured", "object", "uneven list"],
+)
+def test_conservative_passes_the_rest_whole(given):
+    assert shrunk(given).cut
+    assert shrunk(given, profile="conservative") is None
+
+
+def test_a_result_costs_its_dearer_copy():
+    both = text_result("Done") | {"structuredContent": {"log": LOG}}
+    assert result_tokens(both) > result_tokens(text_result(LOG)) * 0.9 > 10_000

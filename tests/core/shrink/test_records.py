@@ -1,0 +1,89 @@
+import json
+import re
+
+import pytest
+
+from support.views import orders, title, true_tokens, view
+
+
+def notable(text):
+    return [int(index) for index in re.findall(r"^(\d+)\|", text.partition("Notable:")[2].partition("Rows:")[0], re.M)]
+
+
+def test_the_report_says_what_is_usual():
+    text = view({"next_page": "abc123", "items": orders(3000)})
+    for fact in (
+        "of 3,000 JSON records at $.items[*]",
+        "next_page=abc123",
+        "Same in all: currency=EUR",
+        "state: open ×2000, shipped ×1000",
+        "id 0 to 2999",
+        "\n1|1|open|buyer-6151|Bern|53\n",
+        "\n2999|2999|",
+    ):
+        assert fact in text
+
+
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        ({"state": "impounded"}, "impounded"),
+        ({"buyer": {"name": "buyer-1", "city": "Ulaanbaatar"}}, "Ulaanbaatar"),
+        ({"buyer": {"name": "test account", "city": "Bern"}}, "test account"),
+        ({"currency": "CHF"}, "CHF"),
+        ({"total": 7_000_000}, "7000000"),
+        ({"total": "n/a"}, "n/a"),
+        ({"error": {"message": "card declined"}}, "card declined"),
+        ({"checks": [{"name": "fraud", "ok": False}]}, "ok=false"),
+    ],
+)
+def test_the_odd_one_out_comes_first_with_its_index(change, shown):
+    rows = orders(3000)
+    rows[1717] |= change
+    text = view(rows)
+    assert notable(text)[0] == 1717
+    assert shown in text.partition("Notable:")[2]
+
+
+def test_each_kind_of_failure_is_shown_before_any_is_repeated():
+    events = [{"level": "info", "message": f"{title(n)} synced"} for n in range(2000)]
+    for n in range(100, 400):
+        events[n] = {"level": "error", "message": f"timeout after {n} ms"}
+    events[1900] = {"level": "error", "message": "cannot write: " + "while saving the file, " * 30 + "disk is full"}
+    text = view(events)
+    assert sorted(notable(text)) == [100, 1900]
+    assert "disk is full" in text
+
+
+def test_every_record_is_listed_when_its_telling_fields_fit():
+    rows = [{"number": n, "title": title(n), "body": f"{title(n * 7)} " * 200} for n in range(40)]
+    text = view(rows)
+    assert text.startswith("[All 40 JSON records")
+    assert all(title(n) in text for n in range(40))
+
+
+def test_rows_that_tell_nothing_new_are_not_paid_for():
+    assert true_tokens(view(orders(3000))) < 400
+
+
+def test_fields_that_are_left_out_are_named():
+    rows = [{"name": title(n), "proof": f"{n**9:064x}", "trace": f"{n**11:064x}"} for n in range(900)]
+    assert re.search("not shown: (proof|trace)", view(rows, budget={"view": 600}))
+
+
+def test_focus_puts_the_matching_record_first_with_the_fields_that_match():
+    rows = [row | {"notes": f"{title(row['id'])} " * 40} for row in orders(1000)]
+    rows[612]["notes"] += "leave it with the lighthouse keeper"
+    first_row = view(rows, focus="lighthouse").partition("Matches:\n")[2].split("\n")[0]
+    assert first_row.startswith("612|")
+    assert "lighthouse keeper" in first_row
+
+
+def test_a_focus_that_matches_nothing_says_so():
+    assert "nothing matches the focus" in view(orders(1000), focus="lighthouse")
+
+
+def test_other_scripts_are_shown_as_themselves():
+    text = view(json.dumps([{"名前": f"東京タワー🗼{n}", "説明": "とても高い塔です。" * 30} for n in range(900)]))
+    assert "東京タワー🗼1" in text
+    assert "\\u" not in text
