@@ -28,7 +28,6 @@ COMMANDS = (
     "stats --last",
     "stats --html stats.html",
     "log",
-    "log --tool none",
 )
 
 
@@ -81,9 +80,7 @@ def time_recording(home, calls=20_000):
             recorder.call(Call("ci.build_status", original=result, delivered=result))
         inside = time.thread_time() - thread
     behind = time.process_time() - process - inside
-    print(
-        f"a small call: {inside / calls * 10**6:.1f} µs of CPU in the call, {behind / calls * 10**6:.0f} µs behind it"
-    )
+    print(f"a small call: {inside / calls * 1e6:.1f} µs of CPU in the call, {behind / calls * 1e6:.0f} µs behind it")
 
 
 if __name__ == "__main__":

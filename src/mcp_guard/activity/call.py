@@ -25,6 +25,6 @@ class Call:
     findings: Sequence[str] = ()
     projected: Callable[[], Json] | None = None
     """Shadow mode's shrinking. It is run in the background."""
-    origin: Origin | None = None
+    origin: Origin = field(default_factory=Origin)
     """With `focus`, what a capture needs so that it can be replayed."""
     focus: str = ""

@@ -9,7 +9,7 @@ from mcp_guard.activity.call import Call
 from mcp_guard.activity.journal import Event
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json, texts_of
-from mcp_guard.core.shapes.evidence import evidence
+from mcp_guard.core.shrink.result import result_tokens
 from mcp_guard.core.tokens import estimate
 
 _LABEL_LENGTH = 200
@@ -84,7 +84,3 @@ def _size(result: Json | None) -> tuple[int, int]:
 def _label(text: str) -> str:
     """Names come from servers and agents: they may be of any length, and hold what SQLite cannot."""
     return text[:_LABEL_LENGTH].encode(errors="backslashreplace").decode()
-
-
-def result_tokens(result: Json) -> int:
-    return estimate(evidence(result))

@@ -31,8 +31,8 @@ def page(report: Report, hours: Sequence[tuple[int, int, int]]) -> str:
 def _cards(report: Report) -> str:
     saved, actual, projected = report.statistics.saved, report.actual, report.projected
     cards = [
-        ("Tokens saved", f"{saved:,}", f"{share(saved, actual.tokens_in)} of {counted(actual.calls, 'call')}"),
-        ("Worth about", report.money(saved), f"at {report.pricing.price:g} a million tokens"),
+        ("Tokens saved", f"{saved:,}", f"{share(saved, actual.tokens_in)}, on {counted(actual.calls, 'call')}"),
+        ("Worth about", report.money(saved), f"at {report.price}"),
     ]
     if catalog := report.statistics.catalog:
         cards.append(("Definitions a turn", f"{catalog.tokens_out:,}", f"in place of {catalog.tokens_in:,} tokens"))
@@ -59,7 +59,8 @@ def _chart(unit: str, steps: list[Step]) -> str:
         )
         return f'<div title="{step.label}: {step.saved:,} saved, {step.projected:,} projected">{bars}</div>'
 
-    marks = "".join(f'<span style="bottom:{(mark - bottom) / span:.2%}">{mark:,}</span>' for mark in {bottom, 0, top})
+    levels = [0, *(level for level in (bottom, top) if abs(level) > span / 10)]
+    marks = "".join(f'<span style="bottom:{(level - bottom) / span:.2%}">{level:,}</span>' for level in levels)
     ends = "".join(f"<span>{label}</span>" for label in dict.fromkeys((steps[0].label, steps[-1].label)))
     legend = '<i class="saved"></i>saved <i class="projected"></i>projected <i class="lost"></i>lost'
     return _section(

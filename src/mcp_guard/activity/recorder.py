@@ -14,7 +14,9 @@ from functools import partial
 from pathlib import Path
 
 from mcp_guard.activity.call import Call
+from mcp_guard.activity.captures import Captures
 from mcp_guard.activity.journal import Event, append, open_journal
+from mcp_guard.activity.masking import masked_capture
 from mcp_guard.activity.meter import Meter
 from mcp_guard.config import Config
 from mcp_guard.core.model import Json
@@ -38,6 +40,8 @@ class Recorder:
         self._notes: deque[Callable[[], Event]] = deque(maxlen=_MAX_BACKLOG)
         self._unwritten: deque[Event] = deque(maxlen=_MAX_BACKLOG)
         self._journal: sqlite3.Connection | None = None
+        self._captures = Captures.of(home)
+        self._capturing = False
         self._warned: set[str] = set()
         self._noted = threading.Event()
         self._closing = threading.Event()
@@ -74,6 +78,7 @@ class Recorder:
             self._closing.wait(_BATCH_SECONDS)
             self._noted.clear()
             closing = self._closing.is_set()
+            self._capturing = self._captures.on
             for _ in range(len(self._notes)):
                 with self._failing_open("record an event"):
                     self._unwritten.append(self._notes.popleft()())
@@ -87,6 +92,10 @@ class Recorder:
         if call.projected and time.time() - when < _MAX_LAG_SECONDS:
             with self._failing_open("shrink a result in shadow mode"):
                 projected = call.projected()
+        if self._capturing and call.original and call.delivered and call.outcome != "refused":
+            with self._failing_open("capture a result"):
+                capture = masked_capture(when, call, call.original, projected or call.delivered, self.config)
+                self._captures.add(capture, self.config.capture.max_size)
         with self._failing_open("measure a result"):
             return self._meter.call(when, call, projected)
         return self._meter.call(when, replace(call, original=None, delivered=None), None)

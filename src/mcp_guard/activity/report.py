@@ -31,6 +31,10 @@ class Report:
     def projected(self) -> Figures:
         return total(self.statistics.projected.values())
 
+    @property
+    def price(self) -> str:
+        return f"{self.pricing.price:g} {self.pricing.currency} a million"
+
     def money(self, tokens: int) -> str:
         return f"{self._worth(tokens):,.2f} {self.pricing.currency}"
 
@@ -83,9 +87,8 @@ class Report:
         return round(tokens * self.pricing.price / 10**6, 6)
 
     def _saving(self, saved: int, figures: Figures) -> str:
-        price = f"{self.pricing.price:g} {self.pricing.currency} a million"
         tokens = f"{saved:,} of {figures.tokens_in:,} tokens ({share(saved, figures.tokens_in)})"
-        return f"{tokens}, about {self.money(saved)} at {price}"
+        return f"{tokens}, about {self.money(saved)} at {self.price}"
 
 
 def row(tool: str, figures: Figures) -> list[str]:
