@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -73,7 +74,7 @@ class Captures:
             self._room = max(size, max_size // 20)
             self._shrink_to(max_size - self._room)
         self._room -= size
-        handle, name = tempfile.mkstemp(prefix=f"{capture.time * 10**6:.0f}-", suffix=".part", dir=self.folder)
+        handle, name = tempfile.mkstemp(prefix=f"{time.time_ns()}-", suffix=".part", dir=self.folder)
         part = Path(name)
         try:
             with os.fdopen(handle, "wb") as file:
@@ -134,7 +135,7 @@ def _read(path: Path) -> Capture:
         case {"format": int(found)} if found > FORMAT:
             raise NewerFormatError(path, found, FORMAT)
         case {
-            "time": float(time) | int(time),
+            "time": float(when) | int(when),
             "tool": str(tool_ref),
             "server": server,
             "definition": {"name": _} | None as definition,
@@ -145,5 +146,5 @@ def _read(path: Path) -> Capture:
             "delivered": dict(delivered),
         }:
             origin = Origin(Tool(str(server), document["definition"]) if definition else None, arguments)
-            return Capture(time, tool_ref, origin, focus, mode, original, delivered)
+            return Capture(when, tool_ref, origin, focus, mode, original, delivered)
     raise GuardError(f"{path} is not a capture. `mcp-guard try` shows the view of any other file.")

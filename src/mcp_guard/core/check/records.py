@@ -55,7 +55,7 @@ def _records(source: Source, data: Document | None, note: str) -> list[Any]:
         found = [data.value]
         for step in _STEP.findall(path or "*"):
             found = [member for value in found for member in _members(value, step)]
-    return found if f"{len(found):,}" == count else []
+    return found if f"{len(found):,}" == count and all(isinstance(each, dict) for each in found) else []
 
 
 def _members(value: Any, step: str) -> list[Any]:

@@ -63,7 +63,7 @@ def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 
 def spelling(leaf: Any) -> str:
     """As JSON, so that `1`, `1.0`, `"1"` and `true` all differ."""
-    return leaf.text if isinstance(leaf, Spelled) else json.dumps(leaf, ensure_ascii=False)
+    return leaf.text if isinstance(leaf, Spelled) else json.dumps(leaf, ensure_ascii=False, default=spelling)
 
 
 def bare(leaf: Any) -> str:

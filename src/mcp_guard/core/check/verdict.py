@@ -115,7 +115,7 @@ def _parts(view: str) -> tuple[str, str, Json]:
     with suppress(ValueError):
         if "note" in (value := as_object(read_json(view))):
             return str(value["note"]), "", value
-    note, _, body = view.partition("\n")
+    note, _, body = view.partition("]\n")
     is_toon = _TOON_DATA.search(body) if _PRUNING.match(note) else " records" in note and _TOON_ROWS.search(body)
     return note, body, as_object(read_toon(body)) if is_toon else {}
 

@@ -16,11 +16,13 @@ from mcp_guard.core.check.values import Document, bare, leaves
 _OF_LINES = re.compile(r"\[?[\d,]+ of [\d,]+ lines? of")
 _NUMBERED = re.compile(r"(\d{1,12})(?:-\d+)?: (.*)")
 _ROW = re.compile(r"\|?\d{1,12}\|")
-_STATED = re.compile(r'=((?:"(?:[^"\\]|\\.)*+"|(?!; ).)*+)')
+_STATED = re.compile(r"=((?:(?!; ).)*+)")
 _COUNTED = re.compile(r"[:,] ((?:(?![:,] ).)*?) ×\d")
 _TALLY = re.compile(r"(?:\A|(?<=\d); )(.+?): (.+? ×\d+)(?=; |\Z)")
 _TALLY_ITEM = re.compile(r"(.+?) ×(\d+)(?:, |\Z)")
-_RANGE = re.compile(r"(?<!\S)(\S+) to (\S+?)(?:; |\Z)")
+_DOT_IN_NAME = re.compile(r"(?<=[^\W\d])\.")
+_RANGE = re.compile(r" (-?\d\S*) to (-?\d\S*?)(?:; |\Z)")
+_FIGURES = re.compile(r"×\d+|\{\d+\}|\[\d+\]|\(of \d+\)|\((?:\d+ others|none)\)|(?<=…)\d+ (?:more|keys)")
 
 
 class View:
@@ -86,10 +88,11 @@ class View:
             yield from self._unsaid(end for ends in _RANGE.findall(rest) for end in ends)
         for name, tally in _TALLY.findall(rest) if title == "Counts" else ():
             yield from self._miscounted(name, _TALLY_ITEM.findall(tally))
-        yield from self._unsaid([*_STATED.findall(line), *_COUNTED.findall(line)])
+        # Values may hold the marks that part them, so they are sought word by word.
+        for value in (*_STATED.findall(line), *_COUNTED.findall(line)):
+            yield from self._unsaid(_words(value))
         # Elsewhere the view's words mingle with the original's. But it has no ids, versions or decimals of its own.
-        words = (word for phrase in phrases(line) for word in phrase)
-        yield from self._unsaid(word for word in words if re.search(r"\d", word) and not word.isdigit())
+        yield from self._unsaid(word for word in _words(line) if re.search(r"\d", word) and not word.isdigit())
 
     def _in_row(self, row: dict[str, Any]) -> Iterator[str]:
         index = int(bare(row.pop("#")))
@@ -113,3 +116,8 @@ class View:
             return [self._source]
         inner = max((bare(leaf) for _, leaf in leaves(self._data.value)), key=len)
         return [self._source, Source(inner), Source(self._data.trail)]
+
+
+def _words(text: str) -> Iterator[str]:
+    runs = phrases(_FIGURES.sub(" ", text))
+    return (part for run in runs for word in run for part in _DOT_IN_NAME.split(word))
