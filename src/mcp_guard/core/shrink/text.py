@@ -14,7 +14,7 @@ from mcp_guard.core.shrink.textual.shape import Shape, Source, counted
 from mcp_guard.core.shrink.view import Brief, Origin, View
 from mcp_guard.core.words import words
 
-__all__ = ["is_verbatim", "matches", "project", "tidy"]
+__all__ = ["is_verbatim", "project", "tidy"]
 
 # The surest signs come first. What has none is command output.
 _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
@@ -59,17 +59,6 @@ def project(text: str, brief: Brief) -> View:
         shown = sum(map(found.has, hits))
         summary += f"; {shown} of {len(hits):,} focus matches come first" if hits else "; nothing matches the focus"
     return View(body, shape.name, summary, _reads(source, overview))
-
-
-def matches(text: str, words: str, tokens: int) -> str:
-    """The passages that best match some words, with their line numbers and context. Empty if none does."""
-    source = Source(text)
-    if not source.filled:
-        return ""
-    shape = _shape(source)
-    found = Excerpt(shape.passages, tokens)
-    focus.fill(found, shape, shape.find(words), words)
-    return found.render()
 
 
 def is_verbatim(text: str, origin: Origin) -> bool:

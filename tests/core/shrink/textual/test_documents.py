@@ -82,3 +82,9 @@ def test_one_enormous_line_shows_both_ends():
     shown = project(f"START{texts.blob(5000)}END", Brief(1000)).text
     assert shown.startswith("1: START")
     assert shown.endswith("END")
+
+
+def test_lines_deep_in_preformatted_html_keep_their_numbers():
+    body = "\n".join(f"step {n} of the plan\n" for n in range(900))
+    shown = project(f"<html><body>\n<pre>{body}</pre></body></html>", Brief(600, "step 700")).text
+    assert "1402: step 700 of the plan" in shown

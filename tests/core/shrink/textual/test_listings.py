@@ -69,3 +69,14 @@ def test_a_diff_lists_its_files_with_their_ranges_and_sizes():
     assert view.text[:400] == diff[:400]
     assert "755-780: part29.py (+20 -1)" in view.text
     assert "a diff of 30 files, +600 -30" in view.summary
+
+
+def test_a_complaint_among_paths_is_shown():
+    listing = f"{texts.paths(900)}\nfind: '/srv/work/keys': Permission denied\n{texts.paths(900)}"
+    assert "901: find: '/srv/work/keys': Permission denied" in project(listing, Brief(800)).text
+
+
+def test_each_of_a_few_long_entries_shows_all_its_fields():
+    hits = (f"{n}. Result {n}\n   https://example.com/{n}\n   {' '.join(texts.WORDS * 9)}\n" for n in range(1, 9))
+    shown = project("\n".join(hits), Brief(1200)).text
+    assert all(f"https://example.com/{n}\n{n * 4 - 1}:    the cache" in shown for n in range(1, 9))

@@ -75,3 +75,9 @@ def test_compiler_output_is_counted_by_file_and_by_message():
 def test_a_log_with_the_same_exception_again_and_again_is_still_a_log():
     log = "Traceback (most recent call last):\n  File 'a.py', line 1\nValueError: no total\n" * 300
     assert project(log, Brief(800)).shape == "log"
+
+
+def test_a_test_run_that_names_files_is_no_list_of_paths():
+    run = "\n".join(f"PASS src/part{n}/cart.test.ts" for n in range(2000))
+    shown = project(with_line(run, "FAIL src/tax.test.ts\n  Expected: 108\n  Received: 100"), Brief(800)).text
+    assert "1501: FAIL src/tax.test.ts\n1502:   Expected: 108\n1503:   Received: 100" in shown

@@ -11,16 +11,17 @@ from itertools import chain, islice, pairwise
 
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, shorten
 from mcp_guard.core.shrink.textual.log import is_stamped
-from mcp_guard.core.shrink.textual.ordering import spread
+from mcp_guard.core.shrink.textual.ordering import in_turns, spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source
 from mcp_guard.core.shrink.textual.templates import Severity, templates, without_digits
 
 _FIELD = re.compile(r"[\s*-]{0,8}([^\W\d][\w -]{0,28})\**:\**(?:\s+|$)")
 _OPENER = re.compile(r"[*#\[ -]{0,4}(?:[^\W\d][\w -]{0,28}:|[^\W\d]{2,20} |\d{1,6}[.)\]] )|[-=*_]{3,}$")
+_NUMBER = re.compile(r"[*#\[ -]{0,4}(\d{1,6})[.)\]] ")
 _TITLE = re.compile("title|name|subject|message|summary", re.IGNORECASE)
 _LEVEL = re.compile(r"info|debug|warn|warning|note|help|trace|caused by|.*(?:error|exception)", re.IGNORECASE)
 _FEWEST_ENTRIES, _OPENING_LINES, _LOOKED_AT, _MOST_LINES = 5, 12, 1500, 14
-_LONGEST_ENTRY = 60
+_LONGEST_ENTRY, _FEW_ENTRIES = 60, 30
 _FEW_VALUES, _WIDTH, _MOST_SCANNED = 6, 160, 20_000
 
 
@@ -43,6 +44,10 @@ class Entries(Shape):
         excerpt.take((at for index in self._odd() for at in (self._headline(self._span(index)), index)), 0.2, _WIDTH)
         headlines = map(self._headline, chain(spans[:12], spread(spans)))
         excerpt.take(headlines, 0.7 - excerpt.used, _WIDTH)
+        if len(spans) <= _FEW_ENTRIES:
+            excerpt.take(
+                in_turns(span[:_MOST_LINES] for span in spans), width=max(_WIDTH, excerpt.tokens * 2 // len(spans))
+            )
 
     def context(self, index: int) -> Iterable[int]:
         return self._span(index)[: len(self._fields) + 2]
@@ -127,16 +132,16 @@ def _key(line: str) -> bytes:
 
 
 def _are_entries(lines: Sequence[str], starts: list[int]) -> bool:
-    """They are short, go on to near the end, and share a label that is not a log's."""
+    """They are short, go on to near the end, and are numbered or share a label that is not a log's."""
     spans = list(pairwise(starts))
     labels: Counter[str] = Counter()
     for start, end in spans:
         labels.update({field[1] for field in map(_FIELD.match, lines[start + 1 : end]) if field})
-    return (
-        starts[-1] > len(lines) * 0.7
-        and sorted(end - start for start, end in spans)[len(spans) // 2] <= _LONGEST_ENTRY
-        and any(count >= len(spans) * 0.8 and not _LEVEL.fullmatch(label) for label, count in labels.items())
-    )
+    labelled = any(count >= len(spans) * 0.8 and not _LEVEL.fullmatch(label) for label, count in labels.items())
+    numbers = [int(number[1]) for start in starts if (number := _NUMBER.match(lines[start]))]
+    numbered = len(numbers) == len(starts) and all(after == before + 1 for before, after in pairwise(numbers))
+    usual_size = sorted(end - start for start, end in spans)[len(spans) // 2]
+    return (labelled or numbered) and 1 < usual_size <= _LONGEST_ENTRY and starts[-1] > len(lines) * 0.7
 
 
 def _is_wordy(text: str) -> bool:

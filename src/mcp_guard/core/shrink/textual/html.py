@@ -27,11 +27,8 @@ _RULE = re.compile(r"[|\s:-]*$")
 
 class Page(Document):
     name = "html"
-    kind = "HTML, shown as Markdown,"
+    kind = "HTML as Markdown"
     title = ""
-
-    def describe(self) -> str:
-        return super().describe().removesuffix(",")
 
     def fill(self, excerpt: Excerpt) -> None:
         excerpt.say([f"Title: {self.title}"] if self.title else [], 0.15)
@@ -48,16 +45,7 @@ def is_html(text: str) -> bool:
 def parse(source: Source) -> Page | None:
     if not is_html(source.text):
         return None
-    lines, numbers, number = [], [], 1
-    for line in _converted(_marked(source.text)).split("\n"):
-        parts = _MARK.split(line)
-        numbers.append(max(int(parts[1]), number) if len(parts) > 1 else number)
-        number = max(int(parts[-2]), numbers[-1]) if len(parts) > 1 else number
-        if lines and lines[-1].startswith("```") and line:
-            numbers[-2] = numbers[-1]
-        line = "".join(parts[::2]).removesuffix(" \\#").removesuffix("¶")
-        lines.append("" if _RULE.match(line) else line)
-    page = Page(*markdown.read(lines, numbers))
+    page = Page(*markdown.read(*_unmarked(_converted(_marked(source.text)))))
     if title := _TITLE.search(source.text):
         page.title = shorten(" ".join(unescape(title[1]).split()), 200)
     return page if page.passages else None
@@ -75,6 +63,24 @@ def _marked(html: str) -> str:
         parts += html[done : found.end()], f"{_OPEN}{number}{_CLOSE}"
         done = found.end()
     return "".join([*parts, html[done:]])
+
+
+def _unmarked(converted: str) -> tuple[list[str], list[int]]:
+    """The lines, and their numbers. One without a mark goes on from the last, which in a code block is a line up."""
+    lines: list[str] = []
+    numbers: list[int] = []
+    number, fenced = 1, False
+    for marked in converted.split("\n"):
+        parts = _MARK.split(marked)
+        line = "".join(parts[::2]).removesuffix(" \\#").removesuffix("¶")
+        fence = line.startswith("```")
+        marks = [max(int(mark), number) for mark in parts[1::2]] or [number + (fenced and not fence)]
+        if fenced and lines[-1].startswith("```"):
+            numbers[-1] = marks[0]
+        lines.append("" if _RULE.match(line) else line)
+        numbers.append(marks[0])
+        number, fenced = marks[-1], fenced ^ fence
+    return lines, numbers
 
 
 def _converted(html: str) -> str:

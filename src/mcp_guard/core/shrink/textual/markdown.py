@@ -49,16 +49,14 @@ def read(lines: Sequence[str], numbers: Sequence[int]) -> tuple[Passages, dict[i
     bare: dict[int, int] = {}
     for start, end, fenced in _blocks(lines):
         text = "\n".join(lines[start:end])
-        if fenced:
-            pass
-        elif heading := _HEADING.match(text):
-            marked[len(rows)] = len(heading[1])
-        elif end - start in (2, 3) and _UNDERLINE.match(lines[end - 1]) and not _UNDERLINE.match(lines[end - 2]):
-            marked[len(rows)] = "=-~^".index(lines[end - 1][0]) + 1
-            text = lines[end - 2]
-            start = end - 2
-        elif end - start == 1 and (heading := _BARE_HEADING.match(text)):
-            bare[len(rows)] = (heading[1] or "").count(".") + 1
+        if not fenced:
+            if heading := _HEADING.match(text):
+                marked[len(rows)] = len(heading[1])
+            elif _is_underlined(lines[start:end]):
+                marked[len(rows)] = "=-~^".index(lines[end - 1][0]) + 1
+                text, start = lines[end - 2], end - 2
+            elif end - start == 1 and (heading := _BARE_HEADING.match(text)):
+                bare[len(rows)] = (heading[1] or "").count(".") + 1
         if len(text) <= _PASSAGE_WIDTH:
             rows.append((text, numbers[start], numbers[end - 1]))
             continue
@@ -66,6 +64,14 @@ def read(lines: Sequence[str], numbers: Sequence[int]) -> tuple[Passages, dict[i
             rows.append((piece, numbers[start], numbers[start + piece.rstrip("\n").count("\n")]))
             start += piece.count("\n")
     return Passages.of(rows), marked or bare
+
+
+def _is_underlined(block: Sequence[str]) -> bool:
+    """A title over a rule, or between two."""
+    return len(block) in (2, 3) and [bool(_UNDERLINE.match(line)) for line in block] in (
+        [False, True],
+        [True, False, True],
+    )
 
 
 def _blocks(lines: Sequence[str]) -> Iterator[tuple[int, int, bool]]:

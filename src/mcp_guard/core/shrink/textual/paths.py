@@ -14,8 +14,10 @@ from mcp_guard.core.shrink.textual.ordering import in_turns, spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source, counted, share_of
 from mcp_guard.core.tokens import estimate
 
-_PATH = re.compile(r"(?:[A-Za-z]:|\w+:/)?(?:[^\s/\\:\"<>|=]++(?: [\w(][^\s/\\:]*+){0,3}+)?[/\\](?:[^\s:]| [\w(-])*+$")
-_FILE_NAME = re.compile(r"[\w.@+-]+$")
+# The first part has no spaces, or "PASS src/cart.test.ts" would be a path.
+_PATH = re.compile(r"(?:[A-Za-z]:|\w+:/)?[^\s/\\:\"<>|=]*+[/\\](?:[^\s:]| [\w(-])*+$")
+_NAME = re.compile(r"\[[A-Z]{1,4}\] .+$|[\w.@+-]+$")
+_NAME_WITH_TYPE = re.compile(r"(?:\[[A-Z]{1,4}\] )?[\w.@+-]+\.[a-z][a-z0-9]{0,4}$")
 _ENTRY = re.compile(r"(?:^|[/\\])(?:readme|index|main|mod|lib)\.[^/\\]*$", re.IGNORECASE)
 _MOST_DEPTH, _MOST_FOLDERS, _WIDTH = 12, 400, 200
 _RARE, _NAMES, _TREE_SHARE = 3, 3, 0.45
@@ -29,7 +31,7 @@ class Paths(Shape):
         self._slash = "\\" if source.text.count("\\") > source.text.count("/") else "/"
 
     def describe(self) -> str:
-        return f"a list of paths in {counted(len(self._folders), 'folder')}"
+        return f"paths in {counted(len(self._folders), 'folder')}"
 
     def fill(self, excerpt: Excerpt) -> None:
         texts = self.passages.texts
@@ -40,9 +42,9 @@ class Paths(Shape):
         excerpt.say([f"Under {shorten(self._root, _WIDTH)}"] if self._root else [], 0.2)
         excerpt.say(["Types: " + ", ".join(f"{kind or 'none'} {len(kinds[kind])}" for kind in commonest[:8])], 0.2)
         self._tree(excerpt)
-        remarks = (at for at in (0, len(texts) - 1) if " " in texts[at] and not _PATH.match(texts[at]))
+        remarks = (at for at, line in enumerate(texts) if " " in line and not (_PATH.match(line) or _NAME.match(line)))
         rare = (kinds[kind] for kind in reversed(commonest) if len(kinds[kind]) <= _RARE)
-        excerpt.take(chain(remarks, in_turns(rare)), 0.2, quote=self._quote)
+        excerpt.take(in_turns([remarks, in_turns(rare)]), 0.25, quote=self._quote)
         shallowest = sorted(self._folders, key=lambda folder: folder.count(self._slash))
         excerpt.take(
             in_turns(self._entry_first(self._folders[at]) for at in shallowest),
@@ -117,5 +119,5 @@ class Paths(Shape):
 
 
 def parse(source: Source) -> Paths | None:
-    nested = share_of(_PATH, source.sample)
-    return Paths(source) if nested > 0.5 and nested + share_of(_FILE_NAME, source.sample) > 0.9 else None
+    nested, bare, typed = (share_of(pattern, source.sample) for pattern in (_PATH, _NAME, _NAME_WITH_TYPE))
+    return Paths(source) if nested + typed > 0.5 and nested + bare > 0.9 else None

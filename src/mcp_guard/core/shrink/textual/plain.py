@@ -1,4 +1,4 @@
-"""Text with no lines to speak of, such as minified code or a blob: its start, its end, and stretches between."""
+"""Text with no lines to speak of, such as minified code or a blob: its ends, how each line starts, and glimpses."""
 
 from __future__ import annotations
 
@@ -28,7 +28,9 @@ class Plain(Shape):
         every = range(len(texts))
         excerpt.take([0], 0.6, _PIECE)
         excerpt.take(every[-1:], quote=lambda index: Quote(index, self._end(min(_PIECE, excerpt.tokens // 4))))
-        excerpt.take(every[1:5], 0.4, _PIECE)
+        firsts = self.passages.firsts
+        excerpt.take((at for at in every[1:] if firsts[at] != firsts[at - 1]), 0.4)
+        excerpt.take(every[1:5], max(0.65 - excerpt.used, 0), _PIECE)
         excerpt.take(islice(spread(every), _GLIMPSES), 0.25, quote=lambda at: Quote(at, shorten(texts[at], _GLIMPSE)))
 
     def _end(self, width: int) -> str:

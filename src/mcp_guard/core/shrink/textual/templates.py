@@ -24,11 +24,12 @@ _PLAIN = bytes.maketrans(
 )
 _UNSPACED_NUMBER = re.compile(r"[0-9](?:(?<=[^\x00-\x7f][0-9])|(?=[^\x00-\x7f]))")
 # Numbers and signs that decide whether a line is bad news are spelled as words before they are masked.
-# Source that a compiler quotes behind a gutter says nothing of its own.
+# Source that a compiler quotes behind a gutter says nothing of its own, and a CONSTANT_NAME is plain words.
 _SPELLED = [
     (re.compile(pattern), word)
     for pattern, word in [
         (r"\n(?: {0,8}\d{1,6})? {1,8}\|.*", "\n"),
+        (r"_(?<=[A-Z]_)(?=[A-Z])", " "),
         (r'" [45]\d\d ', " failed "),
         (r"""status(?:_?[cC]ode)?["=: ]{1,3}[45]\d\d\b""", " failed "),
         (r"exit(?:ed with)? (?:code|status):? [1-9]", " failed "),
