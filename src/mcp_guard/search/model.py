@@ -48,10 +48,10 @@ def download(model: str) -> None:
     _check_packages()
     if _folder(model):
         return
-    from huggingface_hub import hf_hub_download, list_repo_files
+    from huggingface_hub import hf_hub_download, model_info
 
     try:
-        offered = set(list_repo_files(model))
+        offered = {file.rfilename for file in model_info(model).siblings or []}
         files = _files(lambda name: Path(name) if name in offered else None)
         # The network comes last, so that an interrupted download never looks complete.
         for path in filter(None, (files.pooling, files.tokenizer, files.network) if files else ()):

@@ -30,7 +30,7 @@ class _Weights:
 _BY_MEANING = _Weights(meaning=25, coverage=10.5, name=3.5, close=6.8)
 _BY_WORDS = _Weights(meaning=0, coverage=21, name=12, close=3.5)
 _BREADTH = 0.75
-_UNKNOWN_WORD = 5.0
+_UNKNOWN_WORD = 5.5
 _OUT_OF_THE_RUNNING = 7.0
 """A tool this far behind the first is a thousand times less likely."""
 _MOST_WORDS_EMBEDDED = 12
@@ -89,7 +89,8 @@ class Ranker:
         evidence = [
             weights.meaning * alike + coverage_weight * has + weights.name * name for alike, has, name in signals
         ]
-        return evidence, weights.close + _UNKNOWN_WORD * foreign
+        # A small catalog lacks most words, so that lacking one says little.
+        return evidence, weights.close + _UNKNOWN_WORD * foreign * len(self.tools) / (len(self.tools) + 100)
 
 
 def _breadth(profile: Profile, siblings: int) -> float:

@@ -1,0 +1,64 @@
+"""How well find_tool ranks, and how its CPU time grows with the catalog.
+
+Run it as `python benchmarks/search.py`, after `make test` has downloaded the model.
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import mean, median
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+from support.toolbox import CATALOG, MODEL, NO_MODEL, QUERIES, UNSERVED, large_catalog, refs_in
+
+from mcp_guard.core.settings.search import Search
+from mcp_guard.core.tokens import estimate
+from mcp_guard.search.finder import Finder
+
+SETTINGS = {"meaning and words": Search(model=str(MODEL)), "words alone": Search(semantic=False)}
+SIZES = (100, 1_000, 10_000)
+
+
+def seconds(work, *arguments):
+    began = time.process_time()
+    work(*arguments)
+    return time.process_time() - began
+
+
+def quality(settings, home):
+    finder = Finder(settings, home)
+    finder.prepare(CATALOG)
+    served = [(meant, finder.find(CATALOG, query)) for query, meant in QUERIES.items()]
+    first, five = (mean(meant in refs_in(found.text)[:most] for meant, found in served) for most in (1, 5))
+    doubted = mean(not found.close for _, found in served)
+    declined = mean(not finder.find(CATALOG, query).close for query in UNSERVED)
+    tokens = mean(estimate(found.text) for _, found in served)
+    return (
+        f"first {first:.0%}, in five {five:.0%}, {tokens:.0f} tokens; "
+        f"no close match {declined:.0%} when none fits, {doubted:.0%} when one does"
+    )
+
+
+def speed(settings, home, size):
+    tools, finder = large_catalog(size), Finder(settings, home)
+    index = seconds(finder.prepare, tools)
+    first = seconds(finder.find, tools, "list open orders")
+    later = median(seconds(finder.find, tools, query) for query in QUERIES)
+    return f"{size:>6} tools: index {index:.1f} s, first search {first:.2f} s, later ones {1000 * later:.1f} ms"
+
+
+def main():
+    if MODEL is None:
+        sys.exit(NO_MODEL)
+    print(f"{len(CATALOG)} tools, {len(QUERIES)} queries that one serves, {len(UNSERVED)} that none does")
+    for name, settings in SETTINGS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"{name}: {quality(settings, Path(folder, 'quality'))}")
+            for size in SIZES:
+                print(speed(settings, Path(folder, str(size)), size), flush=True)
+
+
+if __name__ == "__main__":
+    main()
