@@ -12,6 +12,8 @@ from mcp_guard.core.tokens import estimate
 WIDTH = 320
 """The characters of a passage that are shown, unless a shape says otherwise."""
 _PATIENCE = 6
+"""How many passages may fail to fit before the search for a shorter one ends."""
+_LARGEST_PART, _SHORT_LINE_TOKENS = 0.7, 40
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class Excerpt:
         """Add passages in the order given, while they fit in a share of the budget."""
         limit, misses = self._limit(share), 0
         # No one passage should crowd out all others, whatever a character costs in its script.
-        most = max(int(self.tokens * share * 0.7), 40 if self.tokens > 100 else 8)
+        most = max(int(self.tokens * share * _LARGEST_PART), min(_SHORT_LINE_TOKENS, self.tokens // 3))
         for index in indexes:
             if not 0 <= index < len(self._passages) or self.has(index):
                 continue
@@ -148,11 +150,8 @@ class Excerpt:
         return list(filter(None, [*lines, self._gap(before, len(self._passages))])) if lines or self._head else []
 
     def _line(self, quote: Quote) -> str:
-        passages, index = self._passages, quote.index
-        first, handle = (
-            min(passages.firsts[index] + quote.below, passages.lasts[index]),
-            passages.handles.get(index, ""),
-        )
+        first = min(self._passages.firsts[quote.index] + quote.below, self._passages.lasts[quote.index])
+        handle = self._passages.handles.get(quote.index, "")
         place = f"{first}-{quote.through}" if quote.through > first else first
         return f"{place}: {quote.text}" + ("" if handle in quote.text else handle)
 
