@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp_guard.core.check.values import bare
 
-_WORD = re.compile(r"(?:(?<![\w-])-(?=\d))?[^\W_]++(?:\.\d[^\W_]*+)*+")
+_WORD = re.compile(r"(?:(?<![\w-])-(?=\d))?[^\W_]++(?:(?<=\d)\.\d[^\W_]*+)*+")
 _CODE_POINT = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U(000[0-9a-fA-F]{5}))")
 _ESCAPED_SPACE = re.compile(r"(?<!\\)\\++[bfnrt]")
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\(B|[\]_P^][^\x07\x1b\n]*+(?:\x07|\x1b\\))")

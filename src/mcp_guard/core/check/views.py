@@ -20,9 +20,8 @@ _STATED = re.compile(r"=((?:(?!; ).)*+)")
 _COUNTED = re.compile(r"[:,] ((?:(?![:,] ).)*?) ×\d")
 _TALLY = re.compile(r"(?:\A|(?<=\d); )(.+?): (.+? ×\d+)(?=; |\Z)")
 _TALLY_ITEM = re.compile(r"(.+?) ×(\d+)(?:, |\Z)")
-_DOT_IN_NAME = re.compile(r"(?<=[^\W\d])\.")
 _RANGE = re.compile(r" (-?\d\S*) to (-?\d\S*?)(?:; |\Z)")
-_FIGURES = re.compile(r"×\d+|\{\d+\}|\[\d+\]|\(of \d+\)|\((?:\d+ others|none)\)|(?<=…)\d+ (?:more|keys)")
+_FIGURES = re.compile(r"×\d+|\{\d+\}|\[\d+\]|\(of \d+\)|\((?:\d+ others|none)\)|(?:(?<=…)|and )\d+ (?:more|keys)")
 
 
 class View:
@@ -119,5 +118,5 @@ class View:
 
 
 def _words(text: str) -> Iterator[str]:
-    runs = phrases(_FIGURES.sub(" ", text))
-    return (part for run in runs for word in run for part in _DOT_IN_NAME.split(word))
+    """Without the view's own figures."""
+    return (word for run in phrases(_FIGURES.sub(" ", text)) for word in run)
