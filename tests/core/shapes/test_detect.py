@@ -12,6 +12,7 @@ ROWS = [
 ]
 CSV = 'sku,name,stock\n007,"Bolt, long",12\na12,"Nut ""M4""",\nb13,Süßholz,-3\n'
 SEMICOLONS = 'sku;name;stock\n007;Bolt, long;12\na12;"Nut ""M4""";\nb13;Süßholz;-3\n'
+PART = "<part><sku>{sku}</sku><name>{name}</name><stock>{stock}</stock></part>"
 SAME_ROWS = {
     "JSON": json.dumps(ROWS),
     "JSON with a BOM": "\ufeff" + json.dumps(ROWS, indent=2).replace("\n", "\r\n"),
@@ -24,11 +25,7 @@ SAME_ROWS = {
     "arrays under a header": json.dumps({"columns": list(ROWS[0]), "rows": [list(row.values()) for row in ROWS]}),
     "Python": str(ROWS),
     "YAML": "".join(f"- sku: {r['sku']}\n  name: {r['name']}\n  stock: {dumps(r['stock'])}\n" for r in ROWS),
-    "XML": "<parts>"
-    + "".join(
-        f"<part><sku>{r['sku']}</sku><name>{r['name']}</name><stock>{r['stock'] or ''}</stock></part>" for r in ROWS
-    )
-    + "</parts>",
+    "XML": "<parts>" + "".join(PART.format(**row).replace("None", "") for row in ROWS) + "</parts>",
     "CSV": CSV,
     "CSV with a BOM and CRLF": "\ufeff" + CSV.replace("\n", "\r\n"),
     "CSV with CR": CSV.replace("\n", "\r"),
@@ -40,7 +37,7 @@ SAME_ROWS = {
     "semicolons": SEMICOLONS,
     "semicolons with Excel's hint": "sep=;\n" + SEMICOLONS,
     "TSV": SEMICOLONS.replace(";", "\t"),
-    "Markdown": '| sku | name | stock |\n|---|---|--:|\n| 007 | Bolt, long | 12 |\n| a12 | Nut "M4" | |\n|b13|Süßholz|-3|',
+    "Markdown": '| sku | name | stock |\n|---|---|--:|\n| 007 | Bolt, long | 12 |\n|a12|Nut "M4"||\n|b13|Süßholz|-3|',
     "aligned": 'sku   name         stock\n007   Bolt, long      12\na12   Nut "M4"\nb13   Süßholz         -3\n',
 }
 NOT_DATA = {

@@ -1,10 +1,10 @@
 import json
 
 import pytest
+from support.views import FILE_READ, REF, orders, shrunk, text_of, title, true_tokens, view
 
 from mcp_guard.core.model import text_block, text_result
 from mcp_guard.core.shrink.result import result_tokens
-from support.views import FILE_READ, REF, orders, shrunk, text_of, title, true_tokens, view
 
 LOG = "\n".join(f"10:00:{n % 60:02} INFO request {n * 6151} served" for n in range(3000))
 CODE = "".join(f"def step_{n}(value):\n    return value * {n} + offset({n})\n\n\n" for n in range(300))
@@ -66,7 +66,7 @@ def test_a_large_picture_alone_is_no_reason_to_cut():
 def test_embedded_text_counts_toward_the_budget_and_its_source_is_named():
     text = view({"content": [{"type": "resource", "resource": {"uri": "logs://web/1", "text": LOG}}]})
     assert "logs://web/1" in text
-    assert true_tokens(text) < 1500
+    assert true_tokens(text) < 2000
 
 
 def test_structured_content_counts_toward_the_budget():

@@ -2,11 +2,11 @@ import json
 
 import pytest
 import toon_format
+from support.views import REF, orders, shrunk, title, true_tokens, view
 
 from mcp_guard.core.jsontext import Number
 from mcp_guard.core.shrink.formats import toon
 from mcp_guard.core.shrink.table import cell, table
-from support.views import REF, orders, shrunk, title, true_tokens, view
 
 FLAT = [{"id": n, "title": title(n), "paid": n % 2 == 0} for n in range(100)]
 INDENTED = json.dumps(FLAT, indent=4)
@@ -61,7 +61,7 @@ def test_above_the_threshold_json_is_pretty_even_if_that_is_longer():
     assert shrunk(orders(100), **options).steps == ("table",)
 
 
-@pytest.mark.parametrize("text", ["12", "true", "null", "", " a", "a|b", "two\nlines", '"quoted"', "[1]"])
+@pytest.mark.parametrize("text", ["12", "true", "null", "", " a", "a|b", "two\nlines", '"quoted"', "[1]", "C:\\dir\\"])
 def test_a_string_that_could_be_misread_is_quoted(text):
     assert json.loads(cell(text)) == text
 

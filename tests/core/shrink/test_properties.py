@@ -6,12 +6,12 @@ import re
 
 from hypothesis import given
 from hypothesis import strategies as st
+from support.views import REF, shrunk, text_of, true_tokens
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import text_block
 from mcp_guard.core.shapes.columns import flat_rows
 from mcp_guard.core.shrink.table import table
-from support.views import REF, shrunk, text_of, true_tokens
 
 FORMATS = st.sampled_from(["auto", "json", "json-pretty", "toon", "markdown-table"])
 TEXT = st.text(max_size=40) | st.text('ab |\n"\\,.-01東京😀é', max_size=300) | st.sampled_from(["failed", "12", "null"])
@@ -39,7 +39,8 @@ DATA = (
 )
 JSON_TEXT = st.builds(jsontext.dumps, DATA, indent=st.sampled_from([None, 2]))
 ANY_TEXT = JSON_TEXT | st.lists(TEXT, min_size=1, max_size=6).map(lambda lines: "\n".join(lines * 80))
-RESULTS = st.builds(lambda text, more: {"content": [text_block(text)]} | more, ANY_TEXT, st.just({}) | st.fixed_dictionaries({"structuredContent": RECORD}))  # fmt: skip
+STRUCTURED = st.fixed_dictionaries({}, optional={"structuredContent": RECORD})
+RESULTS = st.builds(lambda text, more: {"content": [text_block(text)]} | more, ANY_TEXT, STRUCTURED)
 BUDGETS = st.fixed_dictionaries(
     {"tokens": st.integers(120, 1500), "small": st.just(50), "verbatim": st.just(0)},
     optional={"bytes": st.integers(400, 4000)},

@@ -2,7 +2,6 @@ import json
 import re
 
 import pytest
-
 from support.views import orders, title, true_tokens, view
 
 
@@ -80,7 +79,7 @@ def test_focus_puts_the_matching_record_first_with_the_fields_that_match():
 
 
 def test_a_focus_that_matches_nothing_says_so():
-    assert "nothing matches the focus" in view(orders(1000), focus="lighthouse")
+    assert "no record matches the focus" in view(orders(1000), focus="lighthouse")
 
 
 def test_other_scripts_are_shown_as_themselves():

@@ -9,7 +9,7 @@ from mcp_guard.core.settings.base import KEYWORD, Section, Size, Texts
 
 class Budget(Section):
     tokens: PositiveInt = 3500
-    view: PositiveInt = 1500
+    view: PositiveInt = 1800
     small: NonNegativeInt = 500
     verbatim: NonNegativeInt = 10000
     bytes: Size | None = None

@@ -7,12 +7,13 @@ from dataclasses import replace
 from mcp_guard.core.shapes.columns import columns
 from mcp_guard.core.shapes.data import Data
 from mcp_guard.core.shapes.records import spaced
-from mcp_guard.core.shrink import outline, records
+from mcp_guard.core.shrink import outline
 from mcp_guard.core.shrink import text as text_shapes
 from mcp_guard.core.shrink.formats import named_prose, rewrite, with_prose
 from mcp_guard.core.shrink.note import listing
 from mcp_guard.core.shrink.prune import Pruning
 from mcp_guard.core.shrink.table import is_constant
+from mcp_guard.core.shrink.tabular import report
 from mcp_guard.core.shrink.view import Brief, View
 from mcp_guard.core.tokens import estimate
 
@@ -29,7 +30,7 @@ def project(data: Data, brief: Brief) -> View:
     lead, trail = (_prose(text, brief) for text in (data.lead, data.trail))
     inner = replace(brief, tokens=brief.tokens - estimate(lead) - estimate(trail))
     pruning = Pruning(brief.settings)
-    view = records.project(data, inner, pruning) or outline.project(data, inner, pruning)
+    view = report.project(data, inner, pruning) or outline.project(data, inner, pruning)
     return replace(
         view,
         text="\n".join(filter(None, (lead, view.text, trail))),

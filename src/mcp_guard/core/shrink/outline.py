@@ -156,9 +156,8 @@ def _written_within(entries: list[_Entry], matches: list[_Entry], brief: Brief) 
     for parent in sorted(groups, key=position):
         steps = sorted(groups[parent], key=lambda step: order[(*parent, step)])
         if members := [groups[parent][step] for step in steps]:
-            written.append(
-                f"{_title(parent, sizes[parent] * (len(steps) + own_lines[parent] < sizes[parent]))} {'; '.join(members)}"
-            )
+            is_whole = len(steps) + own_lines[parent] >= sizes[parent]
+            written.append(f"{_title(parent, 0 if is_whole else sizes[parent])} {'; '.join(members)}")
     return written
 
 

@@ -60,7 +60,9 @@ def shrink(
 
     def project(tokens: int) -> View:
         brief = Brief(tokens, focus, settings, origin)
-        return data_shapes.project(evidence.data, brief) if evidence.data else text_shapes.project(text, brief)
+        if data := evidence.data:
+            return jsontext.with_deep_stack(lambda: data_shapes.project(data, brief))
+        return text_shapes.project(text, brief)
 
     shrunk = _fitted(result, project, settings, ref)
     cheaper = len(text) > _MAX_CHARACTERS_A_TOKEN * budget.tokens or result_tokens(shrunk.result) < estimate(text)

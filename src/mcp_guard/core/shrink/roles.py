@@ -17,7 +17,7 @@ NUMBERS = frozenset((int, float, Number))
 
 _DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.,]*+ ?(?:Z|[+-][\d:]++|UTC)?)?")
 _OPAQUE = re.compile(r"(?=.*\d)(?:[\w-]*[-_:])?(?:[0-9a-fA-F-]{16,}+|[A-Za-z0-9+/=]{22,}+)")
-_DIGITS = re.compile(r"[0-9]{1,20}")
+_DIGITS = re.compile(r"[0-9]{1,20}(?:\.[0-9]{6})?")
 _EPOCH_START = 10**9
 
 
@@ -64,7 +64,7 @@ _ROLE_WORDS = {
 }
 _ROLES = {word: role for role, named in _ROLE_WORDS.items() for word in named.split()}
 _WRAPPER = re.compile(
-    r"#text|@?(?:string|int|bool|double)?_?value|plain_text|nodes?|edges|data|fields|properties|attributes|metadata",
+    r"#text|@?(?:string|int|bool|double)?_?value|plain_text|nodes?|edges|data|fields|properties|attributes|metadata|_source",
     re.I,
 )
 _TIME_WORDS = frozenset(("time", "timestamp", "ts", "date", "at", "created", "updated", "modified", "unix"))
@@ -87,6 +87,8 @@ def role_of(keys: Sequence[str], value: Any) -> Role:
         return Role.TIME
     if len(value) < 200 and named is not Role.ID and _OPAQUE.fullmatch(value):
         return Role.OPAQUE
+    if named is Role.BODY and key_words(keys[-1])[-1:] == ("summary",) and len(value) < 100:
+        return Role.LABEL
     return named or (Role.BODY if len(value) > 100 else Role.OTHER)
 
 

@@ -11,7 +11,7 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.columns import Column, columns
 
 _NEEDS_QUOTES = re.compile(
-    r"""\A(?:[\s"\[{]|\Z|(?:null|true|false|-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?)\Z)|[|\x00-\x1f\x7f-\x9f\u2028\u2029]|\s\Z"""
+    r"""\A(?:[\s"\[{]|\Z|(?:null|true|false|-?\d++(?:\.\d++)?(?:[eE][+-]?\d++)?)\Z)|[|\x00-\x1f\x7f-\x9f\u2028\u2029]|[\s\\]\Z"""
 )
 _MAX_EMPTY_SHARE = 0.6
 

@@ -52,7 +52,7 @@ def text_of(value: Any) -> str:
     """The words in a value, for searching."""
     if isinstance(value, Several):
         return " ".join(map(text_of, value))
-    return value if type(value) is str else jsontext.dumps(value)
+    return str(value) if type(value) in (str, int) else jsontext.dumps(value)
 
 
 def place_of(focus: str, value: Any) -> int:

@@ -8,8 +8,8 @@ from typing import Any
 
 from mcp_guard.core.jsontext import Number
 from mcp_guard.core.model import Json
-from mcp_guard.core.shrink.fields import Field
 from mcp_guard.core.shrink.roles import Role
+from mcp_guard.core.shrink.tabular.fields import Field
 from mcp_guard.core.shrink.values import name_of, shorten, shown
 from mcp_guard.core.tokens import estimate
 

@@ -9,16 +9,17 @@ from typing import Any
 
 from mcp_guard.core.model import Json
 from mcp_guard.core.relevance import rank
-from mcp_guard.core.shrink.fields import Field
 from mcp_guard.core.shrink.roles import WORDED, Role
-from mcp_guard.core.shrink.standouts import Standout, template
 from mcp_guard.core.shrink.table import line
+from mcp_guard.core.shrink.tabular.fields import Field
+from mcp_guard.core.shrink.tabular.standouts import Standout, template
 from mcp_guard.core.shrink.trouble import sign_in
 from mcp_guard.core.shrink.values import name_of, place_of, shorten, shown, text_of
 from mcp_guard.core.tokens import estimate
 
 _FAILURE_LENGTH = 260
 _MATCH_LENGTH = 320
+_MAX_PARTICULAR = 6
 _MIN_EXTRA_WORTH = 1.0
 
 
@@ -49,6 +50,11 @@ class RowWriter:
     stretch: float = 1.0
     """How much longer than usual a cell may be."""
 
+    @cached_property
+    def cost(self) -> float:
+        """The tokens of a plain row, on average."""
+        return 3 + sum(field.cost for field in self.columns)
+
     def kind_of(self, index: int) -> Hashable:
         """What rows share when they differ only in their numbers. Rows without words are each their own kind."""
         return tuple(template(text_of(field.column.get(index))) for field in self._worded) or index
@@ -61,6 +67,10 @@ class RowWriter:
             if any(field.role is not Role.STATUS for field in main)
             else [field for field in self.columns if field.role in (Role.STATUS, Role.OTHER)]
         )
+
+    @cached_property
+    def _particular(self) -> list[Field]:
+        return sorted((field for field in self.varying if field.is_sparse), key=_by_particular_worth)
 
     def plain(self, index: int) -> Row:
         return self._row(index, {}, {})
@@ -78,10 +88,9 @@ class RowWriter:
         first = {field: _failure(field.column.get(index), field) for field in reasons}
         if not standout.failing:
             return self._row(index, longer, self._extras(index, first, (), tokens))
-        particular = sorted((field for field in self.varying if field.presence < 0.3), key=_by_particular_worth)
         further = [field for field in self.telling if field not in self.columns][:4]
         first = {field: value for field, value in first.items() if field is standout.fields[0]}
-        return self._row(index, longer, self._extras(index, first, [*particular, *further], tokens))
+        return self._row(index, longer, self._extras(index, first, [*self._particular, *further], tokens))
 
     def detailed(self, index: int, tokens: int) -> Row:
         return self._row(index, {}, self._extras(index, {}, self.telling, tokens))
@@ -93,10 +102,16 @@ class RowWriter:
         longer = {
             field: shorten(value, _MATCH_LENGTH, around=place_of(focus, value))
             for field, value in map(held.__getitem__, hits)
-            if field.role is not Role.URL
+            if field.role is not Role.URL and (len(field.counts) != 1 or field.is_sparse)
         }
         first = {field: value for field, value in longer.items() if field not in self.columns}
-        return self._row(index, longer, self._extras(index, first, (*self.telling, *self.varying), tokens, stretch=2))
+        return self._row(
+            index,
+            longer,
+            self._extras(
+                index, first, (*self._particular[:_MAX_PARTICULAR], *self.telling, *self.varying), tokens, stretch=2
+            ),
+        )
 
     def _row(self, index: int, longer: dict[Field, Any], extras: Json) -> Row:
         cells = {}

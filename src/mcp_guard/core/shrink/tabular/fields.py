@@ -103,7 +103,7 @@ class Field:
         """What it tells about a record that has it."""
         worth = WORTH[self.role] * 0.82 ** min(depth_of(self.column.keys), 5)
         if self.role in (*WORDED, Role.ID, Role.TIME):
-            worth *= 0.45 + 0.55 * self.variety
+            worth *= 0.35 + 0.65 * self.variety
         if self.role in (Role.ID, Role.LINK) and self.variety < 0.5:
             worth /= 2
         if self.role in (Role.MEASURE, Role.OTHER, Role.FLAG):

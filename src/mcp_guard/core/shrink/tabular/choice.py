@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from mcp_guard.core.shapes.records import spaced
-from mcp_guard.core.shrink.fields import Field
-from mcp_guard.core.shrink.roles import Role
+from mcp_guard.core.shrink.roles import WORDED, Role
+from mcp_guard.core.shrink.tabular.fields import Field
 from mcp_guard.core.shrink.values import text_of
 
 # What each further field of a role is worth, beside the one before.
@@ -65,10 +65,13 @@ def essential(fields: Sequence[Field]) -> list[Field]:
     Where records differ in kind, it takes several fields to give each record a name.
     """
     covered = dict.fromkeys(_ESSENTIAL, 0.0)
+    # Whatever the fields are called, the words that best tell the records apart belong to every row.
+    worded = [field for field in fields if field.role in (*WORDED, Role.OTHER) and field.presence > 0.5]
+    main = max(worded, key=lambda field: field.worth * field.variety, default=None)
     chosen: list[Field] = []
     for field in fields:
         wanted = covered.get(field.role, 1) + field.presence / 2 < 1 and field.worth >= _ESSENTIAL.get(field.role, 0)
-        if field.kept or (wanted and len(chosen) < _MAX_ESSENTIAL):
+        if field.kept or field is main or (wanted and len(chosen) < _MAX_ESSENTIAL):
             chosen.append(field)
             covered[field.role] = covered.get(field.role, 1) + field.presence
     return chosen or list(fields[:1])

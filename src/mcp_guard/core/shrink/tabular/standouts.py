@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from statistics import quantiles
 from typing import Any
 
-from mcp_guard.core.shrink.fields import Field
 from mcp_guard.core.shrink.roles import NUMBERS, Role
+from mcp_guard.core.shrink.tabular.fields import Field
 from mcp_guard.core.shrink.trouble import is_bad_news, troubled
 from mcp_guard.core.shrink.values import text_of
 

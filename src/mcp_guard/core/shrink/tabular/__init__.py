@@ -1,0 +1,1 @@
+"""The view of a list of records. `report.py` puts it together."""

@@ -1,0 +1,159 @@
+"""A report on a list of records: what is usual, what stands out, and a sample."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, repeat
+
+from mcp_guard.core.model import Json
+from mcp_guard.core.relevance import rank
+from mcp_guard.core.shapes.data import Data
+from mcp_guard.core.shapes.records import Records, spaced, without
+from mcp_guard.core.shrink import outline
+from mcp_guard.core.shrink.note import listing
+from mcp_guard.core.shrink.prune import Pruning
+from mcp_guard.core.shrink.roles import WORDED, Role
+from mcp_guard.core.shrink.tabular.choice import essential, fitting, ranked
+from mcp_guard.core.shrink.tabular.fields import Field, fields_of
+from mcp_guard.core.shrink.tabular.overview import overview
+from mcp_guard.core.shrink.tabular.rows import RowWriter
+from mcp_guard.core.shrink.tabular.sheet import Sheet
+from mcp_guard.core.shrink.tabular.standouts import Standout, standouts
+from mcp_guard.core.shrink.values import shorten, text_of
+from mcp_guard.core.shrink.view import Brief, View
+from mcp_guard.core.tokens import estimate
+
+_MIN_RECORDS = 3
+_MIN_WIDTH = 24
+"""The tokens of the narrowest row that still says enough. If every record can have one, every record is listed."""
+_WIDTH = 46
+_HEAD_ROWS = 3
+_SAMPLE_ROWS = 10
+_MIN_COVERAGE = 0.3
+"""A sample that cannot show this share of the records is kept short: one more row would seldom spare a search."""
+_MATCH_TOKENS = (260, 140, 70)
+_NOTABLE_TOKENS = (50, 100)
+_MAX_MATCHES = 12
+_MAX_STUDIED = 200
+
+
+def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
+    """None if the data has no list worth a report."""
+    records = data.records
+    if records is None or len(records.rows) < _MIN_RECORDS:
+        return None
+    above = tuple(step for step in records.steps if isinstance(step, str))
+    fields, unstudied = fields_of(records.rows, above, pruning)
+    constant = [field for field in fields if field.is_constant]
+    varying = [field for field in fields if not field.is_constant]
+    if not varying:
+        constant, varying = [], constant
+    if not (telling := ranked(varying)):
+        return None
+
+    total = len(records.rows)
+    most = min(total, brief.settings.max_items or total)
+    matches = rank(_searchable(varying), brief.focus) if brief.focus.strip() else []
+    narrowest = max(_MIN_WIDTH, sum(field.cost for field in essential(telling)))
+    lists_all = not matches and most == total and total * (narrowest + 2) <= brief.tokens * 0.8
+    envelope = outline.lines(without(data.value, records.steps), replace(brief, tokens=brief.tokens // 8), pruning)
+    tallies = total > _SAMPLE_ROWS or not lists_all
+    usual = overview(constant, telling, brief.tokens // (8 if matches else 4), tallies=tallies)
+    room = brief.tokens - estimate("\n".join([*envelope, *usual.lines]))
+
+    sheet = Sheet(_writer(varying, telling, room, lists_all=lists_all), room, most)
+    if matches:
+        _fill_with_matches(sheet, matches, brief.focus)
+    else:
+        _fill(sheet, lists_all=lists_all)
+
+    shown = {*sheet.shown_fields(), *usual.same, *usual.counts, *usual.ranges}
+    hidden = list(dict.fromkeys(field.name for field in (*telling, *fields) if field.name not in shown))
+    summary = _summary(data, records, len(sheet.rows), hidden, unstudied)
+    if brief.focus.strip():
+        summary += f"; {len(matches):,} match the focus" if matches else "; no record matches the focus"
+    lines = [*envelope, *usual.lines, *sheet.lines(markdown=brief.settings.format == "markdown-table")]
+    value = ({"outside": envelope} if envelope else {}) | usual.value | sheet.value()
+    return View("\n".join(lines), "records", summary, _reads(records, telling), value)
+
+
+def _writer(varying: Sequence[Field], telling: Sequence[Field], room: int, *, lists_all: bool) -> RowWriter:
+    total = varying[0].total
+    width = 0.85 * room / total - 3 if lists_all else min(_WIDTH, room / 5)
+    chosen = fitting(telling, width, total if lists_all else _SAMPLE_ROWS)
+    texts = sum(field.cost for field in chosen if field.role in WORDED)
+    spare = max(0, width - sum(field.cost + len(field.name) / 4 / total for field in chosen)) if lists_all else 0
+    columns = [field for field in varying if field in chosen]
+    return RowWriter(columns, telling, varying, 1 + min(8, spare / (texts + 1)))
+
+
+def _fill(sheet: Sheet, *, lists_all: bool) -> None:
+    writer, room = sheet.writer, sheet.room
+    total = writer.varying[0].total
+    # Lists tend to start with the newest or the best, and one fuller record shows what the others hold.
+    sheet.add("Rows", [writer.detailed(0, room // 16)])
+    notable = [each for each in standouts(writer.varying, writer.kind_of) if each.failing or not lists_all]
+    _add_notable(sheet, notable, leave=sheet.room / 2 if lists_all else min(sheet.room / 4, _HEAD_ROWS * writer.cost))
+    novel = _novel(writer, total)
+    if not lists_all and (room < _MIN_COVERAGE * len(novel) * writer.cost or len(novel) > _MAX_STUDIED / 2):
+        novel = novel[:_SAMPLE_ROWS]
+    sample = chain(range(_HEAD_ROWS), [total - 1], novel, range(total) if lists_all else ())
+    sheet.add("Rows", sheet.plain(sample))
+
+
+def _fill_with_matches(sheet: Sheet, matches: Sequence[int], focus: str) -> None:
+    writer, room = sheet.writer, sheet.room
+    # Where many records match, the focus is a filter and none of them is the one that was meant.
+    allowances = _MATCH_TOKENS if len(matches) < _MAX_MATCHES / 2 else _MATCH_TOKENS[1:]
+    best = zip(matches[:_MAX_MATCHES], chain(allowances, repeat(allowances[-1])), strict=False)
+    sheet.add("Matches", (writer.matching(row, focus, min(tokens, room // 3)) for row, tokens in best), leave=room // 8)
+    matching = set(matches)
+    notable = [each for each in standouts(writer.varying, writer.kind_of) if each.failing or each.row in matching]
+    notable = sorted((each for each in notable if each.row not in sheet.rows), key=lambda each: each.row not in matching)
+    _add_notable(sheet, notable[:_HEAD_ROWS], leave=writer.cost)
+    sheet.add("Rows", sheet.plain([0]))
+
+
+def _add_notable(sheet: Sheet, notable: Sequence[Standout], *, leave: float) -> None:
+    least, most = _NOTABLE_TOKENS
+    tokens = int(max(least, min(sheet.room * 0.7 / (len(notable) or 1) - sheet.writer.cost, most)))
+    rows = (sheet.writer.notable(each, tokens) for each in notable if each.row not in sheet.rows)
+    sheet.add("Notable", rows, leave=leave)
+
+
+def _searchable(fields: Sequence[Field]) -> list[str]:
+    """Each record's values. The name of a field that few records have is something to find them by, too."""
+    texts: list[list[str]] = [[] for _ in range(fields[0].total)]
+    for field in fields:
+        if field.role is not Role.URL or field.variety > 0.5:
+            label = f"{field.name} " if field.presence < 0.7 else ""
+            for row, value in zip(field.column.rows, field.column.values, strict=True):
+                texts[row].append(label + (value if type(value) is str else text_of(value)))
+    return list(map(" | ".join, texts))
+
+
+def _novel(writer: RowWriter, total: int) -> Sequence[int]:
+    """The first row of each kind. Of a long list only a sample is studied."""
+    studied = range(total) if total <= _MAX_STUDIED else [*range(_SAMPLE_ROWS), *spaced(range(_SAMPLE_ROWS, total), 30)]
+    rows = sorted({writer.kind_of(row): row for row in reversed(studied)}.values())
+    return range(total) if 4 * len(rows) > 3 * len(studied) else rows
+
+
+def _summary(data: Data, records: Records, rows: int, hidden: Sequence[str], unstudied: int) -> str:
+    total = len(records.rows)
+    count = f"All {total:,}" if rows == total else f"{rows} of {total:,}"
+    place = f" at {shorten(records.path, 100)}" if len(records.steps) > 1 else ""
+    more = f"; not shown: {listing(hidden, more=unstudied)}" if hidden else ""
+    return f"{count} {data.syntax} records{place}{more}"
+
+
+def _reads(records: Records, telling: Sequence[Field]) -> tuple[Json, ...]:
+    names = [field.name for field in telling if "[]" not in field.name and len(field.name) < 30]
+    sql = {"sql": f"select {', '.join(map(_quoted, names[:2])) or '*'} from rows"}
+    path = records.locate(0)
+    return (sql, {"path": path}) if len(path) < 100 else (sql,)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
