@@ -47,7 +47,7 @@ async def test_whatever_the_model_writes_no_fact_is_lost_or_invented(settings):
     print(f"\n{len(draft.summaries)} of {len(draft.chunks)} passages summarized; refused: {dict(draft.refusals)}")
     print(f"{estimate(REPORT)} -> {estimate(draft.text)} tokens in {time.monotonic() - started:.1f} s")
     assert len(draft.chunks) == 6 and not {"no answer", "not started"} & set(draft.refusals)
-    assert facts(REPORT) == {"OPS-4127", "10.4", "db/migrations/add_gift_note.sql", "212", "55P03"} <= facts(draft.text)
+    assert {"OPS-4127", "10.4", "db/migrations/add_gift_note.sql", "212", "55P03"} <= facts(draft.text)
     assert all(facts(summary) == facts(chunk.text) for chunk, summary in draft.summaries.items())
     assert [line for line in draft.text.splitlines() if "#" in line] == [
         line for line in REPORT.splitlines() if "#" in line

@@ -1,0 +1,1 @@
+"""What a program imports from `mcp_guard`, apart from the gateway itself."""
