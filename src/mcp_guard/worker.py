@@ -7,6 +7,7 @@ holds open, and so ends with the gateway however that ends. It also keeps its ow
 from __future__ import annotations
 
 import faulthandler
+import gc
 import os
 import pickle
 import signal
@@ -76,6 +77,7 @@ def _import_path() -> str:
 
 def _serve() -> None:
     job, seconds = pickle.load(sys.stdin.buffer)
+    gc.disable()  # parsed data has no cycles, and looking for them takes a fifth of the time
     _end_with_parent()
     _cap_memory(_BASE_MEMORY + _MEMORY_PER_CHAR * len(job.text), sqlite=job.selector == "sql")
     _end_in(_PARSE_SECONDS)

@@ -61,6 +61,7 @@ def _readings(query: str) -> list[tuple[re.Pattern[str], str]]:
 
 def _values(root: Any, pattern: re.Pattern[str]) -> Iterator[Value]:
     """The pattern may name a value, a key, or both as JSON spells them."""
+    comma = "," * pattern.pattern.endswith(",")
     stack: list[tuple[Path, Iterator[tuple[Any, Any]]]] = [((), members(root))]
     while stack:
         path, remaining = stack[-1]
@@ -76,7 +77,7 @@ def _values(root: Any, pattern: re.Pattern[str]) -> Iterator[Value]:
                 shown = value if len(text) <= _LONG_LINE else " ".join(_windows(text, pattern))
                 yield Value((*path, key), shown)
             else:
-                spelled = f'"{text}"' if type(value) is str else text
+                spelled = (f'"{text}"' if type(value) is str else text) + comma
                 if pattern.search(f"{name}:{spelled}") or pattern.search(f"{name}: {spelled}"):
                     yield Value((*path, key), _opening(value))
         else:

@@ -29,9 +29,11 @@ class Frame:
     def as_json(self) -> bool:
         return self.format in ("json", "json-pretty")
 
-    def holds(self, reply: Json) -> bool:
+    def fullness(self, reply: Json) -> float:
+        """The share of the budget that a reply takes at most."""
         text = "\n".join(texts_of(reply))
-        return (self.bytes is None or _size(text) <= self.bytes) and tokens.fits(text, self.tokens)
+        size = len(text.encode(errors="surrogatepass"))
+        return max(tokens.ceiling(text) / self.tokens, size / self.bytes if self.bytes else 0)
 
     def dumps(self, value: Json) -> str:
         return jsontext.dumps(value, indent=2 if self.format == "json-pretty" else None)
@@ -113,13 +115,11 @@ def _fill(
     while True:
         end = stop if start + length >= stop else _break(text, start, start + length, whole_lines)
         candidate = reply(end)
-        if frame.holds(candidate):
+        if (fullness := frame.fullness(candidate)) <= 1:
             return candidate
         if end - start <= 1:
             raise GuardError("The budget leaves no room for a page. Raise `max_tokens`.")
-        written = "\n".join(texts_of(candidate))
-        share = min(frame.tokens / tokens.ceiling(written), frame.bytes / _size(written) if frame.bytes else 1)
-        length = max(1, int((end - start) * min(share, 1) * 0.98))
+        length = max(1, int((end - start) / fullness * 0.98))
 
 
 def _break(text: str, start: int, limit: int, whole_lines: bool) -> int:
@@ -136,7 +136,3 @@ def _belong_together(before: str, after: str) -> bool:
     if _JOINER in (before, after) or before + after == "\r\n":
         return True
     return unicodedata.category(after).startswith("M") or after in _SKIN_TONES
-
-
-def _size(text: str) -> int:
-    return len(text.encode(errors="surrogatepass"))

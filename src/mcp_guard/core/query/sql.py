@@ -16,6 +16,7 @@ from mcp_guard.core.shapes.records import Records
 from mcp_guard.core.shrink.table import cell, line
 
 _MOST_COLUMNS = 1999  # SQLite takes 2,000 values in a row, and one is the rowid
+_MOST_CELLS, _FEWEST_COLUMNS = 20_000_000, 64  # records with keys of their own would make a table of mostly nulls
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*")
 _QUOTED = r'"(?:[^"]|"")*+"'
@@ -34,7 +35,10 @@ class Table:
     def __init__(self, records: Records) -> None:
         self._count = len(records.rows)
         self._path = records.path
-        self._columns = _named(columns(records.rows))
+        found = columns(records.rows)
+        room = min(_MOST_COLUMNS, _MOST_CELLS // max(self._count, 1))
+        self._columns = _named(found, max(room, _FEWEST_COLUMNS))
+        self._left_out = len(found) - len(self._columns)
         self._database = sqlite3.connect(":memory:")
         self._database.create_function("regexp", 2, _regexp, deterministic=True)
         self._database.execute("pragma temp_store = memory")
@@ -63,6 +67,7 @@ class Table:
         names = ", ".join([rowid, *map(_quote, self._columns)])
         insert = f"insert into rows ({names}) values (?{', ?' * len(cells)})"
         self._database.executemany(insert, zip(range(self._count), *cells, strict=True))
+        self._database.commit()
 
     def _cells(self, column: Column) -> Iterator[Any]:
         if len(column.values) == self._count:
@@ -115,12 +120,15 @@ class Table:
 
     def _schema(self) -> str:
         names = sorted(self._columns, key=lambda name: name.count("."))
-        return f"The table rows is {self._path} ({counted(self._count, 'record')}): {listed(map(_spelled, names))}"
+        rare = f", less {self._left_out} rare fields that `path` can reach" if self._left_out else ""
+        return (
+            f"The table rows is {self._path} ({counted(self._count, 'record')}{rare}): {listed(map(_spelled, names))}"
+        )
 
 
-def _named(found: Sequence[Column]) -> dict[str, Column]:
+def _named(found: Sequence[Column], most: int) -> dict[str, Column]:
     """The columns under names that SQLite can tell apart. Of too many, the fullest are kept."""
-    kept = set(sorted(found, key=lambda column: -len(column.values))[:_MOST_COLUMNS])
+    kept = set(sorted(found, key=lambda column: -len(column.values))[:most])
     named: dict[str, tuple[str, Column]] = {}
     for column in filter(kept.__contains__, found):
         name = _storable(column.name).replace("\0", " ")

@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp_guard.core import tokens
 from mcp_guard.core.query.answer import Value
-from mcp_guard.core.query.search.in_text import stretches
+from mcp_guard.core.query.search.in_text import TextHaystack
 from mcp_guard.core.query.tree import Path, Tree, follow, is_leaf, leaf_text, members
 from mcp_guard.core.relevance import Query
 from mcp_guard.core.shrink.roles import WORTH, Role, role_of
@@ -124,7 +124,8 @@ class Fields:
         value, chars = follow(self._tree.root, path), max(chars, _TEXT_CHARS)
         if type(value) is not str or len(value) <= chars:
             return value
-        return (self._worths(path) and stretches(value, self._query, chars // 4)) or f"{value[:chars]}…"
+        matching = self._worths(path) and TextHaystack(value.split("\n"), self._query).excerpt(chars // 4)
+        return matching or f"{value[:chars]}…"
 
 
 def _keys(path: Path) -> list[str]:

@@ -8,6 +8,9 @@ from typing import NamedTuple, Protocol
 from mcp_guard.core import tokens
 from mcp_guard.core.query.answer import Passage, Value
 
+MOST_ANCHORS = 20_000
+"""Of more matches than these, only those that are best by themselves are looked at with their surroundings."""
+
 _FIRST_PAGE_TOKENS = 900
 _BEST_HIT_TOKENS = 420
 _LATER_HIT_TOKENS = 90

@@ -6,13 +6,15 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
+from heapq import nlargest
 from typing import Any
 
 from mcp_guard.core.query.answer import Value
 from mcp_guard.core.query.search.fields import Fields
-from mcp_guard.core.query.search.hits import Match
+from mcp_guard.core.query.search.hits import MOST_ANCHORS, Match
 from mcp_guard.core.query.tree import Path, Tree, is_leaf, leaf_text, members
 from mcp_guard.core.relevance import Query, Scores, total
+from mcp_guard.core.shrink.roles import NUMBERS
 
 _IN_KEY, _IN_OUTER_KEY = 0.85, 0.7
 _NAME_PARTS = 6
@@ -65,7 +67,7 @@ class DataHaystack:
                         if strength > holder.get(index, 0):
                             holder[index] = strength
                 if not in_value:
-                    self._named[name][index] = member if type(member) in (int, float) else text
+                    self._named[name][index] = float(text) if type(member) in NUMBERS else text
         if len(self._paths) > before:
             self._sizes[path] = size
         return size
@@ -88,15 +90,16 @@ class DataHaystack:
                         holder[index] *= _USUAL + (1 - _USUAL) * rarity
 
     def _matches(self, own: Scores) -> list[Match]:
-        scores = [0.0] * len(self._paths)
-        closeness = {part: 0.9 / (1 + 0.2 * math.log2(1 + size / _SMALL_PART)) for part, size in self._sizes.items()}
+        scores = dict.fromkeys(nlargest(MOST_ANCHORS, sorted(own), key=own.__getitem__), 0.0)
+        around = {self._paths[index][:end] for index in scores for end in range(len(self._paths[index]))}
+        closeness = {part: self._closeness(part) for part in sorted(around, key=len)}
         for holder in filter(None, self.scores):
             near = self._near(holder, closeness)
-            for index, path in enumerate(self._paths):
-                scores[index] += max(holder.get(index, 0), near[path[:-1]])
+            for index in scores:
+                scores[index] += max(holder.get(index, 0), near[self._paths[index][:-1]])
         # Of the matches in one record, the one that says most by itself leads, and the others step back.
         best: dict[Path, int] = {}
-        for index in sorted(own, key=lambda index: (-round(scores[index], 2), -own[index], index)):
+        for index in sorted(scores, key=lambda index: (-round(scores[index], 2), -own[index], index)):
             best.setdefault(self._tree.item(self._paths[index]), index)
         seen: Counter[Path] = Counter()
         matches = []
@@ -106,16 +109,19 @@ class DataHaystack:
             seen[record] += 1
         return sorted(matches, key=lambda match: (-round(match.score, 2), match.anchor))
 
+    def _closeness(self, part: Path) -> float:
+        """How far two words in a part belong together. In two records of a list they do not."""
+        return 0 if self._tree.is_collection(part) else 0.9 / (1 + 0.2 * math.log2(1 + self._sizes[part] / _SMALL_PART))
+
     def _near(self, holder: Scores, closeness: dict[Path, float]) -> dict[Path, float]:
         """What a term adds to the leaves of each part, from inside the part or from one around it."""
-        inside: dict[Path, float] = defaultdict(float)
+        inside: dict[Path, float] = {}
         for index, worth in holder.items():
             part = self._paths[index][:-1]
-            while inside[part] < worth:
+            while inside.get(part, 0) < worth:
                 inside[part] = worth
                 part = part[:-1]
         near: dict[Path, float] = {}
-        for part in reversed(self._sizes):  # outermost first
-            own = 0 if self._tree.is_collection(part) else inside[part] * closeness[part]
-            near[part] = max(near.get(part[:-1], 0), own)
+        for part, close in closeness.items():  # outermost first
+            near[part] = max(near.get(part[:-1], 0), inside.get(part, 0) * close)
         return near

@@ -6,11 +6,12 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from heapq import nlargest
 from itertools import accumulate
 
 from mcp_guard.core import tokens
 from mcp_guard.core.query.answer import Passage
-from mcp_guard.core.query.search.hits import Match
+from mcp_guard.core.query.search.hits import MOST_ANCHORS, Match
 from mcp_guard.core.relevance import Query, Scores, total
 
 _PIECE = re.compile(r".{40,300}?(?:[.!?]\s++|[。！？])|.{1,300}\Z|.{150,300}[\s,;，；、]|.{300}", re.DOTALL)
@@ -18,7 +19,8 @@ _LONG_LINE = 300
 _HEADING = re.compile(r"""\s*+(?:#{1,6} |- heading\b|={2,6} |diff --git |--- [^-]|~~~ \w|##\[group\]|\[[\w .-]++\]$)""")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _LABEL = re.compile(r"[A-Z][\w-]{1,20}:\s++\S|commit [0-9a-f]{7}")
-_VARIABLE = re.compile(r"[0-9]++")
+_KINDS = ((re.compile(r"[0-9]++"), 0.13), (re.compile(r"\w++"), 0.02))
+"""Lines are alike if only their numbers differ, and somewhat alike if only their words do."""
 _THEN_A_NUMBER = r"""[a-z_]{0,8}[\s"':=]{1,4}([0-9]{1,18}(?:\.[0-9]++)?)"""
 _NEAR_CHARS = 300
 _FAR_CHARS = 1200
@@ -54,20 +56,33 @@ class TextHaystack:
         titles = tuple((self._lines[index], self._pieces[index][:_HEADING_CHARS]) for index in under)
         return Passage(self._lines[first], self._lines[last], self._joined(first, last), titles)
 
+    def excerpt(self, allowance: int) -> str:
+        """The best few stretches in their own order, with an ellipsis for each gap. Empty if nothing matches."""
+        best = [match for match in self.matches[: 1 + allowance // 100] if match.score > 0.7 * self.matches[0].score]
+        for match in best:
+            self.show(match.anchor, allowance // len(best))
+        parts = [
+            ("…" * (index > 0) if index - 1 not in self._shown else "" if self._continues(index) else "\n")
+            + self._pieces[index]
+            for index in sorted(self._shown)
+        ]
+        return "".join(parts) + "…" * (bool(parts) and len(self._pieces) - 1 not in self._shown)
+
     def _matches(self) -> list[Match]:
         held = [(holder, sorted(holder)) for holder in self.scores if holder]
-        scores = {
-            index: sum(self._worth(index, holder, order) for holder, order in held) for index in total(self.scores)
-        }
-        # The tenth line of one kind tells less than the first of another.
+        own = total(self.scores)
+        anchors = nlargest(MOST_ANCHORS, sorted(own), key=own.__getitem__)
+        scores = {index: sum(self._worth(index, holder, order) for holder, order in held) for index in anchors}
         top = max(scores.values(), default=0)
         equals = [index for index, score in scores.items() if score > 0.9 * top]
         scores |= dict.fromkeys(self._peaks(equals), top + 0.1)
-        kinds: Counter[str] = Counter()
+        # The tenth line of one kind tells less than the first of another.
+        kinds: Counter[tuple[float, str]] = Counter()
         for index in sorted(scores, key=lambda index: (-round(scores[index], 1), index)):
-            kind = _VARIABLE.sub("0", self._pieces[index])
-            scores[index] *= (1 + kinds[kind]) ** -0.15
-            kinds[kind] += 1
+            for varying, weight in _KINDS:
+                kind = varying.sub("0", self._pieces[index])
+                scores[index] *= (1 + kinds[weight, kind]) ** -weight
+                kinds[weight, kind] += 1
         ranked = sorted(scores, key=lambda index: (-round(scores[index], 1), index))
         return [Match(scores[index], index, self._offsets[index] // (2 * _NEAR_CHARS)) for index in ranked]
 
@@ -164,18 +179,6 @@ class TextHaystack:
     def _joined(self, first: int, last: int) -> str:
         rest = (("" if self._continues(index) else "\n") + self._pieces[index] for index in range(first + 1, last + 1))
         return "…" * self._continues(first) + self._pieces[first] + "".join(rest) + "…" * self._continues(last + 1)
-
-
-def stretches(text: str, query: Query, allowance: int) -> str:
-    """The best few stretches of a text, with an ellipsis for each gap. Empty if none matches."""
-    inside = TextHaystack(text.split("\n"), query)
-    best = [match for match in inside.matches[: 1 + allowance // 100] if match.score > 0.7 * inside.matches[0].score]
-    found = filter(None, [inside.show(match.anchor, allowance // len(best)) for match in best])
-    parts = [passage.text.strip("…").strip() for passage in sorted(found, key=lambda passage: passage.first)]
-    if not parts:
-        return ""
-    whole = text.strip()
-    return "…" * (not whole.startswith(parts[0][:40])) + "…".join(parts) + "…" * (not whole.endswith(parts[-1][-40:]))
 
 
 def _indent(line: str) -> int:

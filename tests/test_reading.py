@@ -1,0 +1,146 @@
+import asyncio
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.reading import next_cursor, orders, text_of, true_tokens
+
+from mcp_guard import reading
+from mcp_guard.core import jsontext
+from mcp_guard.core.model import Snapshot, text_block, text_result
+from mcp_guard.core.settings.shaping import Budget, Shaping
+from mcp_guard.reading import Reader
+
+DEFAULTS = Shaping()
+ORDERS = Snapshot("r1", "shop.orders", text_result(json.dumps(orders(600), indent=1)))
+ENDLESS = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n"
+QUERIES = [{"search": "Bern"}, {"grep": "Bern"}, {"lines": "1-900"}, {"path": "$[*]"}, {"sql": "select * from rows"}]
+
+TEXTS = st.text(st.characters(exclude_categories=()))
+NUMBERS = st.integers() | st.sampled_from(["1.10", "1e400", "-0", "9" * 30 + ".0"]).map(jsontext.Number)
+VALUES = st.recursive(
+    st.none() | st.booleans() | NUMBERS | TEXTS, lambda x: st.lists(x) | st.dictionaries(TEXTS, x), max_leaves=8
+)
+RESULTS = st.fixed_dictionaries(
+    {"content": st.lists(TEXTS.map(text_block) | VALUES, max_size=4)},
+    optional={"structuredContent": VALUES, "x": VALUES},
+)
+
+
+@pytest.fixture
+async def reader():
+    reader = Reader()
+    yield reader
+    await reader.aclose()
+
+
+async def read_all(reader, snapshot, selector, settings=DEFAULTS):
+    replies = [await reader.read(snapshot, selector, settings)]
+    while cursor := next_cursor(replies[-1]):
+        replies.append(await reader.read(snapshot, selector | {"cursor": cursor}, settings))
+    assert not replies[-1].get("isError"), replies[-1]
+    return replies
+
+
+def joined(replies):
+    return "".join(reply["content"][0]["text"] for reply in replies)
+
+
+@given(RESULTS, st.integers(60, 300))
+def test_any_result_is_recovered_exactly_in_pages_that_any_transport_can_carry(result, max_tokens):
+    snapshot = Snapshot("r1", "a.b", jsontext.loads(jsontext.encode(result)))
+    replies = asyncio.run(read_all(Reader(), snapshot, {"raw": True, "max_tokens": max_tokens}))
+    assert jsontext.dumps(jsontext.loads(joined(replies).encode())) == jsontext.dumps(snapshot.result)
+    assert all(true_tokens(text_of(reply)) <= max_tokens for reply in replies)
+
+
+async def test_pages_join_to_the_text_which_is_worked_out_once(reader, monkeypatch):
+    calls, evidence = [], reading.evidence
+    monkeypatch.setattr(reading, "evidence", lambda result: calls.append(1) or evidence(result))
+    replies = await read_all(reader, ORDERS, {})
+    assert joined(replies) == text_of(ORDERS.result)
+    assert len(replies) > 3
+    assert len(calls) == 1
+
+
+async def test_what_was_kept_is_let_go_when_reading_stops(reader, monkeypatch):
+    monkeypatch.setattr(reading, "_IDLE_SECONDS", 0)
+    await reader.read(ORDERS, {}, DEFAULTS)
+    await asyncio.sleep(0.01)
+    assert not reader._kept
+
+
+@pytest.mark.parametrize("selector", [{}, {"raw": True}, {"search": "Bern"}, {"sql": "select * from rows"}])
+async def test_another_reader_follows_a_cursor_even_as_a_number(reader, selector):
+    first, second, *_ = await read_all(reader, ORDERS, selector)
+    assert await Reader().read(ORDERS, selector | {"cursor": int(next_cursor(first))}, DEFAULTS) == second
+
+
+async def test_a_cursor_without_its_selector_is_refused(reader):
+    cursor = next_cursor(await reader.read(ORDERS, {"raw": True}, DEFAULTS))
+    reply = await reader.read(ORDERS, {"cursor": cursor}, DEFAULTS)
+    assert reply["isError"]
+    assert "same selector" in text_of(reply)
+
+
+@pytest.mark.parametrize("selector", QUERIES)
+@pytest.mark.parametrize("format", ["auto", "json"])
+async def test_every_reply_to_a_query_keeps_to_the_budget_and_the_format(reader, selector, format):
+    replies = await read_all(reader, ORDERS, selector, Shaping(format=format, budget=Budget(tokens=900, bytes=2400)))
+    assert len(replies) > 1
+    for text in map(text_of, replies):
+        assert true_tokens(text) <= 900
+        assert len(text.encode()) <= 2400
+        assert format == "auto" or json.loads(text)["results"]
+
+
+@pytest.mark.parametrize(("selector", "key"), [({"lines": "x"}, "error"), ({"search": "zeppelin"}, "summary")])
+async def test_under_format_json_a_message_parses_too(reader, selector, key):
+    assert list(json.loads(text_of(await reader.read(ORDERS, selector, Shaping(format="json"))))) == [key]
+
+
+async def test_max_tokens_asks_for_more_hits_than_the_best_few(reader):
+    few, many = [await reader.read(ORDERS, {"search": "Bern", "max_tokens": size}, DEFAULTS) for size in (None, 3000)]
+    assert text_of(many).count("Bern") > 2 * text_of(few).count("Bern")
+
+
+async def test_of_several_selectors_one_runs_and_the_reply_says_which(reader):
+    reply = await reader.read(ORDERS, {"lines": "1-5", "search": "buyer-77", "raw": False}, DEFAULTS)
+    assert text_of(reply).startswith("Only `search` ran, not lines. 1 good match")
+
+
+async def test_a_search_gives_the_same_in_a_worker(reader, monkeypatch):
+    here = await reader.read(ORDERS, {"search": "buyer-77"}, DEFAULTS)
+    monkeypatch.setattr(reading, "_SMALL_SEARCH", 0)
+    assert await Reader().read(ORDERS, {"search": "buyer-77"}, DEFAULTS) == here
+
+
+async def test_a_result_without_text_points_to_raw(reader):
+    picture = Snapshot("r2", "a.b", {"content": [{"type": "image", "data": "aGk=", "mimeType": "image/png"}]})
+    assert "`raw`" in text_of(await reader.read(picture, {}, DEFAULTS))
+
+
+async def test_a_slow_query_holds_up_no_other_read_and_ends_with_the_reader(reader):
+    slow = asyncio.create_task(reader.read(ORDERS, {"sql": ENDLESS}, DEFAULTS))
+    assert "600" in text_of(await reader.read(ORDERS, {"sql": "select count(*) from rows"}, DEFAULTS))
+    assert not slow.done()
+    await reader.aclose()
+    assert "ended without an answer" in text_of(await slow)
+
+
+async def test_a_cancelled_read_kills_its_worker(reader):
+    slow = asyncio.create_task(reader.read(ORDERS, {"sql": ENDLESS}, DEFAULTS))
+    while not reader._workers:
+        await asyncio.sleep(0.01)
+    [worker] = reader._workers
+    slow.cancel()
+    assert await asyncio.to_thread(worker._process.wait, 3)
+
+
+async def test_an_unforeseen_failure_is_an_error_that_quotes_nothing(reader, monkeypatch, caplog):
+    monkeypatch.setattr(reading, "evidence", lambda result: {}["a private word"])
+    reply = await reader.read(ORDERS, {}, DEFAULTS)
+    assert reply["isError"]
+    assert "KeyError" in caplog.text
+    assert "private" not in caplog.text + text_of(reply)
