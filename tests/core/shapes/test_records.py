@@ -39,6 +39,12 @@ def test_an_object_keyed_by_name_is_records():
     assert (records.rows[4], records.locate(4)) == ({"#key": "lib-4", "version": 4}, '$.packages["lib-4"]')
 
 
+def test_a_spreadsheets_first_row_names_the_columns():
+    records = main_records({"values": [["Name", "Amount"], ["Ada", "12"], ["Bo", "7"]]})
+    assert (records.rows[1], records.locate(1)) == ({"Name": "Bo", "Amount": "7"}, "$.values[2]")
+    assert main_records([["Ada", "Oslo"], ["Bo", "Rome"], ["Cy", "Bern"]]).rows[0] == {"c0": "Ada", "c1": "Oslo"}
+
+
 def test_a_long_list_of_values_is_records():
     assert main_records({"ids": list(range(50))}).rows[9] == {"value": 9}
 

@@ -36,3 +36,10 @@ def test_nesting_up_to_the_limit_is_outlined():
     deep = '{"name":"level","next":' * 1000 + "1" + "}" * 1000
     assert "$.next: name=level" in view(deep)
     assert json.loads(view(deep, format="json"))["text"]
+
+
+def test_the_main_text_of_an_object_gets_more_room_than_its_urls():
+    body = " ".join(map(title, range(40)))
+    text = view({"body": body, "repo": {f"url_{n}": f"https://example.com/{title(n)[:5]}/{n}" for n in range(900)}})
+    assert body in text
+    assert text.count("https://") < 10

@@ -86,3 +86,15 @@ def test_other_scripts_are_shown_as_themselves():
     text = view(json.dumps([{"名前": f"東京タワー🗼{n}", "説明": "とても高い塔です。" * 30} for n in range(900)]))
     assert "東京タワー🗼1" in text
     assert "\\u" not in text
+
+
+def test_a_second_list_gets_a_report_too():
+    refunds = [row | {"state": "failed" if row["id"] == 444 else "paid"} for row in orders(600)]
+    text = view({"orders": orders(900), "refunds": refunds})
+    assert "of 600 JSON records at $.refunds[*]" in text
+    assert "444|444|failed" in text
+
+
+def test_a_series_that_is_cut_tells_its_range():
+    series = [{"host": title(n), "values": [[t, str(t % 50 + n)] for t in range(900)]} for n in range(8)]
+    assert "(all within 7 to 56)" in view(series)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from itertools import chain, islice
 from typing import Any
@@ -14,6 +15,7 @@ _MIN_KEYED = 12
 _MIN_ARRAYS = 3
 _MIN_VALUES = 20
 _GLANCE = 50
+_DIGIT = re.compile(r"\d")
 _HEADER_KEYS = ("columns", "column_names", "columnNames", "cols", "fields", "header", "headers")
 
 
@@ -40,11 +42,21 @@ def as_records(holder: Any, beside: Any) -> list[Json]:
     if type(holder[0]) is list:
         width = max(map(len, holder))
         names = next(filter(None, (_names(as_object(beside).get(key), width) for key in _HEADER_KEYS)), None)
+        if names is None and _starts_with_header(holder, width):
+            names, holder = holder[0], holder[1:]
         names = names or [f"c{at}" for at in range(width)]
         records = [dict(zip(names, row, strict=False)) for row in holder]
     elif type(holder[0]) is not dict:
         records = [{"value": item} for item in holder]
     return records
+
+
+def _starts_with_header(rows: list[list[Any]], width: int) -> bool:
+    """As a spreadsheet's values do: words in the first row, over a column that has digits in every other."""
+    if _names(rows[0], width) != rows[0] or _DIGIT.search("".join(rows[0])):
+        return False
+    full = [row for row in rows[1:_GLANCE] if len(row) == width]
+    return any(all(_DIGIT.search(str(cell)) for cell in column) for column in zip(*full, strict=True))
 
 
 def _names(header: Any, width: int) -> list[str] | None:

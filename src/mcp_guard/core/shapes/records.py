@@ -23,7 +23,7 @@ _NAMING_KEYS = ("id", "name", "title", "key", "sha", "number", "metadata")
 _SAMPLE = 24
 _MAX_STEPS = 10
 _MAX_KEYS = 200
-_MAIN_SHARE = 0.4
+_MAIN_SHARE = 0.25
 _MAX_HANDED_DOWN = 2000
 _GROUP_SHARE = 0.2
 _NAMED_GROUP_SHARE = 0.7
@@ -58,7 +58,7 @@ class Records:
             return json_path(self._found[row][0])
         if type(self._holder) is dict:
             return json_path((*self.steps[:-1], self.rows[row][KEY]))
-        return json_path((*self.steps[:-1], row))
+        return json_path((*self.steps[:-1], row + len(self._holder) - len(self.rows)))  # after a header row
 
     @cached_property
     def _holder(self) -> Any:
@@ -71,7 +71,7 @@ class Records:
 
 def main_records(value: Any) -> Records | None:
     """The list of objects that holds most of the value, if there is one."""
-    steps = _descend([value], (), _weight(value) * _MAIN_SHARE)
+    steps = _descend([value], (), weight(value) * _MAIN_SHARE)
     if steps is None:
         return None
     # The steps were found in a sample. A parent without children, anywhere, would have no row.
@@ -132,7 +132,7 @@ def _descend(values: Sequence[Any], steps: Steps, least: float) -> Steps | None:
         for key, member in islice(value.items(), _MAX_KEYS) if type(value) is dict else ():
             if type(member) in (dict, list):
                 members[key].append(member)
-    weights = {key: sum(map(_weight, each)) for key, each in members.items()}
+    weights = {key: sum(map(weight, each)) for key, each in members.items()}
     heaviest = max(weights, key=weights.__getitem__, default=None)
     if heaviest is None or weights[heaviest] < least:
         return None
@@ -142,7 +142,7 @@ def _descend(values: Sequence[Any], steps: Steps, least: float) -> Steps | None:
 def _inner_records(items: Sequence[Json], steps: Steps) -> Steps | None:
     """Where the real records are, if the items only group them. A thing with a list of parts is itself the record."""
     named = any(key in items[0] for key in _NAMING_KEYS)
-    least = sum(map(_weight, items)) * (_NAMED_GROUP_SHARE if named else _GROUP_SHARE)
+    least = sum(map(weight, items)) * (_NAMED_GROUP_SHARE if named else _GROUP_SHARE)
     lists = [{key: member for key, member in item.items() if type(member) is list} for item in items]
     inner = _descend(lists, steps, least)
     if inner is None:
@@ -171,10 +171,10 @@ def _follow(value: Any, steps: Steps, at: Steps = (), parents: Json | None = Non
 
 def _handed_down(parent: Json, children: str | int | None) -> Json:
     """A parent's other members. Each is repeated in every child's row, so the large ones stay behind."""
-    return {key: member for key, member in parent.items() if key != children and _weight(member) <= _MAX_HANDED_DOWN}
+    return {key: member for key, member in parent.items() if key != children and weight(member) <= _MAX_HANDED_DOWN}
 
 
-def _weight(value: Any, effort: int = 400) -> float:
+def weight(value: Any, effort: int = 400) -> float:
     """About how many characters a value takes, judged from a bounded sample of it."""
     if type(value) is str:
         return len(value) + 2
@@ -184,7 +184,7 @@ def _weight(value: Any, effort: int = 400) -> float:
         return 12 * len(value)
     if type(value) is list:
         sample = spaced(value, max(1, min(4, effort // 8)))
-        return sum(_weight(item, effort // (len(sample) + 1)) for item in sample) * len(value) / len(sample)
+        return sum(weight(item, effort // (len(sample) + 1)) for item in sample) * len(value) / len(sample)
     members = list(islice(value.values(), _MAX_KEYS))
     share = (effort - 1) * 3 // (3 + sum(type(member) in (dict, list) for member in members))
-    return sum(8 + _weight(member, share) for member in members) * len(value) / len(members)
+    return sum(8 + weight(member, share) for member in members) * len(value) / len(members)

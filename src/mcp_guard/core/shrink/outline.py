@@ -12,9 +12,9 @@ from typing import Any
 from mcp_guard.core.model import Json
 from mcp_guard.core.relevance import rank
 from mcp_guard.core.shapes.data import Data
-from mcp_guard.core.shapes.records import Steps, json_path
+from mcp_guard.core.shapes.records import Steps, json_path, weight
 from mcp_guard.core.shrink import text as text_shapes
-from mcp_guard.core.shrink.prune import Pruning, is_empty
+from mcp_guard.core.shrink.prune import Pruning, is_empty, is_url
 from mcp_guard.core.shrink.roles import WORTH, Role, role_of
 from mcp_guard.core.shrink.trouble import is_bad_news, sign_in
 from mcp_guard.core.shrink.values import capped, name_of, place_of, shorten, shown, text_of
@@ -28,6 +28,8 @@ _MAX_MATCHES = 20
 _LENGTH = 100
 _LONG_TEXT = 1500
 _MAX_MISSES = 20
+_MAX_LONG = 5
+_MAX_URLS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,7 @@ def example_read(value: Any) -> Json:
         members = [(step, member) for step, member in islice(_members(value), 50) if len(str(step)) < 40]
         if not members:
             break
-        step, value = max(members, key=lambda pair: len(pair[1]) if type(pair[1]) in (dict, list) else 0)
+        step, value = max(members, key=lambda pair: weight(pair[1]))
         steps.append(step)
     return {"path": json_path(tuple(steps))}
 
@@ -100,7 +102,7 @@ def _entries(root: Any, brief: Brief, pruning: Pruning) -> Iterator[_Entry]:
             later = 1 / (1 + position) if type(parent) is list else 1 / (1 + position / 200)
             worth = share * later / math.log2(1 + len(parent)) ** 0.7
             if not (nested and value):
-                yield _Entry(at, len(parent), step, value, worth * _interest(here, value, pruning))
+                yield _Entry(at, len(parent), step, value, _leaf_worth(here, value, worth, pruning))
                 continue
             if (len(at) < 2 or len(value) > 4) and not pruning.drops(here, value):
                 yield _Entry(at, len(parent), step, value, worth * 2.5 * math.log2(1 + len(value)))
@@ -108,15 +110,15 @@ def _entries(root: Any, brief: Brief, pruning: Pruning) -> Iterator[_Entry]:
                 queue.append(((*at, step), value, worth * 0.85))
 
 
-def _interest(keys: list[str], value: Any, pruning: Pruning) -> float:
+def _leaf_worth(keys: list[str], value: Any, share: float, pruning: Pruning) -> float:
     if pruning.keeps(keys):
         return 1e6
     role = role_of(keys or ["item"], value)
     spoken = role in (Role.STATUS, Role.MESSAGE) and type(value) is str and sign_in(value)
     if spoken or (keys and type(value) is not str and is_bad_news(keys[-1], value)):
-        return 60
+        return float(20 * share**0.3)  # a failure matters wherever it stands
     is_word = type(value) is str and value[:1].isalpha() and value not in ("true", "false")
-    return WORTH[role] * (1.5 if is_word else 0.6 if type(value) is str else 1)
+    return share * WORTH[role] * (1.5 if is_word else 0.6 if type(value) is str else 1)
 
 
 def _lines(entries: list[_Entry], brief: Brief) -> list[str]:
@@ -130,11 +132,12 @@ def _written_within(entries: list[_Entry], matches: list[_Entry], brief: Brief) 
     groups: dict[Steps, dict[Any, str]] = {}
     sizes = {}
     room, misses = brief.tokens, 0
-    for place, entry in enumerate([*matches, *sorted(entries, key=lambda each: -each.worth)]):
+    ranked = sorted(entries, key=lambda each: -each.worth)
+    lengths = _lengths(matches, ranked, brief.tokens)
+    for entry in [*matches, *_with_few_urls(ranked)]:
         if entry.step in groups.get(entry.parent, ()) or entry.path in groups:
             continue
-        length = 3 * _LENGTH if place < len(matches) or len(entries) * _LENGTH < brief.tokens else _LENGTH
-        text = _written(entry, length, brief)
+        text = _written(entry, lengths.get(entry.path, _LENGTH), brief)
         cost = estimate(text) + 1 + (0 if entry.parent in groups else estimate(_title(entry.parent, 999)) + 1)
         if cost <= room:
             groups.setdefault(entry.parent, {})[entry.step] = text
@@ -159,6 +162,22 @@ def _written_within(entries: list[_Entry], matches: list[_Entry], brief: Brief) 
             is_whole = len(steps) + own_lines[parent] >= sizes[parent]
             written.append(f"{_title(parent, 0 if is_whole else sizes[parent])} {'; '.join(members)}")
     return written
+
+
+def _lengths(matches: list[_Entry], ranked: list[_Entry], tokens: int) -> dict[Steps, int]:
+    """The values that get more characters than usual: the most telling long ones, and the matches."""
+    long = (each for each in ranked if not _is_nested(each.value) and weight(each.value) > _LENGTH)
+    lengths = {each.path: max(tokens // place, _LENGTH) for place, each in enumerate(islice(long, _MAX_LONG), 1)}
+    return {each.path: 3 * _LENGTH for each in matches} | lengths
+
+
+def _with_few_urls(ranked: list[_Entry]) -> Iterator[_Entry]:
+    """An API lists dozens of its own URLs. A few show the pattern."""
+    urls = 0
+    for entry in ranked:
+        urls += is_url(entry.value)
+        if urls <= _MAX_URLS or not is_url(entry.value):
+            yield entry
 
 
 def _is_nested(value: Any) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.shrink.table import cell
 
 _WORD_END = re.compile(r".*\w(?=\W)", re.DOTALL)
+_NUMBER = re.compile(r"-?[0-9]{1,20}(?:\.[0-9]{1,20})?(?:e[+-]?[0-9]{1,3})?")
 _SLACK = 12
 _MAX_NAME = 120
 
@@ -87,7 +89,16 @@ def _first_items(items: list[Any] | Several, length: int) -> Any:
     room = length
     for item in items:
         if room <= 0:
-            return [*kept, f"…{len(items) - len(kept)} more"]
+            return [*kept, f"…{len(items) - len(kept)} more{_extent(items)}"]
         kept.append(shorten(item, length // 2 if type(item) is list else max(room, length // 2)))
         room -= len(jsontext.dumps(kept[-1]))
     return kept
+
+
+def _extent(items: Sequence[Any]) -> str:
+    """The least and the greatest of a series of numbers, or of pairs of a time and a number."""
+    series = [item[1] if type(item) is list and len(item) == 2 else item for item in items]
+    if not all(_NUMBER.fullmatch(str(value)) for value in series):
+        return ""
+    least, greatest = (end(series, key=lambda value: float(str(value))) for end in (min, max))
+    return f" (all within {least} to {greatest})"

@@ -16,7 +16,7 @@ from mcp_guard.core.shapes.records import spaced
 from mcp_guard.core.shrink.prune import Pruning, is_empty
 from mcp_guard.core.shrink.roles import NUMBERS, WORDED, WORTH, Role, depth_of, role_of
 from mcp_guard.core.shrink.table import is_constant
-from mcp_guard.core.shrink.values import Several, capped, shorten, shown
+from mcp_guard.core.shrink.values import Several, capped, shorten, shown, text_of
 from mcp_guard.core.tokens import estimate
 
 MAX_FIELDS = 400
@@ -97,6 +97,10 @@ class Field:
         cells = [shown(shorten(value, self.length)) for value in spaced(self.sample, 6)]
         cell = estimate("|".join(cells) + "|") / len(cells)
         return self.presence * (cell + len(self.name) / 4 if self.is_sparse else cell)
+
+    @cached_property
+    def is_clipped(self) -> bool:
+        return any(len(text_of(value)) > self.length for value in spaced(self.sample, 6))
 
     @cached_property
     def worth(self) -> float:

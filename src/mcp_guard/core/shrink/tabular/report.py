@@ -9,11 +9,11 @@ from itertools import chain, repeat
 from mcp_guard.core.model import Json
 from mcp_guard.core.relevance import rank
 from mcp_guard.core.shapes.data import Data
-from mcp_guard.core.shapes.records import Records, spaced, without
+from mcp_guard.core.shapes.records import Records, spaced, weight, without
 from mcp_guard.core.shrink import outline
 from mcp_guard.core.shrink.note import listing
 from mcp_guard.core.shrink.prune import Pruning
-from mcp_guard.core.shrink.roles import WORDED, Role
+from mcp_guard.core.shrink.roles import Role
 from mcp_guard.core.shrink.tabular.choice import essential, fitting, ranked
 from mcp_guard.core.shrink.tabular.fields import Field, fields_of
 from mcp_guard.core.shrink.tabular.overview import overview
@@ -28,6 +28,7 @@ _MIN_RECORDS = 3
 _MIN_WIDTH = 24
 """The tokens of the narrowest row that still says enough. If every record can have one, every record is listed."""
 _WIDTH = 46
+_MIN_COLUMN_WORTH = 1.8
 _HEAD_ROWS = 3
 _SAMPLE_ROWS = 10
 _MIN_COVERAGE = 0.3
@@ -35,6 +36,9 @@ _MIN_COVERAGE = 0.3
 _MATCH_TOKENS = (260, 140, 70)
 _NOTABLE_TOKENS = (50, 100)
 _MAX_MATCHES = 12
+_OUTSIDE_SHARES = (0.125, 0.45)
+_MIN_REPORT_TOKENS = 250
+_TITLE_TOKENS = 50
 _MAX_STUDIED = 200
 
 
@@ -57,7 +61,7 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
     matches = rank(_searchable(varying), brief.focus) if brief.focus.strip() else []
     narrowest = max(_MIN_WIDTH, sum(field.cost for field in essential(telling)))
     lists_all = not matches and most == total and total * (narrowest + 2) <= brief.tokens * 0.8
-    envelope = outline.lines(without(data.value, records.steps), replace(brief, tokens=brief.tokens // 8), pruning)
+    envelope = _outside(data, records, brief, pruning)
     tallies = total > _SAMPLE_ROWS or not lists_all
     usual = overview(constant, telling, brief.tokens // (8 if matches else 4), tallies=tallies)
     room = brief.tokens - estimate("\n".join([*envelope, *usual.lines]))
@@ -78,11 +82,23 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
     return View("\n".join(lines), "records", summary, _reads(records, telling), value)
 
 
+def _outside(data: Data, records: Records, brief: Brief, pruning: Pruning) -> list[str]:
+    """What stands around the list, in room that goes by its size. A second list gets a report of its own."""
+    rest = replace(data, value=without(data.value, records.steps))
+    share = min(max(weight(rest.value) / weight(data.value), _OUTSIDE_SHARES[0]), _OUTSIDE_SHARES[1])
+    brief = replace(brief, tokens=int(brief.tokens * share))
+    has_list = brief.tokens > _MIN_REPORT_TOKENS and rest.records and len(rest.records.rows) > _SAMPLE_ROWS
+    if has_list and (view := project(rest, replace(brief, tokens=brief.tokens - _TITLE_TOKENS), pruning)):
+        return [f"Also {view.summary}:", view.text, f"The records at {shorten(records.path, 100)}:"]
+    return outline.lines(rest.value, brief, pruning)
+
+
 def _writer(varying: Sequence[Field], telling: Sequence[Field], room: int, *, lists_all: bool) -> RowWriter:
     total = varying[0].total
     width = 0.85 * room / total - 3 if lists_all else min(_WIDTH, room / 5)
-    chosen = fitting(telling, width, total if lists_all else _SAMPLE_ROWS)
-    texts = sum(field.cost for field in chosen if field.role in WORDED)
+    worthy = telling if lists_all else [field for field in telling if field.worth >= _MIN_COLUMN_WORTH] or telling
+    chosen = fitting(worthy, width, total if lists_all else _SAMPLE_ROWS)
+    texts = sum(field.cost for field in chosen if field.is_clipped)
     spare = max(0, width - sum(field.cost + len(field.name) / 4 / total for field in chosen)) if lists_all else 0
     columns = [field for field in varying if field in chosen]
     return RowWriter(columns, telling, varying, 1 + min(8, spare / (texts + 1)))
@@ -110,7 +126,9 @@ def _fill_with_matches(sheet: Sheet, matches: Sequence[int], focus: str) -> None
     sheet.add("Matches", (writer.matching(row, focus, min(tokens, room // 3)) for row, tokens in best), leave=room // 8)
     matching = set(matches)
     notable = [each for each in standouts(writer.varying, writer.kind_of) if each.failing or each.row in matching]
-    notable = sorted((each for each in notable if each.row not in sheet.rows), key=lambda each: each.row not in matching)
+    notable = sorted(
+        (each for each in notable if each.row not in sheet.rows), key=lambda each: each.row not in matching
+    )
     _add_notable(sheet, notable[:_HEAD_ROWS], leave=writer.cost)
     sheet.add("Rows", sheet.plain([0]))
 

@@ -83,7 +83,7 @@ class RowWriter:
             for field in self.columns:
                 value = field.column.get(index)
                 if type(value) is str and (field in standout.fields or field.role is Role.MESSAGE):
-                    longer[field] = _failure(value, field)
+                    longer[field] = _failure(value, field, self.stretch)
         reasons = [field for field in standout.fields[:2] if field not in self.columns]
         first = {field: _failure(field.column.get(index), field) for field in reasons}
         if not standout.failing:
@@ -147,13 +147,14 @@ def _by_particular_worth(field: Field) -> float:
     )
 
 
-def _failure(value: Any, field: Field) -> Any:
+def _failure(value: Any, field: Field, stretch: float = 1.0) -> Any:
     """An error's text ends in its cause, so a long one keeps its end. A longer text keeps the place that fails."""
+    length = int(field.length * stretch)
     if type(value) is not str:
-        return shorten(value, field.length)
+        return shorten(value, length)
     if field.role is Role.BODY:
         sign = sign_in(value)
-        return shorten(value, field.length, around=sign.start() if sign else 0)
+        return shorten(value, length, around=sign.start() if sign else 0)
     if "\n" in value.strip():
-        return shorten(value, _FAILURE_LENGTH // 2)
-    return shorten(value, _FAILURE_LENGTH, around=len(value))
+        return shorten(value, max(length, _FAILURE_LENGTH // 2))
+    return shorten(value, max(length, _FAILURE_LENGTH), around=len(value))
