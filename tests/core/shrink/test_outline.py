@@ -40,6 +40,6 @@ def test_nesting_up_to_the_limit_is_outlined():
 
 def test_the_main_text_of_an_object_gets_more_room_than_its_urls():
     body = " ".join(map(title, range(40)))
-    text = view({"body": body, "repo": {f"url_{n}": f"https://example.com/{title(n)[:5]}/{n}" for n in range(900)}})
+    text = view({"body": body, "repo": {f"url_{n}": f"https://example.com/repo/{n}" for n in range(900)}})
     assert body in text
     assert text.count("https://") < 10

@@ -61,10 +61,10 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
     matches = rank(_searchable(varying), brief.focus) if brief.focus.strip() else []
     narrowest = max(_MIN_WIDTH, sum(field.cost for field in essential(telling)))
     lists_all = not matches and most == total and total * (narrowest + 2) <= brief.tokens * 0.8
-    envelope = _outside(data, records, brief, pruning)
+    envelope, second_list = _outside(data, records, brief, pruning)
     tallies = total > _SAMPLE_ROWS or not lists_all
     usual = overview(constant, telling, brief.tokens // (8 if matches else 4), tallies=tallies)
-    room = brief.tokens - estimate("\n".join([*envelope, *usual.lines]))
+    room = brief.tokens - estimate("\n".join([*envelope, *usual.lines, *second_list]))
 
     sheet = Sheet(_writer(varying, telling, room, lists_all=lists_all), room, most)
     if matches:
@@ -77,20 +77,21 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
     summary = _summary(data, records, len(sheet.rows), hidden, unstudied)
     if brief.focus.strip():
         summary += f"; {len(matches):,} match the focus" if matches else "; no record matches the focus"
-    lines = [*envelope, *usual.lines, *sheet.lines(markdown=brief.settings.format == "markdown-table")]
-    value = ({"outside": envelope} if envelope else {}) | usual.value | sheet.value()
+    rows = sheet.lines(markdown=brief.settings.format == "markdown-table")
+    lines = [*envelope, *usual.lines, *rows, *second_list]
+    value = usual.value | sheet.value() | ({"outside": envelope + second_list} if envelope or second_list else {})
     return View("\n".join(lines), "records", summary, _reads(records, telling), value)
 
 
-def _outside(data: Data, records: Records, brief: Brief, pruning: Pruning) -> list[str]:
-    """What stands around the list, in room that goes by its size. A second list gets a report of its own."""
+def _outside(data: Data, records: Records, brief: Brief, pruning: Pruning) -> tuple[list[str], list[str]]:
+    """What stands around the list, in room that goes by its size: an outline, or else a report on a second list."""
     rest = replace(data, value=without(data.value, records.steps))
     share = min(max(weight(rest.value) / weight(data.value), _OUTSIDE_SHARES[0]), _OUTSIDE_SHARES[1])
     brief = replace(brief, tokens=int(brief.tokens * share))
     has_list = brief.tokens > _MIN_REPORT_TOKENS and rest.records and len(rest.records.rows) > _SAMPLE_ROWS
     if has_list and (view := project(rest, replace(brief, tokens=brief.tokens - _TITLE_TOKENS), pruning)):
-        return [f"Also {view.summary}:", view.text, f"The records at {shorten(records.path, 100)}:"]
-    return outline.lines(rest.value, brief, pruning)
+        return [], [f"\nAlso {view.summary}:", *view.text.split("\n")]
+    return outline.lines(rest.value, brief, pruning), []
 
 
 def _writer(varying: Sequence[Field], telling: Sequence[Field], room: int, *, lists_all: bool) -> RowWriter:
