@@ -14,6 +14,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -25,9 +26,8 @@ QUERY_SECONDS = 5.0
 _PARSE_SECONDS = 120.0
 _BASE_MEMORY = 768 * 2**20
 _MEMORY_PER_CHAR = 48
-_OUT_OF_TIME = 1  # faulthandler's exit status
+_OUT_OF_TIME = 1  # faulthandler's exit status, but also that of a Python that fails to start
 _FAILED = 3
-_NO_MEMORY = "The query needs too much memory. Narrow it."
 
 
 class Worker:
@@ -46,7 +46,7 @@ class Worker:
             raise GuardError(f"The query could not be started ({error.strerror}). Use `lines` or pages.") from None
 
     def ask(self, job: Job, seconds: float = QUERY_SECONDS) -> Answer:
-        process, written = self._process, b""
+        process, written, started = self._process, b"", time.monotonic()
         assert process.stdin
         assert process.stdout
         with suppress(OSError), process:  # a broken pipe means that the child has ended
@@ -54,7 +54,7 @@ class Worker:
             process.stdin.flush()
             written = process.stdout.read()
             process.wait()
-        if process.wait() == _OUT_OF_TIME:
+        if process.wait() == _OUT_OF_TIME and time.monotonic() - started >= seconds:
             raise GuardError(f"The query was stopped after {seconds:g} seconds. Make it simpler or narrower.")
         if process.returncode:
             raise GuardError("The query's process ended without an answer. Narrow it, or use `lines` or pages.")
@@ -87,7 +87,7 @@ def _serve() -> None:
     except GuardError as error:
         outcome = error
     except MemoryError:
-        outcome = GuardError(_NO_MEMORY)
+        outcome = GuardError("The query needs too much memory. Narrow it.")
     _end_in(_PARSE_SECONDS)
     pickle.dump(outcome, sys.stdout.buffer)
     sys.stdout.buffer.flush()

@@ -80,7 +80,7 @@ def test_naming_a_field_brings_its_rare_values_and_its_extremes_first():
 def test_a_long_string_in_data_is_cut_to_the_stretch_that_matches():
     page = first_page({"body": " ".join([*prose(50), "The vault opens at dawn.", *prose(51)])}, "vault")
     assert re.fullmatch(r'\$\.body: "….*The vault opens at dawn\..*…"', page)
-    assert true_tokens(page) < 450
+    assert true_tokens(page) < 600
 
 
 def test_words_in_the_prose_beside_data_are_found():

@@ -38,6 +38,23 @@ def test_values_are_shown_as_the_result_spelled_them():
     assert ask(text, sql="select count(*) as ok from rows where ok").body == "1"
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        lambda clean: "\ufeff" + clean.replace("\n", "\r\n"),
+        lambda clean: clean.replace(",", ";"),
+        lambda clean: clean.replace(",", "\t"),
+        lambda clean: "Stock in March\n\n" + clean,
+        lambda clean: clean.replace("\nitem5", "\n,,\n\nitem5") + "\n\n",
+    ],
+)
+def test_a_table_as_people_save_it_has_the_same_rows(saved):
+    clean = "name,count,shelf\n" + "".join(f"item{n},{n * 7},A{n}\n" for n in range(12))
+    answer = ask(saved(clean), sql="select rowid, * from rows")
+    assert answer.columns == ("rowid", "name", "count", "shelf")
+    assert answer.body == "\n".join(f"{n}|item{n}|{n * 7}|A{n}" for n in range(12))
+
+
 def test_any_keys_make_columns():
     records = [{"id": 1, "ID": 2, "rowid": 9, "": 3, 'a"`b': 4, "\ud83d": "\ud83d", "nul\0": 5}] * 2
     assert json.loads(ask(records, as_json=True, sql="select * from rows limit 1").body) == [
@@ -102,7 +119,7 @@ def test_no_rows_shows_what_the_column_does_hold():
 
 def test_an_endless_list_of_rows_is_cut_and_says_so():
     endless = "with recursive n(i) as (select 1 union all select i + 1 from n) select i from n"
-    assert ask(SHOP, sql=endless).summary == "The first 100000 rows (narrow the query)"
+    assert ask(SHOP, sql=endless).summary == "The first 100,000 rows (narrow the query)"
 
 
 def test_data_without_records_points_to_path():

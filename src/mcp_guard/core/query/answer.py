@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from mcp_guard.core import jsontext
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.query.tree import Path
 from mcp_guard.core.shapes.records import json_path
 
@@ -57,7 +58,7 @@ class Value:
         return f"{json_path(self.path)}: {jsontext.dumps(self.value)}"
 
 
-def gather(entries: Iterable[str], noun: str) -> tuple[str, str]:
+def gather(entries: Iterable[str], one: str, many: str = "") -> tuple[str, str]:
     """How many entries there are, in words, and their body. It stops where nobody would read on."""
     remaining = iter(entries)
     kept: list[str] = []
@@ -67,12 +68,8 @@ def gather(entries: Iterable[str], noun: str) -> tuple[str, str]:
         size += len(entry)
         if size > _MOST_CHARS:
             break
-    count = counted(len(kept), noun)
+    count = counted(len(kept), one, many)
     return count if next(remaining, None) is None else f"The first {count} (narrow the query)", "\n".join(kept)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('ch') else 's'}"
 
 
 def listed(names: Iterable[str]) -> str:

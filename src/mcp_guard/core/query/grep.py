@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import Any
 
 from mcp_guard.core import jsontext
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.query.answer import Answer, Value, counted, gather
+from mcp_guard.core.query.answer import Answer, Value, gather
 from mcp_guard.core.query.lines import split_lines
 from mcp_guard.core.query.tree import Path, is_leaf, leaf_text, members
 from mcp_guard.core.shapes.detect import Data, parse_data
@@ -32,7 +33,7 @@ def grep(text: str, data: Data | None, query: str, as_json: bool) -> Answer:
     lines = split_lines(text)
     for pattern, reading in _readings(query):
         if data:
-            count, body = gather((found.write(as_json) for found in _values(data.value, pattern)), "match")
+            count, body = gather((found.write(as_json) for found in _values(data.value, pattern)), "match", "matches")
             if body:
                 return Answer(count + reading, body)
         if found := _matching_lines(lines, pattern):

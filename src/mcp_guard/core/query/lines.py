@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.query.answer import Answer, Passage, counted
+from mcp_guard.core.query.answer import Answer, Passage
 
 _NOISE = re.compile(r"lines?|[l#\s\[\]()]")
 _RANGE = re.compile(r"([0-9]{0,12})(?:(-|–|—|:|\.\.\.?|to)([0-9]{0,12})(?:end|\$)?)?")

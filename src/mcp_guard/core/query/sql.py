@@ -9,8 +9,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from mcp_guard.core import jsontext
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.query.answer import Answer, counted, gather, listed
+from mcp_guard.core.query.answer import Answer, gather, listed
 from mcp_guard.core.shapes.columns import Column, columns
 from mcp_guard.core.shapes.records import Records
 from mcp_guard.core.shrink.table import cell, line

@@ -36,6 +36,7 @@ class Fields:
         self._query = query
         self._worths = worths
         self._shown: set[Path] = set()
+        self._excerpts: dict[Path, str] = {}
 
     def around(self, anchor: Path, allowance: int) -> Value | None:
         if anchor in self._shown:
@@ -124,8 +125,9 @@ class Fields:
         value, chars = follow(self._tree.root, path), max(chars, _TEXT_CHARS)
         if type(value) is not str or len(value) <= chars:
             return value
-        matching = self._worths(path) and TextHaystack(value.split("\n"), self._query).excerpt(chars // 4)
-        return matching or f"{value[:chars]}…"
+        if self._worths(path) and path not in self._excerpts:
+            self._excerpts[path] = TextHaystack(value.split("\n"), self._query).excerpt(chars // 4)
+        return self._excerpts.get(path) or f"{value[:chars]}…"
 
 
 def _keys(path: Path) -> list[str]:

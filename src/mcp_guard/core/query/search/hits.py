@@ -12,7 +12,6 @@ MOST_ANCHORS = 20_000
 """Of more matches than these, only those that are best by themselves are looked at with their surroundings."""
 
 _FIRST_PAGE_TOKENS = 900
-_BEST_HIT_TOKENS = 420
 _LATER_HIT_TOKENS = 90
 # A full list of the close matches answers a question, where most of it is only a sample. So a short one gets room.
 _SHORT_LIST, _SHORT_LIST_TOKENS = 36, 2200
@@ -33,6 +32,8 @@ class Match(NamedTuple):
 class Haystack(Protocol):
     matches: list[Match]
     """Best first."""
+    most_tokens: int
+    """What a clear winner may take."""
 
     def show(self, anchor: int, allowance: int) -> Passage | Value | None:
         """The match amid about so many tokens that were not shown before. None if it was."""
@@ -51,7 +52,7 @@ def best_hits(haystack: Haystack) -> Iterator[Hit]:
     spent, first_page = 0, True
     for match, chance in odds:
         first_page = first_page and spent < _room(chance, short_list)
-        allowance = min(_FIRST_PAGE_TOKENS * shares.get(match.place, 0), _BEST_HIT_TOKENS * chance)
+        allowance = min(_FIRST_PAGE_TOKENS * shares.get(match.place, 0), haystack.most_tokens * chance)
         if found := haystack.show(match.anchor, round(allowance) if first_page else _LATER_HIT_TOKENS):
             shares.pop(match.place, None)
             spent += tokens.estimate(found.write(as_json=False))

@@ -24,6 +24,8 @@ _USUAL = 0.93
 
 
 class DataHaystack:
+    most_tokens = 600
+
     def __init__(self, root: Any, query: Query) -> None:
         self._tree = Tree(root)
         self._in_value = cache(query.strengths)

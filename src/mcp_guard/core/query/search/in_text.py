@@ -29,6 +29,8 @@ _HEADING_CHARS = 200
 
 
 class TextHaystack:
+    most_tokens = 400
+
     def __init__(self, lines: Sequence[str], query: Query) -> None:
         self._lines: list[int] = []
         self._pieces: list[str] = []

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from itertools import islice
 
-from mcp_guard.core.query.answer import Answer, counted, describe
+from mcp_guard.core.amounts import counted
+from mcp_guard.core.query.answer import Answer, describe
 from mcp_guard.core.query.lines import split_lines
 from mcp_guard.core.query.search.hits import best_hits
 from mcp_guard.core.query.search.in_data import DataHaystack
@@ -16,12 +17,13 @@ from mcp_guard.core.shrink.textual.html import is_html
 from mcp_guard.core.shrink.textual.screen import visible
 
 _MOST_HITS = 100
+_MOST_PROSE = 2000
 
 
 def search(text: str, words: str, as_json: bool) -> Answer:
     data = parse_data(text)
-    if data and data.syntax == "JSON log":
-        data = None  # in a log, the neighbouring lines tell as much as the fields
+    if data and (data.syntax == "JSON log" or len(data.lead) + len(data.trail) > _MOST_PROSE):
+        data = None  # the lines around a record tell as much as its fields
     haystack = _haystack(text, data, Query(words))
     if not haystack.matches:
         whole = f"$ is {describe(data.value)}" if data else f"It has {counted(len(split_lines(text)), 'line')}"
@@ -31,7 +33,7 @@ def search(text: str, words: str, as_json: bool) -> Answer:
     body = "\n".join(entries)
     best = sum(len(entry) + 1 for entry, hit in zip(entries, hits, strict=True) if hit.first_page)
     likely = sum(hit.likely for hit in hits)
-    count = f"{likely} or more good matches" if likely == _MOST_HITS else counted(likely, "good match")
+    count = f"{likely} or more good matches" if likely == _MOST_HITS else counted(likely, "good match", "good matches")
     how = "cut to the likeliest fields (`path` has all)" if type(haystack) is DataHaystack else "with line numbers"
     return Answer(f"{count}, {'best first, ' * (len(hits) > 1)}{how}", body, best=min(best, len(body)))
 
