@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -84,6 +85,11 @@ class Approvals:
             with transaction(database):
                 return [_record(database, version) for version in versions]
 
+    def standing(self, version: Version) -> Standing | None:
+        """Quick enough to ask at every call: it keeps its connection, and never waits for a writer."""
+        with self._errors_explained():
+            return _standings(self._reader, version).get(version.digest)
+
     def waiting(self) -> list[Waiting]:
         """The changes, and the first definitions with signs of injection that no approved one has replaced."""
         if not self._path.exists():
@@ -104,11 +110,21 @@ class Approvals:
         with self._database() as database:
             _write(database, version, "approved")
 
+    @cached_property
+    def _reader(self) -> sqlite3.Connection:
+        database = open_database(self._path, _MIGRATIONS)
+        weakref.finalize(self, database.close)
+        return database
+
     @contextmanager
     def _database(self) -> Iterator[sqlite3.Connection]:
+        with self._errors_explained(), closing(open_database(self._path, _MIGRATIONS)) as database:
+            yield database
+
+    @contextmanager
+    def _errors_explained(self) -> Iterator[None]:
         try:
-            with closing(open_database(self._path, _MIGRATIONS)) as database:
-                yield database
+            yield
         except (OSError, sqlite3.Error) as error:
             raise GuardError(f"{self._path} cannot be used: {error}.") from None
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from mcp_guard.core.guard.names import revealed
 from mcp_guard.core.guard.verdicts import Finding, Refusal
-from mcp_guard.core.model import GuardError, Json, Tool
+from mcp_guard.core.model import GuardError, Tool
 from mcp_guard.core.settings.policy import Policy
 from mcp_guard.guards.approvals import Approvals, Standing, Version
 
@@ -19,7 +19,8 @@ _APPROVE = "`mcp-guard approve` in a terminal shows it and accepts it."
 
 @dataclass(frozen=True)
 class _Verdict:
-    definition: Json
+    version: Version
+    standing: Standing | GuardError
     findings: tuple[Finding, ...]
     refusal: Refusal | None
 
@@ -39,14 +40,20 @@ class Holds:
         if "block" not in self._levels.values():
             return None
         verdict = self._verdicts.get(tool.ref)
-        # A held tool is looked up again each time, as `approve` runs in another process.
-        if verdict is None or verdict.refusal or verdict.definition is not tool.definition:
+        if verdict is None or verdict.version.definition != tool.definition or self._is_outdated(verdict):
             (verdict,) = self._judge([tool])
         return verdict.refusal
 
     def findings(self, tool: Tool) -> tuple[str, ...]:
         verdict = self._verdicts.get(tool.ref)
         return tuple(finding.rule for finding in verdict.findings) if verdict else ()
+
+    def _is_outdated(self, verdict: _Verdict) -> bool:
+        """`approve` runs in another process, so a held tool is looked up each time."""
+        try:
+            return verdict.refusal is not None and self._approvals.standing(verdict.version) != verdict.standing
+        except GuardError:
+            return False
 
     def _judge(self, tools: Sequence[Tool]) -> list[_Verdict]:
         versions = [Version.of(tool) for tool in tools]
@@ -77,4 +84,4 @@ class Holds:
             for each in findings
             if self._levels[each.rule] == "block"
         )
-        return _Verdict(version.definition, findings, next(refusals, None))
+        return _Verdict(version, standing, findings, next(refusals, None))
