@@ -154,6 +154,23 @@ def _feed(random: Random) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n<feed>\n  <title>Shop news</title>\n{entries}</feed>\n'
 
 
+def _settings(random: Random) -> str:
+    def limits() -> Json:
+        return {
+            "timeout": f"{random.randint(1, 90)}s",
+            "retries": random.randrange(5),
+            "size": 2 ** random.randint(4, 12),
+        }
+
+    defaults = {
+        area: {thing: {verb: limits() for verb in random.sample(VERBS, 3)} for thing in random.sample(THINGS, 6)}
+        for area in AREAS
+    }
+    defaults["tax"]["rounding"] = {"method": {"name": "half-even"}}
+    changed = {"maintenance_window": "Sunday 02:00", "checkout": {"read_only": True}}
+    return json.dumps({"cluster": "shop-eu-1", "changed": changed, "defaults": defaults}, indent=2)
+
+
 def _order(_: Random) -> str:
     return json.dumps({"order": "A-10007", "status": "shipped", "parcel": "PX-88213", "total": 41.9}, indent=2)
 
@@ -197,6 +214,16 @@ RECORDS = (
         (
             question("Which deployment is not ready, and why?", "returns-queue", "ProgressDeadlineExceeded"),
             question("Which image does pricing-cache run?", "pricing-cache:4.18.2"),
+        ),
+    ),
+    Sample(
+        "cluster",
+        "get_settings",
+        "Get the cluster's settings, the defaults included.",
+        _settings,
+        (
+            question("When is the maintenance window?", "Sunday 02:00"),
+            question("Which rounding method does tax use?", "half-even"),
         ),
     ),
     Sample(

@@ -21,7 +21,9 @@ _COUNTED = re.compile(r"[:,] ((?:(?![:,] ).)*?) ×\d")
 _TALLY = re.compile(r"(?:\A|(?<=\d); )(.+?): (.+? ×\d+)(?=; |\Z)")
 _TALLY_ITEM = re.compile(r"(.+?) ×(\d+)(?:, |\Z)")
 _RANGE = re.compile(r" (-?\d\S*) to (-?\d\S*?)(?:; |\Z)")
-_FIGURES = re.compile(r"×\d+|\{\d+\}|\[\d+\]|\(of \d+\)|\((?:\d+ others|none)\)|(?:(?<=…)|and )\d+ (?:more|keys)")
+_FIGURES = re.compile(
+    r"×\d+\b(?!\.\d)|\{\d+\}|\[\d+\]|\(of \d+\)|\((?:\d+ others|none)\)|(?:(?<=…)|and )\d+ (?:more|keys)"
+)
 
 
 class View:
