@@ -5,6 +5,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.rig import Rig
+
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -32,6 +34,12 @@ def home(tmp_path, monkeypatch):
 @pytest.fixture
 def state(tmp_path):
     return tmp_path / "state"
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with Rig(tmp_path) as rig:
+        yield rig
 
 
 @pytest.hookimpl(wrapper=True)

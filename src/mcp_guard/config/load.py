@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,12 @@ class ConfigError(GuardError):
 def find_config(given: str | os.PathLike[str] | None = None) -> Path | None:
     """The file that was asked for, else the first of the usual places that exists."""
     if named := given or os.environ.get("MCP_GUARD_CONFIG"):
-        return Path(named).expanduser().absolute()
+        # A team's shared entry names its file relatively, and a host may be started in a subfolder of the project.
+        path = Path(named).expanduser()
+        places = [folder / path for folder in (Path.cwd(), *Path.cwd().parents)]
+        return next(filter(os.path.exists, places), places[0])
     usual = (Path(FILE_NAME).absolute(), state_folder() / FILE_NAME)
-    return next((path for path in usual if os.path.isfile(path)), None)  # noqa: PTH113 - never raises
+    return next(filter(os.path.isfile, usual), None)
 
 
 def load_config(given: str | os.PathLike[str] | None = None) -> Config:
@@ -54,8 +58,15 @@ def parse_config(source: str | bytes, path: Path | None = None) -> Config:
         raise ConfigError(explain_syntax(name, error)) from None
     except ValidationError as error:
         raise ConfigError(explain_value(name, source, error)) from None
-    config._path = path
+    config._path, config._source = path, source
     return config
+
+
+def config_from(settings: Mapping[str, Any]) -> Config:
+    try:
+        return Config.model_validate(dict(settings))
+    except ValidationError as error:
+        raise ConfigError(explain_value("the configuration", None, error)) from None
 
 
 class _Decimal(float):

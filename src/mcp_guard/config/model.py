@@ -30,7 +30,7 @@ class Catalog(Section):
 
 
 class ToolSettings(Shaping, ToolGuards):
-    favourite: bool = Field(False, validation_alias=AliasChoices("favourite", "favorite"))
+    favourite: bool = Field(default=False, validation_alias=AliasChoices("favourite", "favorite"))
 
 
 class Config(Shaping):
@@ -50,6 +50,7 @@ class Config(Shaping):
     tools: dict[Text, ToolSettings] = Field(default_factory=dict)
 
     _path: Path | None = PrivateAttr(None)
+    _source: str | bytes | None = PrivateAttr(None)
 
     @property
     def path(self) -> Path | None:
@@ -57,8 +58,23 @@ class Config(Shaping):
         return self._path
 
     @property
+    def source(self) -> str | bytes | None:
+        """What that file held."""
+        return self._source
+
+    @cached_property
     def enabled_servers(self) -> dict[str, Server]:
         return {name: server for name, server in self.servers.items() if not server.disabled}
+
+    @property
+    def folder(self) -> Path:
+        """What relative paths start from."""
+        return self._path.parent if self._path else Path()
+
+    @cached_property
+    def variables(self) -> set[str]:
+        """The names of the variables that the servers' entries use."""
+        return {name for server in self.servers.values() for name in server.variables()}
 
     def settings_for(self, tool_ref: str) -> ToolSettings:
         """The overall settings, with those of the first matching glob under `tools` laid over them."""

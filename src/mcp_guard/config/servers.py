@@ -34,18 +34,26 @@ class Timeouts(Section):
 class OAuth(Section):
     """For an authorization server that does not register clients by itself."""
 
+    issuer: Text | None = None
     client_id: Text | None = None
     client_secret: Text | None = None
     scopes: Texts = ()
-    redirect_port: int | None = None
+    redirect_port: Annotated[int, Field(gt=0, lt=65536)] | None = None
+
+    @model_validator(mode="after")
+    def _names_its_issuer(self) -> Self:
+        if self.client_id and not self.issuer:
+            raise ValueError("`client_id` needs `issuer`, the only authorization server that it may be sent to")
+        return self
 
 
 class Server(Section):
     command: Text | None = None
     args: tuple[Text, ...] = ()
     env: dict[Text, Text | None] = Field(default_factory=dict)
+    env_file: Text | None = Field(default=None, validation_alias=AliasChoices("env_file", "envFile"))
     cwd: Text | None = None
-    url: Text | None = Field(None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
+    url: Text | None = Field(default=None, validation_alias=AliasChoices("url", "serverUrl", "httpUrl"))
     headers: dict[Text, Text] = Field(default_factory=dict)
     ca_file: Text | None = None
     oauth: OAuth = OAuth()

@@ -15,7 +15,7 @@ MAX_DEPTH = 1024
 
 _Value = TypeVar("_Value")
 _RECURSION_LIMIT = 6 * MAX_DEPTH
-_ODD_INTEGER = re.compile(r"-0(?![.\deE])")
+_ODD_INTEGER = re.compile(r"-0(?![^\s,\]}])(?<![^\s:,\[]-0)")
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DEPTH_STEP = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
@@ -48,7 +48,7 @@ def loads_exact(text: str) -> Any:
 
     Raises ValueError for a repeated key, NaN, or nesting past MAX_DEPTH: such data is treated as text.
     """
-    if _depth(text) > MAX_DEPTH and _depth(_STRING.sub("", text)) > MAX_DEPTH:
+    if _too_deep(text) and _too_deep(_STRING.sub("", text)):
         raise ValueError(f"JSON nested deeper than {MAX_DEPTH} levels")
     return _parse(text, parse_constant=_refuse_constant, object_pairs_hook=_unique_keys)
 
@@ -133,7 +133,13 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
-def _depth(text: str) -> int:
-    """The deepest run of open brackets, those inside strings included."""
+def _too_deep(text: str) -> bool:
+    """By the longest run of open brackets, those inside strings included."""
     brackets = text.encode(errors="replace").translate(None, _NOT_BRACKETS)
+    # Dropping the innermost pairs lowers the depth by two at most, and leaves little of a list of records.
+    outer = brackets.replace(b"{}", b"").replace(b"[]", b"")
+    return _depth(outer) + 2 > MAX_DEPTH and _depth(brackets) > MAX_DEPTH
+
+
+def _depth(brackets: bytes) -> int:
     return max(accumulate(map(_DEPTH_STEP.__getitem__, brackets)), default=0)

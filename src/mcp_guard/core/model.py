@@ -22,6 +22,8 @@ class Tool:
 
     server: str
     definition: Json
+    quoted: bool = False
+    """Tells the tool `b.c` of the server `a` from the tool `c` of a server `a.b`."""
 
     @cached_property
     def name(self) -> str:
@@ -29,7 +31,7 @@ class Tool:
 
     @cached_property
     def ref(self) -> str:
-        return f"{self.server}.{self.name}"
+        return f'{self.server}."{self.name}"' if self.quoted else f"{self.server}.{self.name}"
 
     @property
     def description(self) -> str:

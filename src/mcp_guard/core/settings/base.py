@@ -30,7 +30,12 @@ class Section(BaseModel):
         """A key with nothing after it is what commenting out its lines leaves behind."""
         if not isinstance(given, dict):
             return {} if given is None else given
-        unset = {name for name, field in cls.model_fields.items() if field.default is not None}
+        unset = {
+            spelling
+            for name, field in cls.model_fields.items()
+            if field.default is not None
+            for spelling in getattr(field.validation_alias, "choices", [name])
+        }
         return {key: value for key, value in given.items() if value is not None or key not in unset}
 
 

@@ -1,0 +1,81 @@
+"""Plain JSON messages as the pair of streams that the SDK's dispatcher runs on.
+
+The SDK's own stdio transports cannot carry a lone surrogate, and respell numbers.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Self
+
+import anyio
+from mcp.shared.message import SessionMessage
+from mcp_types import ErrorData, JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
+
+from mcp_guard.core.framing import Unreadable
+from mcp_guard.core.model import Json
+from mcp_guard.core.protocol import PARSE_ERROR
+
+
+class Channel:
+    """Serves as both the read stream and the write stream. Closing it ends the reading only."""
+
+    def __init__(self, write: Callable[[Json], Awaitable[None]]) -> None:
+        self._write = write
+        self._inbox: asyncio.Queue[Json | Unreadable | None] = asyncio.Queue()
+
+    def deliver(self, message: Json | Unreadable | None) -> None:
+        """Hand over a message that arrived, or None at the end of input."""
+        self._inbox.put_nowait(message)
+
+    async def receive(self) -> SessionMessage:
+        while (message := await self._inbox.get()) is not None:
+            if not isinstance(message, Unreadable):
+                return SessionMessage(_typed(message))
+            error = {"code": PARSE_ERROR, "message": f"mcp-guard received {message.reason}"}
+            failure = {"jsonrpc": "2.0", "id": message.id, "error": error}
+            if not message.is_request:
+                return SessionMessage(_typed(failure))
+            await self._write(failure)
+        self.deliver(None)
+        raise anyio.EndOfStream
+
+    async def send(self, item: SessionMessage, /) -> None:
+        await self._write(_plain(item.message))
+
+    async def aclose(self) -> None:
+        self.deliver(None)
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> SessionMessage:
+        try:
+            return await self.receive()
+        except anyio.EndOfStream:
+            raise StopAsyncIteration from None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+def _typed(message: Json) -> JSONRPCMessage:
+    """The framer has checked the shape."""
+    if isinstance(method := message.get("method"), str):
+        if "id" in message:
+            return JSONRPCRequest(jsonrpc="2.0", id=message["id"], method=method, params=message.get("params"))
+        return JSONRPCNotification(jsonrpc="2.0", method=method, params=message.get("params"))
+    if isinstance(message.get("result"), dict):
+        return JSONRPCResponse(jsonrpc="2.0", id=message["id"], result=message["result"])
+    return JSONRPCError(jsonrpc="2.0", id=message["id"], error=ErrorData.model_construct(**message["error"]))
+
+
+def _plain(message: JSONRPCMessage) -> Json:
+    members = {name: value for name, value in vars(message).items() if value is not None or name == "id"}
+    if isinstance(message, JSONRPCError):
+        members["error"] = {name: value for name, value in vars(message.error).items() if value is not None}
+    return members

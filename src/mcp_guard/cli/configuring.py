@@ -1,0 +1,97 @@
+"""`validate` and `index`."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+from pathlib import Path
+
+import click
+
+from mcp_guard.cli.common import config_option, json_option, say, say_json
+from mcp_guard.config import Config, ConfigError, load_config
+from mcp_guard.core.amounts import counted
+from mcp_guard.core.guard.rules import unmatched_rules
+from mcp_guard.core.model import GuardError
+from mcp_guard.guards.guards import Guards
+from mcp_guard.indexing import Probe, stored_tools, survey
+from mcp_guard.state import state_folder
+
+
+@click.command("validate")
+@config_option
+@json_option
+def validate_command(config_path: Path | None, as_json: bool) -> None:
+    """Check the configuration. No server is started."""
+    config = _written_config(config_path)
+    warnings = _unset_variables(config) + _idle_rules(config)
+    if as_json:
+        say_json({"config": str(config.path), "servers": list(config.enabled_servers), "warnings": warnings})
+        return
+    for warning in warnings:
+        say(f"Warning: {warning}")
+    say(f"{config.path} is valid, with {counted(len(config.enabled_servers), 'server')}.")
+
+
+@click.command("index")
+@config_option
+@json_option
+def index_command(config_path: Path | None, as_json: bool) -> None:
+    """Start every server once, and store the catalog and the search index."""
+    probes = build_index(_written_config(config_path)).values()
+    if as_json:
+        say_json({"servers": [{"name": each.name, "tools": len(each.tools), "error": each.error} for each in probes]})
+    else:
+        tools, servers = sum(len(each.tools) for each in probes), sum(not each.error for each in probes)
+        say(f"Indexed {counted(tools, 'tool')} of {counted(servers, 'server')}.")
+    if failed := [each for each in probes if each.error]:
+        raise GuardError("\n".join(f"{each.name}: {each.error}" for each in failed))
+
+
+def build_index(config: Config) -> dict[str, Probe]:
+    """With progress on stderr."""
+    from rich.console import Console
+    from rich.progress import Progress, TaskID
+
+    from mcp_guard.search.finder import Finder
+
+    console, home = Console(stderr=True), state_folder()
+    steps: dict[str, TaskID] = {}
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+
+        def advance(step: str, done: int, total: int) -> None:
+            if step not in steps:
+                steps[step] = progress.add_task(step)
+            progress.update(steps[step], completed=done, total=total)
+
+        starting = progress.add_task("Starting the servers", total=len(config.enabled_servers))
+        probes = asyncio.run(survey(config, store=True, on_done=lambda _: progress.advance(starting)))
+        guards = Guards(config, home)
+        tools = [tool for each in probes.values() for tool in each.tools if guards.allows(tool)]
+        model = Finder(config.search, home).prepare(tools, advance)
+    if not model.by_meaning and model.fix:
+        say(f"{model.detail} {model.fix}", err=True)
+    return probes
+
+
+def _written_config(path: Path | None) -> Config:
+    config = load_config(path)
+    if config.path is None:
+        raise ConfigError("No mcp-guard.yml was found. `mcp-guard init` writes one, and --config names another.")
+    return config
+
+
+def _unset_variables(config: Config) -> list[str]:
+    warnings = []
+    for name, server in config.enabled_servers.items():
+        try:
+            server.expanded(os.environ)
+        except GuardError as error:
+            warnings.append(f"the server {name} is disabled here: {error}.")
+    return warnings
+
+
+def _idle_rules(config: Config) -> list[str]:
+    known = stored_tools(config)
+    refs = [tool.ref for tools in known.values() for tool in tools]
+    return unmatched_rules(config.policy, config.tools, refs, unlisted_servers=config.servers.keys() - known.keys())

@@ -1,0 +1,58 @@
+"""Running a gateway as this process's main work."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+
+import anyio
+
+from mcp_guard.core.terminal import one_line
+
+_SHUTDOWN_SECONDS = 6.0
+_STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"mcp-guard: {one_line(record.getMessage())}"
+
+
+def log_to_stderr(level: int = logging.INFO) -> None:
+    """Only our own records: the libraries' can quote a message, a header or an address."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_OneLine())
+    logging.getLogger().addHandler(logging.NullHandler())
+    own = logging.getLogger("mcp_guard")
+    own.handlers[:] = [handler]
+    own.setLevel(level)
+
+
+def run_until_stopped(work: Callable[[], Awaitable[object]]) -> None:
+    """A signal cancels the work, so that it can close its servers and flush its records."""
+
+    async def main() -> None:
+        loop = asyncio.get_running_loop()
+
+        def stop(number: int, _: object) -> None:
+            # A host that has stopped reading can block the way out. The lifelines still end the servers.
+            deadline = threading.Timer(_SHUTDOWN_SECONDS, os._exit, [128 + number])
+            deadline.daemon = True
+            deadline.start()
+            if not loop.is_closed():
+                loop.call_soon_threadsafe(scope.cancel)
+
+        with anyio.CancelScope() as scope:
+            for number in _STOP_SIGNALS:
+                signal.signal(number, stop)
+            await work()
+
+    log_to_stderr()
+    # Small calls wait this long for their turn, several times over, while a thread shrinks a large result.
+    sys.setswitchinterval(0.0005)
+    asyncio.run(main())

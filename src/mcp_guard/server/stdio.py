@@ -1,0 +1,33 @@
+"""`mcp-guard start`: the gateway for one host, on stdio."""
+
+from __future__ import annotations
+
+from mcp_guard.config import Config
+from mcp_guard.core.model import Json
+from mcp_guard.gateway.hub import Hub
+from mcp_guard.pipe import HostPipe
+from mcp_guard.server.greeting import Greeting
+
+
+async def serve_stdio(config: Config) -> None:
+    greeting = Greeting()
+    pipe = HostPipe(greeting.arrivals.put_nowait)
+
+    async def write(message: Json) -> None:
+        if "method" not in message and message["id"] in greeting.answered:
+            greeting.answered.remove(message["id"])
+        else:
+            await pipe.write(message)
+
+    async with Hub.open(config) as hub:
+        await greeting.run(pipe, hub)
+        from mcp_guard.channel import Channel
+        from mcp_guard.server.app import build_server
+
+        channel = Channel(write)
+        for message in greeting.backlog():
+            channel.deliver(message)
+        pipe.on_arrival = channel.deliver
+        hub.follow_changes()
+        server = build_server(hub, over_http=False)
+        await server.run(channel, channel, server.create_initialization_options())

@@ -1,0 +1,1 @@
+"""The servers behind the gateway: starting them, talking to them, and remembering what they offer."""

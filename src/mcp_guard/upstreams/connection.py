@@ -1,0 +1,209 @@
+"""One session with a server, in whichever era the server speaks."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import anyio
+from mcp.shared.dispatcher import CallOptions
+from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value, mcp_param_headers, x_mcp_header_map
+
+from mcp_guard.core import protocol
+from mcp_guard.core.model import GuardError, Json, as_list, as_object
+from mcp_guard.core.protocol import MODERN_VERSION, ProtocolError
+from mcp_guard.tasks import first_cause
+from mcp_guard.upstreams import remote
+from mcp_guard.upstreams.clients import Caller
+from mcp_guard.upstreams.continuation import to_completion
+from mcp_guard.upstreams.errors import LoginRequiredError, NotRunError, OutcomeUnknownError, SessionExpiredError
+from mcp_guard.upstreams.launch import Launch
+from mcp_guard.upstreams.listing import Listing
+from mcp_guard.upstreams.peer import Peer
+from mcp_guard.upstreams.relay import Exchange, Relay
+from mcp_guard.upstreams.stdio import open_stdio
+from mcp_guard.upstreams.wire import Wire
+
+_RELISTEN_SECONDS = (1, 5, 30)
+
+
+@asynccontextmanager
+async def connect(launch: Launch, home: Path, relay: Relay) -> AsyncIterator[Connection]:
+    """One task must enter and leave this. Entering raises GuardError."""
+    async with AsyncExitStack() as stack:
+        refusal: GuardError | None = None
+        for transport in remote.transports_to_try(launch) if launch.server.url else ["stdio"]:
+            wire = open_stdio(launch) if transport == "stdio" else remote.open_remote(launch, home, transport)
+            try:
+                connection = await stack.enter_async_context(_session(launch, wire, relay))
+                break
+            except Exception as error:
+                cause = first_cause(error)
+                explained = cause if isinstance(cause, GuardError) else remote.explained(launch, cause)
+                if not remote.is_wrong_transport(cause):
+                    raise (
+                        explained or refusal or NotRunError(f"its transport failed ({type(cause).__name__})")
+                    ) from None
+                refusal = refusal or explained
+        else:
+            raise refusal or NotRunError("it speaks neither Streamable HTTP nor SSE")
+        yield connection
+
+
+@asynccontextmanager
+async def _session(
+    launch: Launch, opening: AbstractAsyncContextManager[Wire], relay: Relay
+) -> AsyncIterator[Connection]:
+    async with opening as wire, anyio.create_task_group() as tasks:
+        connection = Connection(launch, Peer(wire, partial(remote.explained, launch)), relay)
+        await tasks.start(connection.run)
+        await connection.shake_hands()
+        yield connection
+        tasks.cancel_scope.cancel()
+
+
+class Connection:
+    def __init__(self, launch: Launch, peer: Peer, relay: Relay) -> None:
+        self.peer = peer
+        self.listing = Listing()
+        self.is_open = True
+        self.finished = anyio.Event()
+        """Set once it takes no more requests and has none in flight."""
+        self._launch = launch
+        self._relay = relay
+        self._version: str | None = None
+        self._in_flight = 0
+
+    @property
+    def is_modern(self) -> bool:
+        return self._version == MODERN_VERSION
+
+    async def run(self, **options: object) -> None:
+        relay = self._relay
+        try:
+            await self.peer.run(lambda method, params, _: relay.question(method, params), relay.notification, **options)
+        finally:
+            self.retire()
+
+    def retire(self) -> None:
+        self.is_open = False
+        if not self._in_flight:
+            self.finished.set()
+
+    async def shake_hands(self) -> None:
+        """`initialize` comes first, as some older servers exit or fall silent on any other opening."""
+        client = self._relay.client
+        hello = {
+            "protocolVersion": client.version,
+            "capabilities": client.capabilities,
+            "clientInfo": protocol.IDENTITY,
+        }
+        try:
+            welcome = await self.peer.request("initialize", hello, {"cancel_on_abandon": False})
+        except (ProtocolError, NotRunError) as refusal:
+            if not (isinstance(refusal, ProtocolError) or remote.is_wrong_transport(refusal)):
+                raise
+            welcome = await self._discover() or {}
+            if not welcome:
+                raise
+        else:
+            self._version = protocol.negotiated(welcome.get("protocolVersion"))
+            await self.notify("notifications/initialized")
+        instructions = welcome.get("instructions")
+        self.listing = Listing(
+            as_object(welcome.get("capabilities")), instructions if isinstance(instructions, str) else ""
+        )
+
+    async def request(self, method: str, params: Json, caller: Caller, schema: Json | None = None) -> Json:
+        """A host's request, within the call's time limit. `schema` is that of the tool, if one is called."""
+        seconds = self._launch.timeouts.call
+        self._in_flight += 1
+        try:
+            with self._relay.exchange(caller, seconds) as exchange:
+                with exchange.clock:
+                    result = await self._exchange(method, params, exchange, schema)
+                if exchange.clock.cancelled_caught:
+                    raise OutcomeUnknownError(
+                        f"it gave no answer in {seconds:g} s (timeouts.call), and was told to stop"
+                    )
+                await exchange.drain()
+                return result
+        except NotRunError as error:
+            await self._retire_if_useless(error)
+            raise
+        finally:
+            self._in_flight -= 1
+            if not self.is_open:
+                self.retire()
+
+    async def send(self, method: str, params: Json, caller: Caller | None = None, schema: Json | None = None) -> Json:
+        """One round trip, with no clock and no continuation."""
+        if not self.is_modern:
+            return await self.peer.request(method, params, self._options())
+        envelope = {
+            protocol.VERSION_KEY: MODERN_VERSION,
+            protocol.CAPABILITIES_KEY: self._relay.client.capabilities,
+            protocol.CLIENT_KEY: protocol.IDENTITY,
+        } | ({protocol.LOG_LEVEL_KEY: caller.log_level} if caller and caller.log_level else {})
+        options = self._options(_routing_headers(method, params, schema) if self.peer.wire.is_http else {})
+        result = await self.peer.request(method, {**params, "_meta": protocol.meta_of(params) | envelope}, options)
+        return protocol.from_modern(result)
+
+    async def notify(self, method: str) -> None:
+        if not self.is_modern:
+            await self.peer.notify(method, {}, self._options())
+
+    async def listen(self) -> None:
+        """A modern server announces changes only while this request is open."""
+        wanted: Json = {f"{name}ListChanged": True for name in ("tools", "prompts", "resources")}
+        if self._relay.subscriptions:
+            wanted["resourceSubscriptions"] = list(self._relay.subscriptions)
+        with suppress(ProtocolError):
+            for pause in _RELISTEN_SECONDS:
+                with suppress(NotRunError, OutcomeUnknownError):
+                    await self.send("subscriptions/listen", {"notifications": wanted})
+                await anyio.sleep(pause)
+
+    async def _exchange(self, method: str, params: Json, exchange: Exchange, schema: Json | None) -> Json:
+        # The token goes out even if the host wants no progress, which also restarts the clock.
+        params = {**params, "_meta": {**exchange.caller.meta, "progressToken": exchange.token}}
+        send = partial(self.send, method, caller=exchange.caller, schema=schema)
+        if not self.is_modern:
+            return await send(params)
+        return await to_completion(send, params, partial(self._relay.question, asker=exchange))
+
+    async def _discover(self) -> Json | None:
+        self._version = MODERN_VERSION
+        with suppress(GuardError):
+            welcome = await self.send("server/discover", {})
+            if MODERN_VERSION in as_list(welcome.get("supportedVersions")):
+                return welcome
+        return None
+
+    async def _retire_if_useless(self, refusal: NotRunError) -> None:
+        """Some servers answer 400 for a forgotten session. A ping tells that from a request that was bad in itself."""
+        if isinstance(refusal, SessionExpiredError | LoginRequiredError):
+            self.retire()
+        elif remote.status_of(refusal) == 400 and not self.is_modern:
+            try:
+                with anyio.fail_after(self._launch.timeouts.start), suppress(ProtocolError):
+                    await self.send("ping", {})
+            except (GuardError, TimeoutError):
+                self.retire()
+                raise NotRunError(f"{refusal}. It had lost the session: the next call opens a new one") from None
+
+    def _options(self, headers: dict[str, str] | None = None) -> CallOptions:
+        if not (self.peer.wire.is_http and self._version):
+            return {}
+        return {"headers": {"mcp-protocol-version": self._version, **(headers or {})}}
+
+
+def _routing_headers(method: str, params: Json, schema: Json | None) -> dict[str, str]:
+    headers = {"mcp-method": method}
+    if isinstance(name := params.get(NAME_BEARING_METHODS.get(method, "")), str):
+        headers["mcp-name"] = encode_header_value(name)
+    if schema:
+        headers |= mcp_param_headers(x_mcp_header_map(schema), as_object(params.get("arguments")))
+    return headers

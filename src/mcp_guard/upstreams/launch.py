@@ -1,0 +1,116 @@
+"""From a server's entry in the configuration to what it takes to reach it."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from mcp_guard.config import Config, Server
+from mcp_guard.config.servers import Timeouts
+from mcp_guard.core import jsontext
+from mcp_guard.core.guard.secrets import mask
+from mcp_guard.upstreams.errors import NotRunError
+
+_SECRET_NAME = re.compile(
+    r"token|secret|key|passw|credential|auth|cookie|session|(?<![a-z])pat(?![a-z])", re.IGNORECASE
+)
+_SHORTEST_SECRET = 6
+_EVERYBODYS = re.compile(
+    r"HOME|PATH|PWD|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|LANG|LC_\w+|TMPDIR|TE?MP|(LOCAL)?APPDATA|XDG_\w+"
+    r"|SYSTEMROOT|PROGRAMFILES|(HTTPS?|NO|ALL)_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS",
+    re.IGNORECASE,
+)
+_OWN_SECRETS = {"MCP_GUARD_TOKEN"}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Two are equal when a running server can stay as it is."""
+
+    name: str
+    entry: Server
+    """As written: its variables are not filled in, so it is safe to name in a message."""
+    folder: Path
+    """What relative paths in the entry start from."""
+    timeouts: Timeouts = field(compare=False)
+    inherited: Mapping[str, str] = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, name: str, config: Config, environment: Mapping[str, str]) -> Launch:
+        """A variable that only other entries name was set for them, and is often their credential."""
+        entry = config.servers[name]
+        withheld = (config.variables - entry.variables()) | _OWN_SECRETS
+        inherited = {
+            key: value for key, value in environment.items() if key not in withheld or _EVERYBODYS.fullmatch(key)
+        }
+        return cls(name, entry, config.folder, config.timeouts_for(name), inherited)
+
+    @cached_property
+    def server(self) -> Server:
+        """Raises UnsetVariableError."""
+        return self.entry.expanded(self.inherited)
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        layered = {**self.inherited, **self._from_env_file(), **self.server.env}
+        variables = {key: value for key, value in layered.items() if value is not None}
+        # `install` notes the PATH of the shell that it ran in, as a desktop app starts the gateway with a bare one.
+        if installed_path := variables.pop("MCP_GUARD_PATH", None):
+            variables["PATH"] = os.pathsep.join(filter(None, [variables.get("PATH"), installed_path]))
+        return variables
+
+    def path(self, written: str) -> Path:
+        return self.folder / Path(written).expanduser()
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with whatever may change the server's tools, and not with a credential."""
+        server = self.server
+        pairs = {**server.env, **server.headers}.items()
+        parts = [server.command, *server.args, server.url, server.env_file, server.cwd and str(self.path(server.cwd))]
+        parts += [f"{name}={value}" for name, value in sorted(pairs) if not _SECRET_NAME.search(name)]
+        return hashlib.sha256(jsontext.encode([self.name, *(self.scrubbed(part or "") for part in parts)])).hexdigest()
+
+    def scrubbed(self, text: str) -> str:
+        """Text without this server's credentials, or anything else that looks like one."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return mask(text)
+
+    def _from_env_file(self) -> Mapping[str, str | None]:
+        if not self.server.env_file:
+            return {}
+        from dotenv import dotenv_values
+
+        path = self.path(self.server.env_file)
+        try:
+            with path.open(encoding="utf-8-sig") as lines:
+                return dotenv_values(stream=lines, interpolate=False)
+        except (OSError, UnicodeError) as error:
+            raise NotRunError(f"its env_file {path} cannot be read ({type(error).__name__})") from None
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        server = self.server
+        address = urlsplit(server.url or "")
+        flags = [
+            *zip(server.args, server.args[1:], strict=False),
+            *(argument.partition("=")[::2] for argument in server.args),
+        ]
+        named = [
+            *self.environment.items(),
+            *self.inherited.items(),
+            *server.headers.items(),
+            *parse_qsl(address.query),
+            *((flag, value) for flag, value in flags if flag.startswith("-")),
+        ]
+        values = [value for name, value in named if _SECRET_NAME.search(name)]
+        values += [address.password or "", unquote(address.password or ""), server.oauth.client_secret or ""]
+        found = {part for value in values for part in (value, value.rpartition(" ")[2])}  # as in `Bearer abc`
+        return sorted((secret for secret in found if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)

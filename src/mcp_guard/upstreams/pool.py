@@ -1,0 +1,119 @@
+"""All the servers. One that has a stored listing is not started until it is called."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+
+from mcp_guard.config import Config
+from mcp_guard.core.model import GuardError
+from mcp_guard.tasks import Tasks
+from mcp_guard.upstreams.clients import Client
+from mcp_guard.upstreams.launch import Launch
+from mcp_guard.upstreams.link import Link
+from mcp_guard.upstreams.stored import StoredListings
+from mcp_guard.upstreams.upstream import Observer, Upstream
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 15
+
+
+class Pool:
+    def __init__(self, home: Path, observer: Observer, tasks: Tasks) -> None:
+        self.upstreams: dict[str, Upstream] = {}
+        self._home, self._observer, self._tasks = home, observer, tasks
+        self._stored = StoredListings(home)
+        self._resident: Client | None = None
+        self._begun = False
+        self._outdated: list[Upstream] = []
+        self._surveyed: set[Upstream] = set()
+
+    def __iter__(self) -> Iterator[Upstream]:
+        return iter(self.upstreams.values())
+
+    async def configure(self, config: Config, names: Iterable[str]) -> None:
+        """Have just these servers. One whose entry is as before keeps running."""
+        wanted, added = {}, []
+        for name in names:
+            launch, upstream = Launch.of(name, config, os.environ), self.upstreams.get(name)
+            if upstream is None or upstream.launch != launch:
+                upstream = Upstream(launch, self._home, self._stored, self._observer, self._tasks)
+                added.append(upstream)
+            upstream.launch, wanted[name] = launch, upstream
+        await self._recall(added, config.catalog.max_age)
+        dropped = [upstream for upstream in self if wanted.get(upstream.name) is not upstream]
+        self.upstreams = wanted
+        for upstream in dropped:
+            for client in list(upstream.links):
+                upstream.release(client)
+        if self._begun:
+            self.survey()
+
+    def begin(self, resident: Client | None) -> None:
+        """Start listing. A server that is started for that stays connected for the resident client, if there is one."""
+        if not self._begun:
+            self._begun, self._resident = True, resident
+            self.survey()
+
+    def survey(self) -> None:
+        """In the background: start the servers with no listing side by side, and renew old listings one at a time."""
+        for upstream in self:
+            may_retry = upstream.failure is None or time.monotonic() - upstream.failed_at > _RETRY_SECONDS
+            if upstream.listing is None and may_retry and upstream not in self._surveyed:
+                self._surveyed.add(upstream)
+                self._tasks.spawn(self._list(upstream, self._resident))
+        if self._outdated:
+            self._tasks.spawn(self._renew(self._outdated))
+            self._outdated = []
+
+    async def listed(self) -> None:
+        """Wait until the servers that are being started have given all their lists."""
+        while self._surveyed:
+            await asyncio.sleep(0.02)
+
+    def links(self, client: Client) -> list[Link]:
+        return [upstream.links[client] for upstream in self if client in upstream.links]
+
+    def release(self, client: Client) -> None:
+        for upstream in self:
+            upstream.release(client)
+
+    async def _recall(self, upstreams: list[Upstream], max_age: float) -> None:
+        by_key = {}
+        for upstream in upstreams:
+            try:
+                by_key[upstream.launch.key] = upstream
+            except GuardError as error:
+                log.warning("%s is disabled: %s", upstream.name, error)
+                upstream.failed(error)
+        if not by_key:
+            return
+        for key, stored in (await anyio.to_thread.run_sync(self._stored.load, by_key)).items():
+            with suppress(GuardError):
+                await by_key[key].adopt(stored.listing)
+                if stored.age > max_age:
+                    self._outdated.append(by_key[key])
+
+    async def _list(self, upstream: Upstream, resident: Client | None) -> None:
+        client = resident or Client()
+        try:
+            await upstream.link(client).listed()
+        except GuardError as error:
+            log.warning("%s is down: %s", upstream.name, str(error).partition(". The end of its stderr")[0])
+        finally:
+            self._surveyed.discard(upstream)
+            if resident is None:
+                upstream.release(client)
+
+    async def _renew(self, upstreams: list[Upstream]) -> None:
+        for upstream in upstreams:
+            if not upstream.links and self.upstreams.get(upstream.name) is upstream:
+                await self._list(upstream, None)

@@ -1,0 +1,83 @@
+"""A server that is reached over Streamable HTTP or legacy SSE, through the SDK's transports."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx2
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+
+from mcp_guard.core.framing import MAX_MESSAGE_BYTES
+from mcp_guard.core.model import GuardError
+from mcp_guard.upstreams.errors import LoginRequiredError, NotRunError, OutcomeUnknownError, SessionExpiredError
+from mcp_guard.upstreams.launch import Launch
+from mcp_guard.upstreams.logins import has_own_credentials, stored_login
+from mcp_guard.upstreams.web import HttpError, McpHttpClient, origin_of
+from mcp_guard.upstreams.wire import Wire
+
+
+def transports_to_try(launch: Launch) -> list[str]:
+    if launch.server.type:
+        return [launch.server.type]
+    looks_legacy = urlsplit(launch.server.url or "").path.rstrip("/").endswith("/sse")
+    return ["sse", "http"] if looks_legacy else ["http", "sse"]
+
+
+@asynccontextmanager
+async def open_remote(
+    launch: Launch, home: Path, transport: str, forwarded: Mapping[str, str] | None = None
+) -> AsyncIterator[Wire]:
+    url = str(launch.server.url)
+    if urlsplit(url).scheme not in ("http", "https"):
+        raise NotRunError("its url must start with http:// or https://")
+    headers = httpx2.Headers(forwarded)
+    headers.update(launch.server.headers)
+    auth = None if "authorization" in headers else stored_login(launch, home)
+    client = McpHttpClient(launch, headers=headers, auth=auth)
+    if transport == "sse":
+        async with sse_client(
+            url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=MAX_MESSAGE_BYTES
+        ) as (read, write):
+            yield Wire(read, write, is_http=True)
+    else:
+        streams = streamable_http_client(
+            url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
+        )
+        async with client, streams as (read, write):
+            yield Wire(read, write, is_http=True)
+
+
+def status_of(error: BaseException) -> int | None:
+    if isinstance(error, httpx2.HTTPStatusError):
+        return error.response.status_code
+    if isinstance(error, HttpError):
+        return error.status
+    return status_of(error.__cause__) if error.__cause__ else None
+
+
+def is_wrong_transport(error: BaseException) -> bool:
+    """How a server answers the first request of a transport or an era that it does not speak."""
+    return status_of(error) in (400, 404, 405)
+
+
+def explained(launch: Launch, error: BaseException) -> GuardError | None:
+    """What an error of the HTTP layer proves about its request. None for any other error."""
+    if status_of(error) == 401 and has_own_credentials(launch):
+        return NotRunError(f"{origin_of(launch)} refused the credentials in its configuration (HTTP 401)")
+    if status_of(error) == 401 or isinstance(error, AuthorizationRequiredError):
+        return LoginRequiredError(f"it needs a login. Run: mcp-guard login {shlex.quote(launch.name)}")
+    if isinstance(error, OAuthError):
+        return NotRunError(f"its login could not be used: {launch.scrubbed(str(error))}")
+    if isinstance(error, httpx2.HTTPStatusError):
+        return NotRunError(f"{origin_of(launch)} answered HTTP {error.response.status_code}")
+    if isinstance(error, HttpError) and error.status == 404:
+        return SessionExpiredError(str(error))
+    if isinstance(error, HttpError):
+        return (OutcomeUnknownError if error.may_have_run else NotRunError)(str(error))
+    return None

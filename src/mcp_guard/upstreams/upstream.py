@@ -1,0 +1,97 @@
+"""One configured server: what it is known to offer, why it is down, and each client's link to it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Protocol
+
+import anyio
+
+from mcp_guard.core.model import GuardError, Tool
+from mcp_guard.tasks import Tasks
+from mcp_guard.upstreams.clients import Client
+from mcp_guard.upstreams.errors import LoginRequiredError, NotRunError
+from mcp_guard.upstreams.launch import Launch
+from mcp_guard.upstreams.link import Link
+from mcp_guard.upstreams.listing import TOOLS, Kind, Listing
+from mcp_guard.upstreams.stored import StoredListings
+
+log = logging.getLogger(__name__)
+
+
+class Observer(Protocol):
+    async def review(self, tools: list[Tool]) -> None:
+        """Sees tools before anybody else does. If it raises, they are not used."""
+
+    def changed(self, kind: Kind | None) -> None:
+        """A list changed or, with None, only a server's state."""
+
+
+class Upstream:
+    def __init__(
+        self, launch: Launch, home: Path, stored: StoredListings | None, observer: Observer, tasks: Tasks
+    ) -> None:
+        self.launch, self.home = launch, home
+        self.listing: Listing | None = None
+        self.tools: list[Tool] = []
+        self.failure: NotRunError | None = None
+        self.failed_at = 0.0
+        self.links: dict[Client, Link] = {}
+        self._stored = stored
+        self._observer = observer
+        self._tasks = tasks
+        self._saving = asyncio.Lock()
+
+    @property
+    def name(self) -> str:
+        return self.launch.name
+
+    @property
+    def is_starting(self) -> bool:
+        return self.listing is None and self.failure is None
+
+    def link(self, client: Client) -> Link:
+        if client not in self.links:
+            self.links[client] = Link(self, client, self._tasks)
+        return self.links[client]
+
+    def release(self, client: Client) -> None:
+        if link := self.links.pop(client, None):
+            link.close()
+
+    async def adopt(self, listing: Listing) -> None:
+        """Take on a listing, unless a newer one arrives meanwhile."""
+        tools = [Tool(self.name, item) for item in listing[TOOLS]]
+        await self._observer.review(tools)
+        if self.listing is None:
+            self.listing, self.tools = listing, tools
+            self._observer.changed(TOOLS)
+
+    async def publish(self, session: Listing, kind: Kind) -> None:
+        """Take on one list that a session has just read."""
+        items = session[kind]
+        if kind is TOOLS:
+            tools = [Tool(self.name, item) for item in items]
+            await self._observer.review(tools)
+            self.tools, self.failure = tools, None
+        before = self.listing or Listing()
+        self.listing = replace(session, lists=before.lists).having(kind, items)
+        changed = before[kind] != items
+        self._observer.changed(kind if changed else None)
+        if self._stored and (changed or kind is TOOLS):
+            with anyio.CancelScope(shield=True):
+                async with self._saving:
+                    await anyio.to_thread.run_sync(self._stored.save, self.launch.key, self.listing)
+
+    def failed(self, cause: GuardError) -> NotRunError:
+        """Note why the server could not be started."""
+        command = self.launch.entry.command
+        message = f"`{command}` did not start: {cause}" if command else str(cause)
+        self.failure = (LoginRequiredError if isinstance(cause, LoginRequiredError) else NotRunError)(message)
+        self.failed_at = time.monotonic()
+        self._observer.changed(None)
+        return self.failure

@@ -1,0 +1,113 @@
+"""The HTTP client for one remote server, and what its failures prove about a request."""
+
+from __future__ import annotations
+
+import ssl
+from collections.abc import AsyncIterator
+from typing import Any
+from urllib.parse import urlsplit
+
+import httpx2
+from mcp.shared._per_request_error import PerRequestError
+
+from mcp_guard.core.framing import MAX_MESSAGE_BYTES, TOO_LARGE
+from mcp_guard.core.protocol import MODERN_VERSION
+from mcp_guard.upstreams.errors import NotRunError
+from mcp_guard.upstreams.launch import Launch
+
+_NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.UnsupportedProtocol)
+_ERROR_BYTES_SHOWN = 300
+# Common servers close an idle connection after five seconds. A request that meets that moment has an unknown outcome.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2)
+
+
+class HttpError(PerRequestError):
+    """The SDK's transports fail one request on this kind of error, and close on any other."""
+
+    def __init__(self, message: str, *, status: int | None = None, may_have_run: bool) -> None:
+        super().__init__(message)
+        self.status, self.may_have_run = status, may_have_run
+
+
+def client_options(launch: Launch) -> dict[str, Any]:
+    """The system's certificates and proxies apply, as they do in any httpx client."""
+    verify: ssl.SSLContext | bool = True
+    if ca_file := launch.server.ca_file:
+        verify = ssl.create_default_context()
+        try:
+            verify.load_verify_locations(launch.path(ca_file))
+        except OSError as error:
+            raise NotRunError(f"its ca_file {launch.path(ca_file)} cannot be used: {error}") from None
+    return {"verify": verify, "limits": _LIMITS, "timeout": httpx2.Timeout(None, connect=launch.timeouts.start)}
+
+
+def origin_of(launch: Launch) -> str:
+    """The part of the address that is safe to show: paths and queries often hold a key."""
+    address = urlsplit(launch.server.url or "")
+    return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
+
+
+def network_failure(launch: Launch, error: httpx2.RequestError) -> HttpError:
+    if not isinstance(error, _NEVER_CONNECTED):
+        # The type only: these messages can quote a header.
+        return HttpError(f"the connection to {origin_of(launch)} broke ({type(error).__name__})", may_have_run=True)
+    cause = launch.scrubbed(str(error)) or type(error).__name__
+    hint = ". For a private CA, set this server's ca_file" if "CERTIFICATE" in cause.upper() else ""
+    return HttpError(f"{origin_of(launch)} could not be reached: {cause}{hint}", may_have_run=False)
+
+
+class McpHttpClient(httpx2.AsyncClient):
+    """Raises HttpError where the SDK would hide the status: it makes a bare 500 look like the server's own error."""
+
+    def __init__(self, launch: Launch, **options: Any) -> None:
+        super().__init__(**client_options(launch), **options)
+        self._launch = launch
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        try:
+            response = await super().send(request, **options)
+        except httpx2.RequestError as error:
+            raise network_failure(self._launch, error) from None
+        if request.method == "POST" and response.is_error and not _is_protocol_error(response):
+            raise await self._status_failure(response)
+        if "event-stream" not in response.headers.get("content-type", "") and not response.is_closed:
+            response.stream = _Bounded(response.stream)
+        return response
+
+    async def _status_failure(self, response: httpx2.Response) -> HttpError:
+        status, body = response.status_code, b""
+        try:
+            if "html" not in response.headers.get("content-type", ""):  # such pages quote the path
+                body = await anext(response.aiter_bytes(), b"")
+        except httpx2.RequestError:
+            pass
+        finally:
+            await response.aclose()
+        said = self._launch.scrubbed(body[: 10 * _ERROR_BYTES_SHOWN].decode(errors="replace"))[:_ERROR_BYTES_SHOWN]
+        message = f"{origin_of(self._launch)} answered HTTP {status} {said}".strip()
+        return HttpError(message, status=status, may_have_run=status >= 500 or status == 408)
+
+
+def _is_protocol_error(response: httpx2.Response) -> bool:
+    """The modern era sends some JSON-RPC errors under these statuses."""
+    return (
+        response.status_code in (400, 404)
+        and response.request.headers.get("mcp-protocol-version") == MODERN_VERSION
+        and "json" in response.headers.get("content-type", "")
+    )
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        received = 0
+        async for chunk in self._stream:
+            received += len(chunk)
+            if received > MAX_MESSAGE_BYTES:
+                raise HttpError(f"it sent {TOO_LARGE}", may_have_run=True)
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

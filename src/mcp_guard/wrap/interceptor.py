@@ -1,0 +1,132 @@
+"""The few requests that a wrapper takes part in, whatever the transport."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import partial
+
+from mcp_guard.calls import Calls
+from mcp_guard.core import protocol, surface
+from mcp_guard.core.model import Json, Tool, as_list, as_object
+from mcp_guard.core.naming import listed_names
+from mcp_guard.core.protocol import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
+from mcp_guard.core.requests import Call
+from mcp_guard.pauses import Pauses
+from mcp_guard.upstreams.clients import Ask, Caller, Client, Notify
+from mcp_guard.upstreams.continuation import to_completion
+from mcp_guard.upstreams.listing import KINDS, TOOLS, read_list
+
+Forward = Callable[[str, Json], Awaitable[Json]]
+"""Sends a request to the server once."""
+
+_CARRIES_CONTENT = ("resources/read", "prompts/get", "completion/complete", "tasks/result")
+_LISTS = {kind.method: kind for kind in KINDS if kind is not TOOLS}
+INTERCEPTED = {"initialize", "server/discover", "tools/list", "tools/call", *_CARRIES_CONTENT, *_LISTS}
+
+
+class Interceptor:
+    """For one session with the server."""
+
+    def __init__(self, server: str, calls: Calls, pauses: Pauses) -> None:
+        self._server, self._calls, self._pauses = server, calls, pauses
+        self._capabilities: Json = {}
+        self._tools: dict[str, Tool] | None = None
+
+    def forget_tools(self) -> None:
+        """The server has announced a change."""
+        self._tools = None
+
+    async def handle(self, method: str, params: Json, forward: Forward, ask: Ask, notify: Notify) -> Json:
+        """`ask` and `notify` lead to the host."""
+        if method == "tools/call":
+            return await self._call(params, forward, ask, notify)
+        if method == "initialize":
+            self._capabilities = protocol.relayable(params.get("capabilities"))
+        if method.startswith(("resources/", "prompts/", "completion/")) and not self._is_allowed:
+            if method in _LISTS:
+                return _in_era(method, params, {_LISTS[method].member: []})
+            raise ProtocolError(INVALID_PARAMS, f"The server {self._server} is denied by `policy`.")
+        try:
+            if method == "tools/list":
+                return await self._list(params, forward)
+            result = await forward(method, params)
+        except ProtocolError as error:
+            raise await self._calls.screen.error(error) from None
+        if method in ("initialize", "server/discover"):
+            return await self._welcome(result)
+        if method in _LISTS:
+            member = _LISTS[method].member
+            return {**result, member: await self._calls.screen.items(as_list(result.get(member)))}
+        return await self._calls.screen.content(result) if method in _CARRIES_CONTENT else result
+
+    @property
+    def _is_allowed(self) -> bool:
+        return self._calls.guards.allows_server(self._server)
+
+    async def _welcome(self, result: Json) -> Json:
+        if not isinstance(instructions := result.get("instructions"), str):
+            return result
+        rest = {key: value for key, value in result.items() if key != "instructions"}
+        screened = await self._calls.screen.instructions(instructions) if self._is_allowed else ""
+        return rest | {"instructions": screened} if screened or not instructions else rest
+
+    async def _list(self, params: Json, forward: Forward) -> Json:
+        """All pages at once: a call needs to know its tool, whichever page the host stopped at."""
+        first: Json = {}
+
+        async def page(method: str, paging: Json) -> Json:
+            result = await forward(method, {**params, **paging})
+            first.update({} if paging else result)
+            return result
+
+        config, guards = self._calls.config, self._calls.guards
+        tools = {name: tool for name, tool in (await self._learn(page)).items() if guards.allows(tool)}
+        shown = [
+            surface.native_definition(tool, name, config.settings_for(tool.ref), strip=config.strip_schemas)
+            for name, tool in tools.items()
+            if not guards.held(tool)
+        ]
+        shown.append(surface.read_result_tool())
+        self._calls.recorder.listed([tool.definition for tool in tools.values()], shown)
+        first.pop("nextCursor", None)
+        return _in_era("tools/list", params, {**first, "tools": shown})
+
+    async def _learn(self, request: Forward) -> dict[str, Tool]:
+        tools = [Tool(self._server, item) for item in await read_list(self._server, TOOLS, request)]
+        await self._calls.review(tools)
+        names = listed_names([(self._server, tool.name) for tool in tools], [surface.READ_RESULT])
+        self._tools = dict(zip(names, tools, strict=True))
+        return self._tools
+
+    async def _call(self, params: Json, forward: Forward, ask: Ask, notify: Notify) -> Json:
+        if not isinstance(params.get("name"), str) or not isinstance(params.get("arguments"), dict | None):
+            raise ProtocolError(INVALID_PARAMS, "tools/call needs a name, and an object as its arguments")
+        caller = Caller(Client(self._capabilities), ask=ask, notify=notify)
+        work = partial(self._run, params, forward)
+        if not protocol.is_modern(params):
+            return await work(caller)
+        declared = protocol.relayable(protocol.meta_of(params).get(protocol.CAPABILITIES_KEY))
+        caller = replace(caller, client=Client(declared), ask=None)
+        return protocol.to_modern("tools/call", await self._pauses.serve("tools/call", params, caller, work))
+
+    async def _run(self, params: Json, forward: Forward, caller: Caller) -> Json:
+        name, arguments = params["name"], as_object(params.get("arguments"))
+        if name == surface.READ_RESULT:
+            return await self._calls.read(arguments)
+        tools = self._tools
+        if tools is None or name not in tools:
+            envelope = {key: value for key, value in protocol.meta_of(params).items() if key != "progressToken"}
+            tools = await self._learn(lambda method, paging: forward(method, {"_meta": envelope, **paging}))
+        tool = tools.get(name) or Tool(self._server, {"name": name})
+        call = partial(forward, "tools/call")
+        send = partial(to_completion, call, {**params, "name": tool.name}, caller.ask or _cannot_ask)
+        return await self._calls.run(tool, Call(tool.ref, arguments), caller, send, native=True)
+
+
+async def _cannot_ask(method: str, params: Json) -> Json:
+    raise ProtocolError(METHOD_NOT_FOUND, f"The host does not support {method}")
+
+
+def _in_era(method: str, params: Json, result: Json) -> Json:
+    return protocol.to_modern(method, result) if protocol.is_modern(params) else result

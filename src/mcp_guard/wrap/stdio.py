@@ -1,0 +1,43 @@
+"""`mcp-guard wrap`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from mcp_guard.calls import Calls
+from mcp_guard.channel import Channel
+from mcp_guard.config import Config, Server
+from mcp_guard.core.model import GuardError
+from mcp_guard.pauses import Pauses
+from mcp_guard.pipe import HostPipe
+from mcp_guard.reloading import follow_config
+from mcp_guard.upstreams.launch import Launch
+from mcp_guard.upstreams.listing import TOOLS
+from mcp_guard.upstreams.peer import Peer
+from mcp_guard.upstreams.stdio import open_stdio
+from mcp_guard.upstreams.wire import Wire
+from mcp_guard.wrap.duplex import relay
+from mcp_guard.wrap.interceptor import Interceptor
+
+
+async def wrap_stdio(name: str, command: Sequence[str], config: Config) -> None:
+    """Ends when the server does, so that the host sees it go as it would without the wrapper."""
+    program, *arguments = (part.replace("${", "$${") for part in command)  # the host has filled in its own variables
+    launch = Launch(name, Server(command=program, args=tuple(arguments)), Path(), config.timeouts, os.environ)
+    channel = Channel(lambda message: pipe.write(message))
+    pipe = HostPipe(channel.deliver)
+    host = Peer(Wire(channel, channel, is_http=False))
+
+    async with Calls.open(config) as calls, open_stdio(launch, share_stderr=True) as wire:
+
+        async def reconfigure(changed: Config) -> None:
+            await calls.reconfigure(changed)
+            interceptor.forget_tools()
+            await host.notify(TOOLS.changed, {})
+
+        interceptor = Interceptor(name, calls, Pauses(calls.tasks))
+        calls.tasks.spawn(follow_config(config, reconfigure))
+        if await relay(host, Peer(wire), interceptor, calls):
+            raise GuardError(f"`{command[0]}` {wire.obituary()}")
