@@ -12,6 +12,7 @@ ROWS = [
 ]
 CSV = 'sku,name,stock\n007,"Bolt, long",12\na12,"Nut ""M4""",\nb13,Süßholz,-3\n'
 SEMICOLONS = 'sku;name;stock\n007;Bolt, long;12\na12;"Nut ""M4""";\nb13;Süßholz;-3\n'
+YAML = "".join(f"- sku: {row['sku']}\n  name: {row['name']}\n  stock: {dumps(row['stock'])}\n" for row in ROWS)
 PART = "<part><sku>{sku}</sku><name>{name}</name><stock>{stock}</stock></part>"
 SAME_ROWS = {
     "JSON": json.dumps(ROWS),
@@ -24,7 +25,11 @@ SAME_ROWS = {
     "indented objects in a row": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "arrays under a header": json.dumps({"columns": list(ROWS[0]), "rows": [list(row.values()) for row in ROWS]}),
     "Python": str(ROWS),
-    "YAML": "".join(f"- sku: {r['sku']}\n  name: {r['name']}\n  stock: {dumps(r['stock'])}\n" for r in ROWS),
+    "YAML": YAML,
+    "YAML with CR": YAML.replace("\n", "\r"),
+    "YAML under a title": "These parts were found:\n" + YAML,
+    "YAML in a fence": f"Parts:\n```yaml\n{YAML}```\n",
+    "CSV in a fence": f"```\n{CSV}```",
     "XML": "<parts>" + "".join(PART.format(**row).replace("None", "") for row in ROWS) + "</parts>",
     "CSV": CSV,
     "CSV with a BOM and CRLF": "\ufeff" + CSV.replace("\n", "\r\n"),
@@ -90,6 +95,11 @@ def test_what_is_malformed_or_ambiguous_is_text(form):
 )
 def test_a_number_keeps_its_spelling(text):
     assert parse_data(text).records.rows[0]["v"] == Number("1.10")
+
+
+def test_one_odd_cell_does_not_turn_numbers_into_text_unless_they_are_codes():
+    rows = parse_data("amount,zip\n9,94110\n10,02134\nn/a,10001\n").value
+    assert [list(row.values()) for row in rows] == [[9, "94110"], [10, "02134"], ["n/a", "10001"]]
 
 
 def test_yaml_words_and_dates_stay_text():

@@ -98,3 +98,9 @@ def test_a_second_list_gets_a_report_too():
 def test_a_series_that_is_cut_tells_its_range():
     series = [{"host": title(n), "values": [[t, str(t % 50 + n)] for t in range(900)]} for n in range(8)]
     assert "(all within 7 to 56)" in view(series)
+
+
+def test_numbers_with_separators_are_not_guessed_at_and_the_note_says_so():
+    text = view("item;price\n" + "".join(f"{title(n)};{n},250\n" for n in range(900)))
+    assert "text to sql, for their commas or units: price" in text
+    assert "|2,250" in text

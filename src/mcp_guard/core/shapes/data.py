@@ -5,12 +5,16 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.shapes.records import Records, main_records
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?")
+# A postal code with a zero in front, a short hash or a version: in such a column nothing is a number.
+_CODE = re.compile(r"[a-f.]*+[0-9][0-9a-f.]*+", re.IGNORECASE)
+_FORMATTED = re.compile(r"(?=.{2,30}\Z)(?=.*[,\s$€£¥%])-?[$€£¥]?\s?\d[\d.,\s]*[$€£¥%]?")
 
 
 @dataclass(frozen=True)
@@ -43,9 +47,17 @@ def typed(text: str) -> Any:
 
 
 def typed_column(cells: list[str]) -> list[Any]:
-    """A table's column: numbers if every filled cell is one, else text. An empty cell is null."""
+    """A table's column. An empty cell is null. Among mostly numbers, an `n/a` is text and the numbers stay numbers."""
     filled = list(filter(None, cells))
-    if not all(map(_NUMBER.fullmatch, filled)):
+    words = list(filterfalse(_NUMBER.fullmatch, filled))
+    if not words:
+        numbers: list[Any] = jsontext.loads("[" + ",".join([cell or "null" for cell in cells]) + "]")
+        return numbers
+    if 2 * len(words) >= len(filled) or any(map(_CODE.fullmatch, words)):
         return cells if len(filled) == len(cells) else [cell or None for cell in cells]
-    numbers: list[Any] = jsontext.loads("[" + ",".join([cell or "null" for cell in cells]) + "]")
-    return numbers
+    return [typed(cell) if cell else None for cell in cells]
+
+
+def is_formatted_number(value: Any) -> bool:
+    """Whether a text is a number as a spreadsheet shows it. It stays text, as `1,200` means two things."""
+    return type(value) is str and bool(_FORMATTED.fullmatch(value))

@@ -10,16 +10,19 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.data import Data, typed
 
-_KEY = r"""["']?[\w$@/][\w./@$-]*+["']?:(?: |\r?$)"""
-_OPENING = re.compile(rf"(?:(?:#.*+|---.*+|[ \r]*+)\n)*+(?:- )?{_KEY}", re.MULTILINE)
+_KEY = r"""["']?[\w$@/][\w./@$-]*+["']?:(?: |$)"""
+_OPENING = re.compile(rf"(?:(?:#.*+|---.*+| *+)\n)*+(?:- )?{_KEY}", re.MULTILINE)
 _NESTED_KEY = re.compile(rf"^(?: ++(?:- )?|- ){_KEY}", re.MULTILINE)
+_TITLE = re.compile(r"\w+ \w[^\r\n]{0,300}[\r\n]")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _GLANCE = 4000
 
 
 def parse_yaml(text: str) -> Data | None:
     """Much plain text is valid YAML too, so this takes only what has nested keys on many of its lines."""
-    head = text[:_GLANCE]
+    title = _TITLE.match(text)
+    lead, text = (title[0].strip(), text[title.end() :]) if title else ("", text)
+    head = text[:_GLANCE].replace("\r\n", "\n").replace("\r", "\n")
     if not _OPENING.match(head) or 4 * len(_NESTED_KEY.findall(head)) < head.count("\n") + 1:
         return None
     import yaml
@@ -30,7 +33,7 @@ def parse_yaml(text: str) -> Data | None:
         return None
     if not documents or not all(type(document) in (dict, list) for document in documents):
         return None
-    return Data(documents[0] if len(documents) == 1 else documents, "YAML")
+    return Data(documents[0] if len(documents) == 1 else documents, "YAML", lead)
 
 
 def _documents(text: str) -> list[Any]:

@@ -87,7 +87,7 @@ def result_tokens(result: Json) -> int:
 
 
 def _stays_untouched(text: str, budget: Budget, origin: Origin) -> bool:
-    if _is_within(text, budget.small) and (budget.small < budget.tokens / 2 or _fits(text, budget)):
+    if _is_within(text, budget.small) and (budget.small < budget.tokens / 4 or _fits(text, budget)):
         return True
     may_be_verbatim = len(text) <= _MAX_CHARACTERS_A_TOKEN * budget.verbatim
     return may_be_verbatim and text_shapes.is_verbatim(text, origin) and _is_within(text, budget.verbatim)

@@ -8,7 +8,7 @@ from itertools import chain, repeat
 
 from mcp_guard.core.model import Json
 from mcp_guard.core.relevance import rank
-from mcp_guard.core.shapes.data import Data
+from mcp_guard.core.shapes.data import Data, is_formatted_number
 from mcp_guard.core.shapes.records import Records, spaced, weight, without
 from mcp_guard.core.shrink import outline
 from mcp_guard.core.shrink.note import listing
@@ -75,6 +75,8 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
     shown = {*sheet.shown_fields(), *usual.same, *usual.counts, *usual.ranges}
     hidden = list(dict.fromkeys(field.name for field in (*telling, *fields) if field.name not in shown))
     summary = _summary(data, records, len(sheet.rows), hidden, unstudied)
+    if formatted := [field.name for field in telling if _holds_formatted_numbers(field)]:
+        summary += f"; text to sql, for their commas or units: {listing(formatted)}"
     if brief.focus.strip():
         summary += f"; {len(matches):,} match the focus" if matches else "; no record matches the focus"
     rows = sheet.lines(markdown=brief.settings.format == "markdown-table")
@@ -165,6 +167,10 @@ def _summary(data: Data, records: Records, rows: int, hidden: Sequence[str], uns
     place = f" at {shorten(records.path, 100)}" if len(records.steps) > 1 else ""
     more = f"; not shown: {listing(hidden, more=unstudied)}" if hidden else ""
     return f"{count} {data.syntax} records{place}{more}"
+
+
+def _holds_formatted_numbers(field: Field) -> bool:
+    return str in field.column.types and 4 * sum(map(is_formatted_number, field.sample)) > len(field.sample)
 
 
 def _reads(records: Records, telling: Sequence[Field]) -> tuple[Json, ...]:
