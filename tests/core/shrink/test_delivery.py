@@ -38,6 +38,10 @@ def test_colour_codes_go_without_a_note():
     assert view("\x1b[1;32mok\x1b[0m test passed\n" * 300) == "ok test passed\n" * 300
 
 
+def test_overwritten_text_is_never_dropped_without_a_snapshot():
+    assert shrunk("sent 10%\rsent 90%\n" * 150) is None
+
+
 def test_a_result_with_no_cheaper_form_is_untouched():
     assert shrunk(LOG[:5000]) is None
 

@@ -129,7 +129,9 @@ def _lossless_form(evidence: Evidence, settings: Shaping, *, at_any_size: bool) 
     data, tokens = evidence.data, settings.budget.tokens
     if data is None:
         plain = settings.format not in JSON_FORMATS and len(evidence.text) <= _MAX_CHARACTERS_A_TOKEN * tokens
-        return Rewrite(text_shapes.tidy(evidence.text), "tidy") if plain else None
+        # What a terminal would overwrite is still something said, so only a view, with its snapshot, may drop it.
+        overwrites = evidence.text.count("\r") > evidence.text.count("\r\n")
+        return Rewrite(text_shapes.tidy(evidence.text), "tidy") if plain and not overwrites else None
     if not data.is_exact:
         return None
     if not at_any_size and not data_shapes.may_fit(data, tokens):

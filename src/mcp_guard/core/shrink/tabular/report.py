@@ -175,6 +175,7 @@ def _holds_formatted_numbers(field: Field) -> bool:
 
 def _reads(records: Records, telling: Sequence[Field]) -> tuple[Json, ...]:
     names = [field.name for field in telling if "[]" not in field.name and len(field.name) < 30]
+    names = [name for name in names if name.isprintable() and "`" not in name]
     sql = {"sql": f"select {', '.join(map(_quoted, names[:2])) or '*'} from rows"}
     path = records.locate(0)
     return (sql, {"path": path}) if len(path) < 100 else (sql,)
