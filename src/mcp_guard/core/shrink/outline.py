@@ -50,7 +50,7 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View:
     longest = max((each for each in entries if type(each.value) is str), key=lambda each: len(each.value), default=None)
     if longest and len(longest.value) > max(_LONG_TEXT, data.length / 3):
         return _around_text(data, longest, [each for each in entries if each is not longest], brief)
-    text = "\n".join(_lines(entries, brief))
+    text = "\n".join(_lines(entries, brief)) or f"$ (of {len(data.value)})"
     summary = f"Outline of {data.length:,} characters of {data.syntax}; {{n}} is an object's size, [n] a list's"
     return View(text, "outline", summary, (example_read(data.value),))
 

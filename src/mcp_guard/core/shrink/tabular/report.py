@@ -71,6 +71,8 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
         _fill_with_matches(sheet, matches, brief.focus)
     else:
         _fill(sheet, lists_all=lists_all)
+    if not (sheet.rows or usual.lines):
+        return None
 
     shown = {*sheet.shown_fields(), *usual.same, *usual.counts, *usual.ranges}
     hidden = list(dict.fromkeys(field.name for field in (*telling, *fields) if field.name not in shown))
