@@ -140,7 +140,9 @@ def test_no_match_says_what_there_is(subject, hint):
 
 
 def test_data_nested_to_the_limit_is_searched():
-    assert '"deep"' in first_page('{"a":' * 1000 + '"deep"' + "}" * 1000, "deep")
+    page = first_page('{"a":' * 1000 + '"deep"' + "}" * 1000, "deep")
+    assert "deep" in page
+    assert true_tokens(page) < 900
 
 
 WORDS = st.sampled_from(["key", "value", "red", "fox", "", "红色", "1"])

@@ -14,6 +14,7 @@ from mcp_guard.core.shapes.records import spaced
 
 Path = tuple[str | int, ...]
 
+_DEEPEST = 24
 _PEERS = 8
 _WIDEST_RECORD = 100
 
@@ -40,11 +41,14 @@ def follow(value: Any, path: Path) -> Any:
 
 
 class Tree:
-    """Data as it reads best: a list of key and value pairs is the object that it stands for, as in `sql`."""
+    """Data as it reads best: a list of key and value pairs is the object that it stands for, as in `sql`.
+
+    What is nested very deep becomes its JSON text, as the work on a path grows with the square of its length.
+    """
 
     def __init__(self, original: Any) -> None:
         self._original = original
-        self.root = _with_pairs_as_objects(original)
+        self.root = _simplified(original, _DEEPEST)
         self.is_collection = cache(self._is_collection)
         self.peers = cache(self._peers)
         self._positions = cache(self._key_positions)
@@ -105,10 +109,14 @@ class Tree:
         return list(spaced(part if isinstance(part, list) else list(part.values()), _PEERS))
 
 
-def _with_pairs_as_objects(value: Any) -> Any:
-    if type(value) is list and type(value := as_pairs(value)) is list:
-        return [_with_pairs_as_objects(item) for item in value]
-    return {key: _with_pairs_as_objects(member) for key, member in value.items()} if type(value) is dict else value
+def _simplified(value: Any, levels: int) -> Any:
+    if is_leaf(value):
+        return value
+    if not levels:
+        return jsontext.dumps(value)
+    if type(value := as_pairs(value)) is list:
+        return [_simplified(item, levels - 1) for item in value]
+    return {key: _simplified(member, levels - 1) for key, member in value.items()}
 
 
 def _exists(root: Any, path: Path) -> bool:
