@@ -13,6 +13,8 @@ from mcp_guard.core.search.profile import Profile
 from mcp_guard.core.search.vocabulary import PARTIAL, Term, Vocabulary, joined
 from mcp_guard.core.words import words
 
+_NEGLIGIBLE = 0.02
+"""The stand-ins of common words are many, have long lists of tools, and hardly change the order."""
 _SATURATION = 1.0
 _LENGTH_DISCOUNT = 0.75
 _FIELD_WEIGHTS = (2.0, 1.0, 1.0, 1.0, 1.0, 0.5)
@@ -42,12 +44,9 @@ class WordIndex:
 
         `synonyms` gives, for a word, the words that may stand in for it, and how well.
         """
-        covered = [0.0] * self._size
         whole = sum(self._rarity(term.stem) for term in terms)
-        for term in terms:
-            for number, score in self._matches(term, synonyms.get(term.word, {})).items():
-                covered[number] += score / whole
-        return covered
+        matches = [self._matches(term, synonyms.get(term.word, {}), whole) for term in terms]
+        return list(map(sum, zip([0.0] * self._size, *matches, strict=True)))
 
     def name_likeness(self, terms: Sequence[Term]) -> list[float]:
         """For each tool, how nearly the query spells its name, in any order: near 0 unless it is close."""
@@ -58,17 +57,20 @@ class WordIndex:
                 likeness[number] = max(likeness[number], (ratio / 100) ** 4)
         return likeness
 
-    def _matches(self, term: Term, synonyms: Mapping[str, float]) -> dict[int, float]:
-        """Each tool's best match for the term. A stand-in is worth no more than the term itself."""
+    def _matches(self, term: Term, synonyms: Mapping[str, float], whole: float) -> list[float]:
+        """Each tool's best match for the term, as a share of the whole query. No stand-in is worth more than it."""
         rarity = self._rarity(term.stem)
         stand_ins = [(term.stem, 1.0), *((stem, PARTIAL) for stem in term.near_stems)]
         stand_ins += [(self.vocabulary.stem_of.get(word, word), likeness) for word, likeness in synonyms.items()]
-        best = dict.fromkeys(self._by_initials.get(term.word, ()) if term.is_initials else (), PARTIAL * rarity)
+        best = [0.0] * self._size
+        for number in self._by_initials.get(term.word, ()) if term.is_initials else ():
+            best[number] = PARTIAL * rarity / whole
         for stem, likeness in dict(sorted(stand_ins)).items():
-            worth = likeness * min(rarity, self._rarity(stem))
-            for number, strength in zip(*self._postings.get(stem, ((), ())), strict=True):
-                if worth * strength > best.get(number, 0):
-                    best[number] = worth * strength
+            share = likeness * min(rarity, self._rarity(stem)) / whole
+            if stem in self._postings and (stem == term.stem or share >= _NEGLIGIBLE):
+                for number, strength in zip(*self._postings[stem], strict=True):
+                    if share * strength > best[number]:
+                        best[number] = share * strength
         return best
 
     def _rarity(self, stem: str) -> float:

@@ -40,7 +40,7 @@ class MeaningIndex:
 
     def synonyms(self, word: str) -> dict[str, float]:
         """The catalog's words that mean much the same, and how much, from 0 to 1."""
-        if not self._words or not word.isalpha():
+        if not self._words:
             return {}
         vector = self._word_vectors[self._rows[word]] if word in self._rows else self._embed((word,))
         likeness = (self._compare(self._word_vectors, vector) - _LEAST_SYNONYMY) / (1 - _LEAST_SYNONYMY)

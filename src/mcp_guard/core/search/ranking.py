@@ -74,7 +74,7 @@ class Ranker:
         """How strongly the query speaks for each tool, and how strongly it has to for a close match."""
         terms = self._words.vocabulary.terms(query)
         if meaning:
-            embedded = terms[:_MOST_WORDS_EMBEDDED]
+            embedded = [term for term in terms if term.word.isalpha()][:_MOST_WORDS_EMBEDDED]
             weights, similarities = _BY_MEANING, meaning.similarity(query)
             synonyms = {term.word: meaning.synonyms(term.word) for term in embedded}
             # A query that turns on a word which no tool has is probably about some other product.
