@@ -19,10 +19,10 @@ _LEAST_TOKENS = 64
 _TEXT_CHARS = 240
 _MOST_MEMBERS = 200
 _MOST_LEAVES = 1500
-_LEAST_WORTH = 0.035
-_SMALL_RECORD = 14
+_LEAST_WORTH = 0.035  # below this a leaf is noise, however much room is left
+_SMALL_RECORD = 14  # with no more leaves than this, none is noise
 _FEW_RECORDS = 8
-_OVERRUN = 24
+_OVERRUN = 24  # tokens: better one good field too many than several cheap ones in its place
 _REPEATED = 0.4
 
 # How much less likely a leaf is wanted, for each step away from the match.
@@ -39,6 +39,7 @@ class Fields:
         self._excerpts: dict[Path, str] = {}
 
     def around(self, anchor: Path, allowance: int) -> Value | None:
+        """A leaf and as much of its record as the allowance of tokens buys. No leaf is shown twice."""
         if anchor in self._shown:
             return None
         allowance = max(allowance, _LEAST_TOKENS)

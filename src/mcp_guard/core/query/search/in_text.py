@@ -25,7 +25,6 @@ _THEN_A_NUMBER = r"""[a-z_]{0,8}[\s"':=]{1,4}([0-9]{1,18}(?:\.[0-9]++)?)"""
 _NEAR_CHARS = 300
 _FAR_CHARS = 1200
 _BLOCK_CHARS = 6000
-_HEADING_CHARS = 200
 
 
 class TextHaystack:
@@ -35,9 +34,12 @@ class TextHaystack:
         self._lines: list[int] = []
         self._pieces: list[str] = []
         self._headings: list[int] = []
+        fenced = False
         for number, line in enumerate(lines, 1):
             if line.strip():
-                if _HEADING.match(line) or (number < len(lines) and _UNDERLINE.fullmatch(lines[number])):
+                fenced ^= line.lstrip().startswith("```")
+                underlined = number < len(lines) and _UNDERLINE.fullmatch(lines[number])
+                if not fenced and (underlined or _HEADING.match(line)):
                     self._headings.append(len(self._pieces))
                 pieces = [line] if len(line) <= _LONG_LINE else _PIECE.findall(line)
                 self._pieces += pieces
@@ -55,7 +57,7 @@ class TextHaystack:
         self._shown.update(range(first, last + 1))
         under = [index for index in self._titles(anchor) if index not in self._shown]
         self._shown.update(under)
-        titles = tuple((self._lines[index], self._pieces[index][:_HEADING_CHARS]) for index in under)
+        titles = tuple((self._lines[index], self._joined(index, index)) for index in under)
         return Passage(self._lines[first], self._lines[last], self._joined(first, last), titles)
 
     def excerpt(self, allowance: int) -> str:
