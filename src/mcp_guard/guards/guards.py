@@ -39,7 +39,7 @@ class Guards:
         self._holds = Holds(config.policy, Approvals(home))
         self._urls = UrlCheck(config.policy.ssrf, resolve)
         self._call_times: CallTimes = previous._call_times if previous else CallTimes()
-        self._lies_under = partial(lies_under, config.path.parent if config.path else Path())
+        self._lies_under = partial(lies_under, config.folder)
         self._ref_refusal = lru_cache(_REFS_REMEMBERED)(partial(rules.ref_refusal, config.policy))
         self._tool_guards = lru_cache(_REFS_REMEMBERED)(partial(_tool_guards, config))
 
