@@ -5,12 +5,13 @@ import weakref
 from contextlib import closing
 
 import pytest
-from support.activity import BIG, SMALL, cli_json, recording, wait_for
 
 from mcp_guard.activity.call import Call
 from mcp_guard.activity.journal import FILE_NAME, open_journal
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import text_result
+from support.activity import BIG, SMALL, cli_json, recording
+from support.host import eventually
 
 
 def test_a_call_leaves_one_row_with_its_sizes():
@@ -45,7 +46,7 @@ def test_rows_appear_and_results_are_let_go_while_the_gateway_runs():
     with recording() as recorder:
         recorder.call(Call("ci.log", original=result, delivered=SMALL))
         del result
-        wait_for(lambda: cli_json("log"))
+        eventually(lambda: cli_json("log"))
         gc.collect()
         assert held() is None
 
@@ -95,7 +96,7 @@ def test_an_unusable_log_costs_one_warning_and_is_left_alone(state, caplog, faul
 
     with recording() as recorder:
         recorder.call(Call("ci.log"))
-        wait_for(lambda: caplog.records)
+        eventually(lambda: caplog.records)
         recorder.call(Call("ci.log"))
 
     assert len(caplog.records) == 1
@@ -107,7 +108,7 @@ def test_rows_that_meet_a_locked_log_are_written_later(state, caplog, monkeypatc
     with closing(open_journal(state)) as other, recording() as recorder:
         other.execute("begin immediate")
         recorder.call(Call("ci.first"))
-        wait_for(lambda: caplog.records)
+        eventually(lambda: caplog.records)
         other.execute("rollback")
         recorder.call(Call("ci.second"))
 

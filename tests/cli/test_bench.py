@@ -3,12 +3,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.activity import BIG, cli, cli_json, recording
-from support.ollama import MockOllama, article, opening_of, says
 
 from mcp_guard.activity.call import Call
 from mcp_guard.core.model import Tool, text_result
 from mcp_guard.core.shrink.view import Origin
+from support.activity import BIG, cli, cli_json, recording
+from support.ollama import MockOllama, article, opening_of, says
 
 
 @pytest.fixture

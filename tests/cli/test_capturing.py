@@ -2,13 +2,14 @@ import json
 import stat
 
 import pytest
-from support.activity import BIG, SMALL, cli, cli_json, recording, wait_for
 
 from mcp_guard.activity.call import Call
 from mcp_guard.core.model import Tool, text_result
 from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.shrink.result import shrink
 from mcp_guard.core.shrink.view import Origin
+from support.activity import BIG, SMALL, cli, cli_json, recording
+from support.host import eventually
 
 REF = "r" + "7" * 25
 KEY = "ghp_" + "aB3" * 12
@@ -35,7 +36,7 @@ def test_capture_is_switched_while_a_gateway_runs():
         for count, action in enumerate(["status", "on", "off"], 1):
             assert cli_json("capture", action)["on"] == (action == "on")
             recorder.call(shrunk_call(f"after.{action}", SMALL))
-            wait_for(lambda count=count: len(cli_json("log")) == count)
+            eventually(lambda count=count: len(cli_json("log")) == count)
 
     assert [each["tool"] for each in cli_json("compare")] == ["after.on"]
     assert "holds 1 capture," in cli("capture")

@@ -4,11 +4,11 @@ import subprocess
 from datetime import date, timedelta
 
 import pytest
-from support import MCP_GUARD
-from support.activity import cli, cli_json, event, put_on_record, recording
 
 from mcp_guard.activity.call import Call
 from mcp_guard.activity.journal import FILE_NAME
+from support import MCP_GUARD
+from support.activity import cli, cli_json, event, put_on_record, recording
 
 DAY = 86400
 THREE_DAYS_AGO = date.today() - timedelta(days=3)

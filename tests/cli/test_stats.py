@@ -6,10 +6,10 @@ from pathlib import Path
 from random import Random
 
 import pytest
-from support.activity import BIG, SMALL, cli, cli_json, event, put_on_record, recording
 
 from mcp_guard.activity.call import Call
 from mcp_guard.core.model import error_result, text_result
+from support.activity import BIG, SMALL, cli, cli_json, event, put_on_record, recording
 
 DAY = 86400
 
@@ -179,7 +179,9 @@ def test_the_page_loads_nothing_and_keeps_names_as_text():
     assert not [tag for tag, attributes in page.elements if tag == "script" or {"src", "href"} & set(attributes)]
 
 
-@pytest.mark.parametrize(("span", "unit"), [(20 * 3600, "hour"), (30 * DAY, "day"), (900 * DAY, "10 days")])
+@pytest.mark.parametrize(
+    ("span", "unit"), [(1800, "minute"), (20 * 3600, "hour"), (30 * DAY, "day"), (900 * DAY, "10 days")]
+)
 def test_the_chart_covers_the_period_and_adds_up_to_the_net_saving(span, unit):
     put_on_record(
         event(ago=span, tokens_in=7000, tokens_out=1000),

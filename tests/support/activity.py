@@ -38,10 +38,3 @@ def cli(*arguments, exit_code=0):
 
 def cli_json(*arguments, exit_code=0):
     return json.loads(cli(*arguments, "--json", exit_code=exit_code))
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 20
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)

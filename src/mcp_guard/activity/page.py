@@ -14,12 +14,12 @@ from mcp_guard.core.amounts import counted, share
 from mcp_guard.core.terminal import one_line
 
 
-def page(report: Report, hours: Sequence[tuple[int, int, int]]) -> str:
+def page(report: Report, savings: Sequence[tuple[int, int, int]]) -> str:
     actual, projected = report.statistics.actual, report.statistics.projected
     longest = max((abs(figures.saved) for figures in (*actual.values(), *projected.values())), default=0)
     sections = [
         _cards(report),
-        _chart(*timeline(hours)),
+        _chart(*timeline(savings)),
         _section("By tool", _table(actual, "saved", longest)) if actual else "",
         _section("In shadow mode", _aside(PROJECTED) + _table(projected, "projected", longest)) if projected else "",
         _details(report),

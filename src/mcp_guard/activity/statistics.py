@@ -111,11 +111,17 @@ def statistics(journal: sqlite3.Connection, period: Period) -> Statistics:
     )
 
 
-def savings_by_hour(journal: sqlite3.Connection, period: Period) -> list[tuple[int, int, int]]:
-    """The start of each busy hour, with its net saving and its projected one."""
-    saved = "iif(mode = 'shadow', 0, tokens_in - tokens_out)"
-    projected = "iif(mode = 'shadow', tokens_in - tokens_projected, 0)"
-    return _over(journal, period, f"hour, sum({saved}), sum({projected})", "hour").fetchall()
+def savings_over_time(journal: sqlite3.Connection, period: Period) -> list[tuple[int, int, int]]:
+    """The start of each busy hour, with its net saving and its projected one. Of each minute, if the hours are few."""
+    sums = """sum(iif(mode = 'shadow', 0, tokens_in - tokens_out)),
+        sum(iif(mode = 'shadow', tokens_in - tokens_projected, 0))"""
+    hours = _over(journal, period, f"hour, {sums}", "hour").fetchall()
+    if not hours or hours[-1][0] - hours[0][0] > 3600:
+        return hours
+    return journal.execute(
+        f"select cast(time / 60 as integer) * 60, {sums} from terms where {_IN_PERIOD} and kind != 'list' group by 1",
+        vars(period),
+    ).fetchall()
 
 
 def _sums(journal: sqlite3.Connection, period: Period) -> list[Json]:

@@ -12,7 +12,7 @@ from mcp_guard.activity.entries import latest_run, local_time, steps_of
 from mcp_guard.activity.journal import reading
 from mcp_guard.activity.page import page
 from mcp_guard.activity.report import ESTIMATES, HEADINGS, PROJECTED, Report, row
-from mcp_guard.activity.statistics import Figures, Period, savings_by_hour, statistics, total
+from mcp_guard.activity.statistics import Figures, Period, savings_over_time, statistics, total
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.since import since_option
@@ -49,7 +49,7 @@ def stats_command(since: float, last: bool, html_path: Path | None, as_json: boo
         report = Report(_in_words(period), figures, advise(journal, figures, config), config.stats)
         steps = steps_of(journal, run, period.since) if run else []
         if html_path:
-            html_path.write_text(page(report, savings_by_hour(journal, period)), encoding="utf-8")
+            html_path.write_text(page(report, savings_over_time(journal, period)), encoding="utf-8")
     if as_json:
         say_json(
             {"since": local_time(since) if since else None} | report.as_json() | ({"steps": steps} if last else {})

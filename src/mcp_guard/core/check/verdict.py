@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, zip_longest
-from typing import Any, Literal
+from itertools import islice
+from typing import Literal
 
 from mcp_guard.core import jsontext
-from mcp_guard.core.check.forms import Leaves, in_envelope, read_toon, whole_form
+from mcp_guard.core.check.forms import in_envelope, read_toon, whole_form
 from mcp_guard.core.check.source import Source, words
 from mcp_guard.core.check.values import Document, documents, leaves, read_json, spelling
 from mcp_guard.core.check.views import View
+from mcp_guard.core.check.whole import invented, losses, pruned, without_stand_ins
 from mcp_guard.core.model import META_KEY, Json, as_list, as_object, block_text, texts_of
 
-_INDEX = re.compile(r"\[\d+\]")
-_STEP_START = re.compile(r"[.\[]")
-_OVERWRITTEN = re.compile(r"\r(?!\n)")
 _TOON_DATA = re.compile(r"^data[:\[]", re.MULTILINE)
 _TOON_ROWS = re.compile(r'^\w+\[\d+\](?::\n +- |\{)"#"', re.MULTILINE)
 _LABEL = re.compile(r"\[summary of lines [\d-]+\]")
@@ -62,19 +59,20 @@ def _check(original: Json, delivered: Json) -> Verdict:
         return changed
     before, after = _text(original, delivered), "\n".join(texts_of(delivered))
     if "result_ref" not in own:
-        return _lossless(before, after)
+        return _changed(losses(before, after)) or Verdict("equivalent")
     note, body, value = _parts(after)
     if "summary" in own:
-        return _summary(before, value.get("text", body))
+        return _summary(before, str(value.get("text", body)))
     data = list(documents(before))
     view = View(before, min(data, key=lambda each: len(each.lead + each.trail), default=None), note)
     if pruning := _PRUNING.search(note):
         for document in data:
             if (shown := in_envelope(value, document) if value else whole_form(body, document)) is not None:
-                return _pruned(document, shown)
+                changes, fields = pruned(document, shown)
+                return _changed(changes) or Verdict("pruned", fields=fields)
         # YAML, XML and tables are not parsed here. Their values are sought in the text, and the note names the fields.
         shown = list(leaves(value["data"])) if "data" in value else whole_form(body, Document("", None, ""))
-        changed = _changed(view.in_text(body) if shown is None else view.in_leaves(_without_stand_ins(shown)))
+        changed = _changed(view.in_text(body) if shown is None else view.in_leaves(without_stand_ins(shown)))
         return changed or Verdict("pruned", fields=tuple(filter(None, (pruning[1] or "").split(", "))))
     return _changed(view.in_value(value) if value else view.in_text(body)) or Verdict("cut")
 
@@ -120,78 +118,13 @@ def _parts(view: str) -> tuple[str, str, Json]:
     return note, body, as_object(read_toon(body)) if is_toon else {}
 
 
-def _lossless(before: str, after: str) -> Verdict:
-    if before == after:
-        return Verdict("equivalent")
-    for document in documents(before):
-        if (shown := whole_form(after, document)) is not None:
-            lost, added = _difference(document, shown)
-            missing = (f"${path} is missing" for path, _ in lost)
-            return _changed(_misstated(lost, added)) or _changed(missing) or Verdict("equivalent")
-    if "\x1b" in before or _OVERWRITTEN.search(before):
-        return _changed(_on_screen(before, after)) or Verdict("equivalent")
-    # In a form that cannot be read here, at least no word may come or go.
-    theirs, ours = Source(before).vocabulary, Source(after).vocabulary
-    gone = (f"{word} is missing" for word in sorted(theirs - ours - {"None", "True", "False"}))
-    return _changed(gone) or _changed(_invented(ours - theirs)) or Verdict("equivalent")
-
-
-def _on_screen(before: str, after: str) -> Iterator[str]:
-    """Terminal output may lose its colours, and what was overwritten."""
-    for number, (theirs, ours) in enumerate(zip_longest(before.split("\n"), after.split("\n"), fillvalue=""), 1):
-        frames, shown = ([frame for frame in map(words, line.split("\r")) if frame] for line in (theirs, ours))
-        remaining = iter(frames)
-        if frames[-1:] != shown[-1:] or not all(frame in remaining for frame in shown):
-            yield f"line {number} does not say: {ours}"
-
-
-def _pruned(original: Document, shown: Leaves) -> Verdict:
-    pointers = {path for path, leaf in shown if _is_pointer(leaf)}
-    lost, added = _difference(original, _without_stand_ins(shown))
-    kept = {path[: step.start()] for path, _ in shown for step in _STEP_START.finditer(path + ".")}
-
-    def field(path: str) -> str:
-        """The outermost part of a path that is gone."""
-        heads = (path[: step.start()] for step in _STEP_START.finditer(path + "."))
-        return next((head for head in heads if head not in kept or head in pointers), path)
-
-    fields = (_INDEX.sub("[]", gone).lstrip(".") for path, _ in lost if (gone := field(path)) not in pointers)
-    return _changed(_misstated(lost, added)) or Verdict("pruned", fields=tuple(dict.fromkeys(fields)))
-
-
-def _is_pointer(leaf: Any) -> bool:
-    return isinstance(leaf, str) and leaf.startswith("(same as $")
-
-
-def _without_stand_ins(shown: Leaves) -> Leaves:
-    """What pruning has emptied, or replaced with a pointer to its twin, is no changed value."""
-    return [(path, leaf) for path, leaf in shown if leaf not in ({}, []) and not _is_pointer(leaf)]
-
-
-def _difference(original: Document, shown: Leaves) -> tuple[Counter[tuple[str, str]], Counter[tuple[str, str]]]:
-    """The values that only the original has, and those that only the delivery has."""
-    before, after = (Counter((path, spelling(leaf)) for path, leaf in each) for each in (leaves(original.value), shown))
-    return before - after, after - before
-
-
-def _misstated(lost: Counter[tuple[str, str]], added: Counter[tuple[str, str]]) -> Iterator[str]:
-    actual = dict(lost.keys())
-    return (f"${path} is {actual.get(path, 'absent')}, not {shown}" for path, shown in added)
-
-
-def _summary(before: str, after: Any) -> Verdict:
-    after = _LABEL.sub("", str(after))
+def _summary(before: str, after: str) -> Verdict:
+    after = _LABEL.sub("", after)
     facts, kept = _facts(before), _facts(after)
-    invented = _invented(Source(after).vocabulary - Source(before).vocabulary, numbers=True)
-    return _changed(invented) or Verdict("summarized", facts=len(facts), facts_kept=len(facts & kept))
+    changes = invented(Source(after).vocabulary - Source(before).vocabulary, numbers=True)
+    return _changed(changes) or Verdict("summarized", facts=len(facts), facts_kept=len(facts & kept))
 
 
 def _facts(text: str) -> set[str]:
     """Numbers, ids, paths and the like."""
     return {word.strip("\"'`*()[],.;:") for word in text.split() if _FACT.search(word)}
-
-
-def _invented(new: frozenset[str], *, numbers: bool = False) -> Iterator[str]:
-    """Of words that the original lacks, those that are no mere prose. Whole numbers may be a form's own counts."""
-    telling = (word for word in sorted(new) if re.search(r"\d", word) and (numbers or not word.isdigit()))
-    return (f"the original does not say: {word}" for word in telling)
