@@ -4,13 +4,14 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.reading import next_cursor, orders, text_of, true_tokens
 
 from mcp_guard import reading
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Snapshot, text_block, text_result
 from mcp_guard.core.settings.shaping import Budget, Shaping
 from mcp_guard.reading import Reader
+from support.host import ref_of
+from support.reading import next_cursor, orders, text_of, true_tokens
 
 DEFAULTS = Shaping()
 ORDERS = Snapshot("r1", "shop.orders", text_result(json.dumps(orders(600), indent=1)))
@@ -144,3 +145,21 @@ async def test_an_unforeseen_failure_is_an_error_that_quotes_nothing(reader, mon
     assert reply["isError"]
     assert "KeyError" in caplog.text
     assert "private" not in caplog.text + text_of(reply)
+
+
+def test_through_the_gateway_every_selector_answers_without_a_second_run(rig):
+    text = json.dumps(orders(3000), indent=1)
+    depot = rig.server("depot", results={"parcels": text_result(text)})
+    host = rig.configure().start()
+    ref = ref_of(host.call("depot.parcels", {"count": 1}))
+    line = text[: text.index("buyer-1717")].count("\n") + 1
+    for selector in (
+        {"search": "buyer-1717", "grep": None, "cursor": ""},
+        {"grep": "-1717"},
+        {"lines": line},
+        {"path": "$[1717]"},
+        {"sql": "select * from rows where id = 1717", "max_tokens": "200"},
+    ):
+        assert "buyer-1717" in text_of(host.use("read_result", result_ref=ref, **selector))
+    assert host.read_all(ref) == text
+    assert depot.runs() == 1

@@ -2,9 +2,9 @@ import json
 import re
 
 import pytest
-from support.reading import ask, orders
 
 from mcp_guard.core.model import GuardError
+from support.reading import ask, orders
 
 LOG = "".join(f"step {n}\r\n" for n in range(1, 100)).replace("step 50", "\x1b[31mFAIL\x1b[0m cost $5 (net)")
 

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from support.reading import ask
 
 from mcp_guard.core.model import GuardError
+from support.reading import ask
 
 TEXT = "".join(f"text {n}\n" for n in range(1, 21))
 

@@ -4,12 +4,12 @@ import unicodedata
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.reading import next_cursor, text_of, true_tokens
 
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.query.answer import Answer
 from mcp_guard.core.query.cursor import Cursors
 from mcp_guard.core.query.paging import Frame, answer_page, message_page, text_page
+from support.reading import next_cursor, text_of, true_tokens
 
 CURSORS = Cursors("a result")
 SCRAPS = st.text(st.characters(exclude_categories=())) | st.sampled_from(

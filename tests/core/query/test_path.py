@@ -3,10 +3,10 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.reading import ask, orders
 
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.shapes.records import json_path
+from support.reading import ask, orders
 
 SHOP = {"items": orders(3), "@next": None}
 

@@ -5,10 +5,10 @@ from random import Random
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.reading import ask, orders, true_tokens
 
 from mcp_guard.core import jsontext
 from mcp_guard.samples.sample import paragraph
+from support.reading import ask, orders, true_tokens
 
 
 def first_page(subject, words):

@@ -1,9 +1,9 @@
 import json
 
 import pytest
-from support.reading import ask, orders
 
 from mcp_guard.core.model import GuardError
+from support.reading import ask, orders
 
 SHOP = {"count": 9, "items": [order | {"tags": ["new", f"t{order['id']}"]} for order in orders(9)]}
 
@@ -53,6 +53,14 @@ def test_a_table_as_people_save_it_has_the_same_rows(saved):
     answer = ask(saved(clean), sql="select rowid, * from rows")
     assert answer.columns == ("rowid", "name", "count", "shelf")
     assert answer.body == "\n".join(f"{n}|item{n}|{n * 7}|A{n}" for n in range(12))
+
+
+@pytest.mark.parametrize("price", ["1,200.50", "$12", "9"])
+def test_reckoning_with_numbers_that_are_text_brings_a_caution(price):
+    records = [{"name": "rope", "price": "10"}, {"name": "tent", "price": price}]
+    assert "Caution: price is text" in ask(records, sql="select max(price) from rows").summary
+    for sound in ("select price from rows", "select max(cast(price as real)) from rows", "select max(name) from rows"):
+        assert "Caution" not in ask(records, sql=sound).summary
 
 
 def test_any_keys_make_columns():

@@ -13,6 +13,7 @@ from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.query.answer import Answer, gather, listed
 from mcp_guard.core.shapes.columns import Column, columns
+from mcp_guard.core.shapes.data import is_formatted_number, typed
 from mcp_guard.core.shapes.records import Records
 from mcp_guard.core.shrink.table import cell, line
 
@@ -20,6 +21,7 @@ _MOST_COLUMNS = 1999  # SQLite takes 2,000 values in a row, and one is the rowid
 _MOST_CELLS, _FEWEST_COLUMNS = 20_000_000, 64  # records with keys of their own would make a table of mostly nulls
 _READING = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE)
 _PLAIN_NAME = re.compile(r"[A-Za-z_]\w*")
+_RECKONING = re.compile(r"[<>]|\b(?:between|order\s+by|(?:sum|total|avg|min|max)\s*\()", re.IGNORECASE)
 _QUOTED = r'"(?:[^"]|"")*+"'
 _NAMES = re.compile(
     rf"""'[^']*+'|`[^`]*+`|\[[^\]]*+\]|--.*                      # strings, safely quoted names, comments
@@ -57,7 +59,10 @@ class Table:
             count, body = gather((jsontext.dumps(row) if as_json else line(map(cell, row)) for row in values), "row")
         except (sqlite3.Error, ValueError) as error:
             raise GuardError(self._explain(str(error))) from None
-        return Answer(count, body, names) if body else Answer(f"No rows. {self._values_seen(query)}{self._schema()}")
+        if not body:
+            return Answer(f"No rows.{self._caution(query)} {self._values_seen(query)}{self._schema()}")
+        caution = self._caution(query)
+        return Answer(f"{count}.{caution}" if caution else count, body, names)
 
     def _load(self) -> None:
         declared = ", ".join(f"{_quote(name)} {_affinity(column)}" for name, column in self._columns.items())
@@ -107,12 +112,22 @@ class Table:
         quoting = " Write a name as \"name\" and a string as 'text'." if missing or "syntax" in error else ""
         return f"SQL error: {error[:200].rstrip('.')}.{guess}{quoting} {self._schema()}"
 
+    def _named_in(self, sql: str) -> list[str]:
+        return [name for name in self._columns if re.search(rf"(?<!\w){re.escape(name)}(?![\w.])", sql, re.IGNORECASE)]
+
+    def _caution(self, query: str) -> str:
+        """SQLite sorts the text "9" after "10" and sums "1,200" as 1, without a word."""
+        for name in self._named_in(query) if _RECKONING.search(query) and "cast" not in query.lower() else ():
+            texts = [value for value in self._columns[name].values[:200] if value and type(value) is str]
+            if texts and all(is_formatted_number(text) or typed(text) != text for text in texts):
+                example = next(filter(is_formatted_number, texts), texts[0])
+                advice = "To compare or sum it, remove any separators with replace() and cast it as real."
+                return f" Caution: {_spelled(name)} is text, such as '{example[:30]}'. {advice}"
+        return ""
+
     def _values_seen(self, query: str) -> str:
         """What the columns that the query filters by do hold."""
-        condition = query.lower().partition("where")[2]
-        named = [
-            name for name in self._columns if re.search(rf"(?<![\w.]){re.escape(name.lower())}(?![\w.])", condition)
-        ]
+        named = self._named_in(query.lower().partition("where")[2])
         samples = {name: dict.fromkeys(map(jsontext.dumps, self._columns[name].values[:2000])) for name in named[:3]}
         return "".join(
             f"{_spelled(name)} holds {', '.join(value[:40] for value in list(values)[:6])}{', …' * (len(values) > 6)}. "
