@@ -53,7 +53,8 @@ def parse(source: Source) -> Page | None:
 
 def _marked(html: str) -> str:
     html = html.replace(_OPEN, "").replace(_CLOSE, "").encode(errors="replace").decode()
-    parts, done, number = [], 0, 1
+    parts: list[str] = []
+    done, number = 0, 1
     while (newline := html.find("\n", done)) >= 0:
         # Go back over white space, to the end of a tag whose text begins on the next line.
         start = max(done + len(html[done:newline].rstrip()) - 1, done)
