@@ -8,9 +8,9 @@ import bpe_openai
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import texts
 
 from mcp_guard.core.tokens import ceiling, clip, estimate, fits
+from support import texts
 
 ENCODING = bpe_openai.get_encoding("o200k_base")
 

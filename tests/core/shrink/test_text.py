@@ -5,12 +5,12 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import texts
 
 from mcp_guard.core.model import Tool
 from mcp_guard.core.shrink.text import is_verbatim, project, tidy
 from mcp_guard.core.shrink.view import Brief, Origin
 from mcp_guard.core.tokens import estimate
+from support import texts
 
 every_shape = pytest.mark.parametrize(("shape", "make"), texts.BY_SHAPE)
 ODD_LINES = [

@@ -1,9 +1,8 @@
 import re
 
-from support import texts
-
 from mcp_guard.core.shrink.text import project
 from mcp_guard.core.shrink.view import Brief
+from support import texts
 
 
 def test_a_document_shows_its_lead_and_the_lines_of_each_section():

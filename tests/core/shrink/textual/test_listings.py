@@ -1,8 +1,8 @@
 import pytest
-from support import texts
 
 from mcp_guard.core.shrink.text import project
 from mcp_guard.core.shrink.view import Brief
+from support import texts
 
 
 @pytest.mark.parametrize("slash", ["/", "\\"])

@@ -1,9 +1,9 @@
 import pytest
-from support import texts
 
 from mcp_guard.core.shrink.text import project
 from mcp_guard.core.shrink.view import Brief
 from mcp_guard.core.tokens import estimate
+from support import texts
 
 
 def with_line(log, inserted, at=1500):

@@ -28,7 +28,8 @@ class Passages:
 
     @classmethod
     def of(cls, rows: Iterable[tuple[str, int, int]]) -> Passages:
-        return cls(*(tuple(zip(*rows, strict=True)) or ((), (), ())))
+        texts, firsts, lasts = tuple(zip(*rows, strict=True)) or ((), (), ())
+        return cls(texts, firsts, lasts)
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -143,7 +144,8 @@ class Excerpt:
         return True
 
     def _body(self) -> list[str]:
-        lines, before = [], None
+        lines: list[str] = []
+        before = None
         for index in self._order:
             lines += self._gap(before, index), self._line(self.quotes[index])
             before = self.quotes[index]

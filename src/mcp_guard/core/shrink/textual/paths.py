@@ -78,7 +78,8 @@ class Paths(Shape):
     def _tree(self, excerpt: Excerpt) -> None:
         """The fullest folders, each with the count of all paths below it and the names of a few files in it."""
         totals = self._totals()
-        room, chosen = excerpt.tokens * _TREE_SHARE, {}
+        room = excerpt.tokens * _TREE_SHARE
+        chosen: dict[str, str] = {}
         for folder, total in totals.most_common(_MOST_FOLDERS):
             parents = [parent for parent in chosen if folder.startswith(parent)]
             name = folder.removeprefix(max(parents, key=len, default=self._root))
