@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import io
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -109,16 +110,29 @@ class ConfigFile:
     def _policy_with(self, imported: Import) -> Policy:
         """`allow` is one list for all servers, so limiting one means naming the others."""
         allow, own = self._policy.allow, imported.allow
-        others = [f"{glob.escape(name)}." for name in self._servers if name != imported.name]
+        others = {name: _all_of(name) for name in self._servers if name != imported.name}
+        by_server = bool(allow) and all(
+            rule.startswith(tuple(every[:-1] for every in others.values())) for rule in allow
+        )
         if allow == ("*",) and own is not None:
-            allow = (*(f"{prefix}*" for prefix in others), *own)
-        elif others and all(rule.startswith(tuple(others)) for rule in allow):
-            allow = (*allow, *([f"{glob.escape(imported.name)}.*"] if own is None else own))
-        reaching = (rule for rule in allow if matches_some_extension(rule, f"{imported.name}."))
-        if own is not None and any(rule not in own for rule in reaching):
+            allow = (*others.values(), *own)
+        elif by_server:
+            added = [_all_of(imported.name)] if own is None else own
+            if any(_reaches(added, name) for name, every in others.items() if every not in allow):
+                raise UnmovableError(f"its name would widen another server's rule in {self._source.path}")
+            allow = (*allow, *added)
+        if own is not None and _reaches((rule for rule in allow if rule not in own), imported.name):
             raise UnmovableError(f"its list of allowed tools does not fit `policy.allow` in {self._source.path}")
         deny = tuple(dict.fromkeys([*self._policy.deny, *imported.deny]))
         return self._policy.model_copy(update={"allow": allow, "deny": deny})
+
+
+def _all_of(server: str) -> str:
+    return f"{glob.escape(server)}.*"
+
+
+def _reaches(rules: Iterable[str], server: str) -> bool:
+    return any(matches_some_extension(rule, f"{server}.") for rule in rules)
 
 
 def _yaml_like(text: str) -> YAML:

@@ -84,8 +84,16 @@ def _remote(host: Host, fields: Json) -> Json:
 
 def _timeouts(host: Host, fields: Json) -> Json:
     units = _TIMEOUTS | ({limit.key: ("call", limit.unit)} if (limit := host.call_timeout) else {})
-    amounts = {kind: fields[key] * unit for key, (kind, unit) in units.items() if type(fields.get(key)) in (int, float)}
+    amounts = {kind: amount(fields[key]) * unit for key, (kind, unit) in units.items() if key in fields}
     return {kind: int(seconds) if seconds.is_integer() else seconds for kind, seconds in amounts.items() if seconds > 0}
+
+
+def amount(value: Any) -> float:
+    """A number, however it is written, or 0."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return 0.0
 
 
 def _own_rules(fields: Json) -> Iterator[Rule]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from mcp_guard.config.load import FILE_NAME, ConfigError, load_config
 from mcp_guard.core.model import Json, as_object
-from mcp_guard.hosts.entries import ALLOW_LISTS, texts
+from mcp_guard.hosts.entries import ALLOW_LISTS, amount, texts
 from mcp_guard.hosts.importing import Import
 from mcp_guard.hosts.model import Entry, Machine, Place, UnmovableError
 from mcp_guard.hosts.variables import WORKSPACE, Spelled, Variable, fill
@@ -90,7 +90,7 @@ def serving(machine: Machine, place: Place, entry: Json, imports: Sequence[Impor
     entry = _passing(machine, place, entry, variables, _MODEL_VARIABLES)
     if limit := place.host.call_timeout:
         longest = max(each.server.get("timeouts", {}).get("call", 0) for each in imports)
-        if longest > limit.default and not entry.get(limit.key, 0) * limit.unit >= longest:
+        if longest > max(limit.default, amount(entry.get(limit.key)) * limit.unit):
             entry[limit.key] = round(longest / limit.unit)
     return entry
 

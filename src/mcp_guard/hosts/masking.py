@@ -19,7 +19,10 @@ _SECRET_NAME = re.compile(
 _NAMES_A_VARIABLE = re.compile(r"env_var|env_http_headers")
 _VALUE_MAPS = {"env", "environment", "headers", "http_headers"}
 _SCHEME = r"(?:(?i:bearer|basic|token) +)?+"
-_HARMLESS = re.compile(r"\d{1,5}|[A-Za-z]?[a-z ._,-]{0,15}|[A-Z_]{1,8}|(?:~|\.{0,2}|[A-Z]:)[/\\].*|https?://.*")
+_HARMLESS = re.compile(
+    r"\d{1,5}|[a-z]{1,5}|production|development|localhost|warning|(?:~|\.{0,2}|[a-z]:)[/\\].*|https?://.*",
+    re.IGNORECASE,
+)
 _SWITCH = re.compile(rf"{_SCHEME}(?:\W*+|[01]|(?i:true|false|none|null))")
 _ASSIGNED = re.compile(
     rf"""(?<![\w-])(?P<name>[\w-]++)(?=(?P<sign>["']?\s*+[:=]\s*+|["'],\s*+["']|\s++)["']?"""

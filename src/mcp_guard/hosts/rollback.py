@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from mcp_guard.core.model import GuardError, Json, as_object
 from mcp_guard.hosts.entries import BOOKKEEPING
 from mcp_guard.hosts.files import read, write
 from mcp_guard.hosts.formats.document import Document, replaced
+from mcp_guard.hosts.formats.hunks import hunks
 from mcp_guard.hosts.model import Change, Machine
 from mcp_guard.hosts.places import Selection, split_spec
 from mcp_guard.hosts.receipts import Receipt
@@ -154,9 +154,8 @@ def _essence(entry: Any) -> Any:
 
 def _unpatched(text: str, installed: str, original: str) -> str:
     """Reverse the install's edits line by line, which brings back their order, layout and comments."""
-    old, new = installed.splitlines(keepends=True), original.splitlines(keepends=True)
-    for hunk in SequenceMatcher(None, old, new).get_grouped_opcodes(1):
-        found, restored = "".join(old[hunk[0][1] : hunk[-1][2]]), "".join(new[hunk[0][3] : hunk[-1][4]])
+    for hunk in hunks(installed.splitlines(keepends=True), original.splitlines(keepends=True), context=1):
+        found, restored = ("".join(hunk.side(sign)) for sign in "-+")
         if text.count(found) == 1:
             text = text.replace(found, restored)
     return text

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import shlex
-from difflib import unified_diff
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from mcp_guard.config import parse_config
 from mcp_guard.core.model import Json
 from mcp_guard.hosts.formats.document import Document
+from mcp_guard.hosts.formats.hunks import hunks
 from mcp_guard.hosts.masking import hide, secrets_in
 from mcp_guard.hosts.model import Change, Entry
 from mcp_guard.hosts.variables import ANY, Spelled, Syntax
@@ -28,9 +29,9 @@ def masked_server(entry: Entry, syntax: Syntax) -> Json:
     return dict(masked(entry.server))
 
 
-def masked_message(message: str, entry: Entry, syntax: Syntax) -> str:
+def masked_message(message: str, entry: Json, syntax: Syntax) -> str:
     """A server that fails may repeat what it was given."""
-    return hide(message, secrets_in(entry.raw, syntax), syntax)
+    return hide(message, secrets_in(entry, syntax), syntax)
 
 
 def address(server: Json) -> str:
@@ -38,19 +39,18 @@ def address(server: Json) -> str:
 
 
 def file_diff(change: Change, syntax: Syntax) -> str:
-    values = (Document(change.path, content or b"").value for content in (change.before, change.after))
-    return _diff(change, {secret for value in values for secret in secrets_in(value, syntax)}, syntax)
+    return _diff(change, secrets_in(Document(change.path, change.before or b"").value, syntax), syntax)
 
 
 def config_diff(change: Change) -> str:
     config = parse_config(change.after or b"", change.path)
-    return _diff(change, set(secrets_in(config.model_dump(mode="json", exclude_unset=True), ANY)), ANY)
+    return _diff(change, secrets_in(config.model_dump(mode="json", exclude_unset=True), ANY), ANY)
 
 
-def _diff(change: Change, secrets: set[str], syntax: Syntax) -> str:
-    old_name = "/dev/null" if change.before is None else str(change.path)
-    lines = list(unified_diff(_lines(change.path, change.before), _lines(change.path, change.after), old_name, str(change.path), n=2, lineterm=""))
-    return "\n".join([*lines[:2], hide("\n".join(lines[2:]), secrets, syntax)]) if lines else ""
+def _diff(change: Change, secrets: Iterable[str], syntax: Syntax) -> str:
+    old, new = (_lines(change.path, content) for content in (change.before, change.after))
+    body = hide("\n".join(map(str, hunks(old, new, context=2))), secrets, syntax)
+    return body and f"--- {'/dev/null' if change.before is None else change.path}\n+++ {change.path}\n{body}"
 
 
 def _lines(path: Path, content: bytes | None) -> list[str]:

@@ -43,7 +43,7 @@ def reason_of_gateway(gateway: Entry, entry: Entry, *, named: bool) -> str | Non
 
 
 def rule_in_the_way(place: Place, entry: Entry, neighbours: Iterable[Listing]) -> str | None:
-    if "*" in entry.tools("deny"):
+    if "*" in entry.tools("deny") or (entry.has("only") and not entry.tools("only")):
         return "all its tools are denied"
     if asked := entry.tools("ask"):
         return f"the host asks before it runs {', '.join(asked)}, and would no longer see that name"

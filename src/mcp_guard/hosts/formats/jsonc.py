@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -42,6 +43,8 @@ class _Object:
 
 def parse(text: str) -> Any:
     """Raises ValueError, with the line and the column."""
+    with suppress(ValueError):
+        return jsontext.loads(text)
     plain = _STRING_OR_LAST_COMMA.sub(_blanked, _STRING_OR_COMMENT.sub(_blanked, text))
     return jsontext.loads(plain) if plain.strip() else {}
 
@@ -97,7 +100,8 @@ def _scan_object(text: str, start: int) -> _Object:
     token = next(tokens)
     while token[0] != "}":
         key, _colon, first = token, next(tokens), next(tokens)
-        end = _value_end(first, tokens)
+        end = _value_end(text, first)
+        tokens = _tokens(text, end)
         token = next(tokens)
         comma = token.start() if token[0] == "," else None
         members.append(_Member(json.loads(key[0]), key.start(), first.start(), end, comma))
@@ -106,8 +110,12 @@ def _scan_object(text: str, start: int) -> _Object:
     return _Object(members, token.start())
 
 
-def _value_end(token: re.Match[str], rest: Iterator[re.Match[str]]) -> int:
-    depth = 0
+def _value_end(text: str, token: re.Match[str]) -> int:
+    """Hosts keep megabytes of history beside their servers. Where that is plain JSON, the C decoder skips it."""
+    if token[0] in ("{", "["):
+        with suppress(ValueError):
+            return json.JSONDecoder().raw_decode(text, token.start())[1]
+    depth, rest = 0, _tokens(text, token.end())
     while depth := depth + (token[0] in ("{", "[")) - (token[0] in ("}", "]")):
         token = next(rest)
     return token.end()
@@ -142,6 +150,8 @@ def _cut(text: str, member: _Member) -> str:
         return text[:start] + comments.rstrip(" \t") + text[rest.end() :]
     if rest[1] and not text[line_start(text, start) : start].strip():
         return text[: line_start(text, start)] + text[rest.end() :]
+    if not comments and text[member.end] == "}":
+        return text[:start].rstrip(" ") + text[member.end :]
     return text[:start] + comments + text[member.end if rest[1] else rest.end() :]
 
 

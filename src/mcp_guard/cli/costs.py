@@ -1,0 +1,123 @@
+"""What tool definitions cost a model on each turn: as a host lists them now, and behind the three tools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from mcp_guard.cli.columns import say_columns
+from mcp_guard.cli.common import say
+from mcp_guard.cli.host_options import place_fields
+from mcp_guard.cli.probing import as_launched, probe, probe_entries
+from mcp_guard.config import Config, ConfigError, load_config
+from mcp_guard.core import jsontext, tokens
+from mcp_guard.core.model import Json, Tool
+from mcp_guard.core.surface import generic_tools
+from mcp_guard.core.terminal import one_line
+from mcp_guard.hosts import launch, staying
+from mcp_guard.hosts.model import Entry, Listing, Machine
+from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.showing import masked_message
+from mcp_guard.indexing import Probe
+
+METHOD = "Tokens are estimated from each tool's name, description and input schema."
+_ON_DEMAND = (
+    "  This host loads schemas on demand, so it pays less than this now. "
+    "`install` keeps its tools as they are, and saves on results."
+)
+
+
+@dataclass(frozen=True)
+class ServerCost:
+    name: str
+    tools: int = 0
+    direct: int = 0
+    behind_gateway: int = 0
+    error: str | None = None
+
+
+@dataclass
+class Report:
+    title: str
+    source: Json
+    error: str | None = None
+    on_demand: bool = False
+    servers: list[ServerCost] = field(default_factory=list)
+
+    @property
+    def total(self) -> ServerCost:
+        running = [each for each in self.servers if not each.error]
+        behind = _cost(generic_tools([each.name for each in running])) if running else 0
+        return ServerCost("total", sum(each.tools for each in running), sum(each.direct for each in running), behind)
+
+    def fields(self) -> Json:
+        total = {key: getattr(self.total, key) for key in ("tools", "direct", "behind_gateway")}
+        servers = [asdict(each) for each in self.servers]
+        return {**self.source, "error": self.error, "on_demand": self.on_demand, "servers": servers, "total": total}
+
+    def show(self) -> None:
+        say(one_line(self.title))
+        if running := [each for each in self.servers if not each.error]:
+            shared = self.total.behind_gateway - sum(each.behind_gateway for each in running)
+            costs = [*running, ServerCost("(the three tools)", behind_gateway=shared), self.total]
+            rows = [
+                ["", c.name, *(f"{n:,}" if n else "" for n in (c.tools, c.direct, c.behind_gateway))] for c in costs
+            ]
+            say_columns([["", "server", "tools", "tokens, direct", "behind the gateway"], *rows], left=(0, 1))
+            if self.on_demand:
+                say(_ON_DEMAND)
+        for problem in filter(None, [self.error, *(c.error and f"{c.name}: {c.error}" for c in self.servers)]):
+            say(f"  {one_line(problem)}")
+        say()
+
+
+def of_listing(machine: Machine, listing: Listing, selection: Selection) -> Report:
+    place = listing.place
+    report = Report(str(place), place_fields(place), listing.error, place.host.settings.get("surface") == "native")
+    own = [each for each in listing.entries if launch.gateway_mode(each) != "start" and selection.picks(each.name)]
+    reasons = {each.name: staying.reason_not_to_start(each, named=bool(selection.only)) for each in own}
+    probes = probe_entries(machine, place, [each for each in own if not reasons[each.name]])
+    for entry in (each for each in own if each.enabled):
+        found = probes.get(entry.name)
+        if found and not found.error:
+            report.servers.append(_server_cost(entry.name, [tool for tool in found.tools if _is_shown(entry, tool)]))
+        else:
+            error = (found and found.error) or reasons[entry.name] or "only its host can start it"
+            report.servers.append(ServerCost(entry.name, error=masked_message(error, entry.raw, place.host.syntax)))
+    for entry in listing.entries:
+        if launch.gateway_mode(entry) == "start" and not staying.reason_not_to_start(entry, named=False):
+            try:
+                with as_launched(machine, place, entry):
+                    report.servers += _configured(load_config(launch.config_in_use(machine, place, entry)), selection)
+            except ConfigError as error:
+                report.error = str(error)
+    return report
+
+
+def of_config(path: Path, selection: Selection) -> Report:
+    return Report(str(path), {"file": str(path)}, servers=_configured(load_config(path), selection))
+
+
+def _configured(config: Config, selection: Selection) -> list[ServerCost]:
+    picked = {name: server for name, server in config.servers.items() if selection.picks(name)}
+    probes: Iterable[Probe] = probe(config.model_copy(update={"servers": picked})).values()
+    return [ServerCost(p.name, error=p.error) if p.error else _server_cost(p.name, p.tools) for p in probes]
+
+
+def _is_shown(entry: Entry, tool: Tool) -> bool:
+    def listed(effect: str) -> bool:
+        return any(fnmatchcase(tool.name, glob) for glob in entry.tools(effect))
+
+    return not listed("deny") and (listed("only") or not entry.has("only"))
+
+
+def _server_cost(name: str, tools: Sequence[Tool]) -> ServerCost:
+    """Behind the gateway, a server costs its name in the description of `find_tool`."""
+    return ServerCost(name, len(tools), _cost(tool.definition for tool in tools), tokens.estimate(f", {name}"))
+
+
+def _cost(definitions: Iterable[Json]) -> int:
+    sent = ({key: each.get(key) for key in ("name", "description", "inputSchema")} for each in definitions)
+    return sum(tokens.estimate(jsontext.dumps(each)) for each in sent)

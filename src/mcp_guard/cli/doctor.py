@@ -1,0 +1,163 @@
+"""`doctor`: everything that the gateway relies on, and the fix for whatever fails."""
+
+from __future__ import annotations
+
+import shlex
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import anyio
+import click
+
+from mcp_guard.cli.common import config_option, json_option, say, say_json
+from mcp_guard.cli.host_options import place_options, selected_listings
+from mcp_guard.cli.probing import as_launched, probe, probe_entries
+from mcp_guard.config import Config, ConfigError, find_config, load_config
+from mcp_guard.core.amounts import counted
+from mcp_guard.core.model import GuardError, Json
+from mcp_guard.core.terminal import one_line
+from mcp_guard.hosts import health, launch
+from mcp_guard.hosts.model import Entry, Listing, Machine, Place
+from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.showing import masked_message
+from mcp_guard.hosts.variables import ANY
+from mcp_guard.indexing import Probe
+from mcp_guard.ollama.summarizer import ollama_status
+from mcp_guard.search.finder import model_status
+from mcp_guard.store import check_store
+
+_Settings = TypeVar("_Settings")
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
+
+
+@dataclass(frozen=True)
+class Check:
+    status: Literal["ok", "warn", "fail"]
+    subject: str
+    detail: str
+    fix: str | None = None
+    """None also where the detail gives it."""
+
+
+@click.command()
+@place_options
+@config_option
+@json_option
+def doctor_command(selection: Selection, config_path: Path | None, as_json: bool) -> None:
+    """Check the configuration, the store, the servers and the hosts' entries.
+
+    Starts each server once, and calls no tool. Exits with 1 if a check fails.
+    """
+    checks = []
+    for check in _Doctor(Machine.current()).checks(selection, config_path):
+        checks.append(check)
+        if not as_json:
+            _show(check)
+    healthy = all(check.status != "fail" for check in checks)
+    if as_json:
+        say_json({"ok": healthy, "checks": [asdict(check) for check in checks]})
+    sys.exit(0 if healthy else 1)
+
+
+def _show(check: Check) -> None:
+    click.secho(check.status.ljust(6), fg=_COLOURS[check.status], nl=False)
+    say(f"{one_line(check.subject)}: {check.detail}".replace("\n", "\n      "))
+    if check.fix:
+        say(f"      fix: {one_line(check.fix)}")
+
+
+class _Doctor:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+        self._configs: dict[Path | None, Config | None] = {}
+
+    def checks(self, selection: Selection, config_path: Path | None) -> Iterator[Check]:
+        """The hosts come first, so that a configuration's servers start with what its host would give them."""
+        yield self._store()
+        listings = selected_listings(self._machine, selection)
+        for listing in listings:
+            yield from self._listing(listing, config_path)
+        if not any(launch.gateway_mode(entry) for listing in listings for entry in listing.entries):
+            yield Check("warn", "hosts", "none runs the gateway", "Run `mcp-guard install`.")
+        in_force = find_config(config_path)
+        if in_force or not self._configs:
+            yield from self._config(in_force)
+        yield from self._models([config for config in self._configs.values() if config])
+
+    def _store(self) -> Check:
+        try:
+            check_store(self._machine.state)
+        except GuardError as error:
+            return Check("fail", "store", str(error))
+        return Check("ok", "store", str(self._machine.state))
+
+    def _listing(self, listing: Listing, only_config: Path | None) -> Iterator[Check]:
+        if listing.error:
+            yield Check("fail", "host", listing.error, "Correct the file, or restore it from a backup.")
+        for entry in filter(launch.gateway_mode, listing.entries):
+            path = launch.config_in_use(self._machine, listing.place, entry)
+            if only_config is None or only_config.expanduser().resolve() == path.resolve():
+                yield from self._entry(listing.place, entry, path)
+
+    def _entry(self, place: Place, entry: Entry, path: Path) -> Iterator[Check]:
+        subject = f"entry {entry.name}"
+        faults = list(health.entry_faults(self._machine, place, entry))
+        yield from (Check("fail", subject, f"{place}: {fault.problem}", fault.fix) for fault in faults)
+        if not faults:
+            yield Check("ok", subject, str(place))
+        if not entry.enabled or entry.has("unapproved"):
+            self._configs.setdefault(path.resolve(), None)
+            return
+        with as_launched(self._machine, place, entry):
+            if path.is_file():
+                yield from self._config(path)
+            if launch.gateway_mode(entry) == "wrap":
+                for found in probe_entries(self._machine, place, [health.unwrapped(entry)]).values():
+                    yield _server(found, place.path, entry.raw)
+                return
+        if config := self._configs.get(path.resolve()):
+            unpassed = health.unpassed_variables(place, entry, config)
+            yield from (Check("warn", subject, fault.problem, fault.fix) for fault in unpassed)
+
+    def _config(self, path: Path | None) -> Iterator[Check]:
+        key = path and path.resolve()
+        if key in self._configs:
+            return
+        self._configs[key] = None
+        try:
+            config = self._configs[key] = load_config(path)
+        except ConfigError as error:
+            yield Check("fail", "configuration", str(error), "Correct the file. `mcp-guard validate` checks it.")
+            return
+        if path is None:
+            yield Check("warn", "configuration", "none was found", "Run `mcp-guard install` or `mcp-guard init`.")
+        else:
+            yield Check("ok", "configuration", str(path))
+            for name, found in probe(config).items():
+                yield _server(found, path, config.servers[name].model_dump(mode="json"))
+
+    def _models(self, configs: list[Config]) -> Iterator[Check]:
+        for search in _distinct([config.search for config in configs]):
+            status = model_status(search)
+            yield Check("warn" if status.fix else "ok", "search", status.detail, status.fix)
+        for summarize in _distinct([config.summarize for config in configs if config.summarize.enabled]):
+            ollama = anyio.run(ollama_status, summarize)
+            yield Check("ok" if ollama.ready else "fail", "Ollama", ollama.detail)
+
+
+def _distinct(settings: list[_Settings]) -> list[_Settings]:
+    return [each for at, each in enumerate(settings) if each not in settings[:at]]
+
+
+def _server(found: Probe, path: Path, entry: Json) -> Check:
+    subject = f"server {found.name}"
+    if found.needs_login:
+        login = shlex.join(["mcp-guard", "login", found.name, "--config", str(path)])
+        return Check("fail", subject, "it needs a login", f"Run `{login}`.")
+    if found.error:
+        fix = f"Correct its entry in {path}, or switch it off there."
+        return Check("fail", subject, masked_message(found.error, entry, ANY), fix)
+    return Check("ok", subject, counted(len(found.tools), "tool"))

@@ -1,0 +1,83 @@
+"""The options that say which hosts' files a command is about."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mcp_guard.core.model import GuardError, Json
+from mcp_guard.hosts.discovery import discover
+from mcp_guard.hosts.files import Files
+from mcp_guard.hosts.known import HOSTS
+from mcp_guard.hosts.launch import servers_behind
+from mcp_guard.hosts.model import Entry, Listing, Machine, Place
+from mcp_guard.hosts.places import Selection
+
+_Command = Callable[..., None]
+
+_PLACE_OPTIONS = (
+    click.option(
+        "--host",
+        "hosts",
+        multiple=True,
+        type=click.Choice(list(HOSTS), case_sensitive=False),
+        metavar="NAME",
+        help=f"Only this host: {', '.join(HOSTS)}.",
+    ),
+    click.option("--file", "files", multiple=True, metavar="PATH[#key.path]", help="A host's file, wherever it is."),
+    click.option(
+        "--scan",
+        "folders",
+        multiple=True,
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        help="A folder to search for hosts' files.",
+    ),
+    click.option("--no-builtin", is_flag=True, help="Ignore the hosts' usual places."),
+)
+_only_option = click.option("--only", multiple=True, metavar="A,B", help="Only these servers.")
+
+
+def place_options(command: _Command) -> _Command:
+    """Gives the command a `selection`."""
+
+    @wraps(command)
+    def selecting(*, hosts: Any, files: Any, folders: Any, no_builtin: bool, only: Any = (), **others: Any) -> None:
+        names = frozenset(name.strip() for each in only for name in each.split(",") if name.strip())
+        command(selection=Selection(hosts, files, folders, not no_builtin, names), **others)
+
+    decorated: _Command = selecting
+    for option in reversed(_PLACE_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def server_options(command: _Command) -> _Command:
+    return _only_option(place_options(command))
+
+
+def selected_listings(machine: Machine, selection: Selection) -> list[Listing]:
+    """Raises GuardError for a name under --only that is neither in a host nor behind its gateway."""
+    listings = discover(Files(machine), selection)
+    known = {name for listing in listings for entry in listing.entries for name in _names(machine, listing, entry)}
+    if unknown := selection.only - known:
+        raise GuardError(f"No host has a server named {', '.join(sorted(unknown))}. `mcp-guard discover` lists them.")
+    return listings
+
+
+def _names(machine: Machine, listing: Listing, entry: Entry) -> list[str]:
+    return [entry.name, *servers_behind(machine, listing.place, entry)]
+
+
+def place_fields(place: Place) -> Json:
+    project = place.project and str(place.project)
+    return {
+        "host": place.host.name,
+        "scope": place.scope,
+        "project": project,
+        "file": str(place.path),
+        "keys": place.keys,
+    }

@@ -1,0 +1,257 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from mcp_guard.config import load_config
+from mcp_guard.hosts.receipts import installed_configs
+from support.hosts import (
+    CURSOR,
+    GEMINI,
+    SAMPLES,
+    SECRET,
+    WINDSURF,
+    all_files,
+    install,
+    reports,
+    run,
+    save,
+    save_sample,
+    save_servers,
+    servers_of,
+    value_of,
+)
+
+
+def installed(sample):
+    path = save_sample(sample)
+    report = install()[0]
+    return value_of(path), load_config(report["config"]), report
+
+
+def test_codex_passes_variables_by_name_and_waits_for_the_gateway():
+    file, config, report = installed("codex.toml")
+    entry = file["mcp_servers"]["mcp-guard"]
+
+    assert {"PUMPS_LOGIN", "RAIN_TOKEN", "HTTPS_PROXY"} <= set(entry["env_vars"])
+    assert (entry["required"], entry["tool_timeout_sec"]) == (True, 180)
+    assert config.servers["rain gauge"].headers == {"Authorization": "Bearer ${RAIN_TOKEN}"}
+    assert config.servers["pumps"].env == {"PUMPS_LOGIN": "${PUMPS_LOGIN:-}", "PUMPS_SECRET": SECRET}
+    assert (config.surface, config.profile) == ("native", "conservative")
+    assert list(report["staying"]) == ["valves"]
+
+
+def test_vscode_fills_in_its_own_variables_and_keeps_what_only_it_can_run():
+    file, config, report = installed("vscode.jsonc")
+    vents = config.servers["vents"].expanded({"MCP_GUARD_WORKSPACE": "/w", "OWNER": "me"})
+
+    assert file["servers"]["mcp-guard-project"] == {
+        "type": "stdio",
+        "command": "mcp-guard",
+        "args": ["start", "--config", "${workspaceFolder}/mcp-guard.yml"],
+        "env": {"MCP_GUARD_WORKSPACE": "${workspaceFolder}", "OWNER": "${env:OWNER}"},
+    }
+    assert vents.args == ("/w/vents/*.json", "/* no comment */")
+    assert vents.env == {"PORT": "7001", "VERBOSE": None, "OWNER": "me"}
+    assert (config.surface, config.budget.bytes) == ("generic", 8000)
+    assert "prompt" in report["staying"]["lamps"]
+    assert "sandbox" in report["staying"]["heater"]
+
+
+def test_text_that_is_literal_in_its_host_stays_literal():
+    _, config, _ = installed("claude-desktop.json")
+
+    assert config.servers["Field Notes"].expanded({}).args == ("E:\\Plots & Beds\\", "--label", "${plot} m²")
+
+
+def test_opencodes_entry_has_opencodes_shape():
+    file, config, _ = installed("opencode.jsonc")
+
+    assert file["mcp"]["mcp-guard-project"] == {
+        "type": "local",
+        "command": ["mcp-guard", "start", "--config", "mcp-guard.yml"],
+        "environment": {"VAULT": "{env:VAULT}", "MCP_SEED_BANK_BANK_KEY": SECRET},
+    }
+    assert config.servers["seed_bank"].env == {"BANK_KEY": "${MCP_SEED_BANK_BANK_KEY}"}
+
+
+def test_each_hosts_transports_and_timeouts_are_understood():
+    _, gemini, _ = installed("gemini-cli.jsonc")
+    save_sample("cline.json")
+    cline = load_config(install("--host", "cline")[0]["config"])
+
+    assert (gemini.servers["almanac"].type, gemini.timeouts_for("almanac").call) == ("http", 900)
+    assert gemini.servers["station"].args == ("${STATION}",)
+    assert (cline.servers["trailer"].type, cline.timeouts_for("example.org/tractor").call) == ("sse", 240)
+
+
+@pytest.mark.parametrize(
+    ("entry", "reason"),
+    [
+        ({"url": "https://example.org", "oauth": {"clientId": "x"}}, "own login"),
+        ({"url": "https://example.org", "headersHelper": "sign"}, "no setting for its `headersHelper`"),
+        ({"url": "wss://example.org", "type": "ws"}, "no transport `ws`"),
+        ({"command": "a", "args": "-y a"}, "`args` is not a list"),
+        ({"command": "a", "cwd": "tools"}, "relative to wherever the host runs"),
+        ({"command": "a", "args": ["${config:python.path}"]}, "only the host can fill in"),
+        ("a", "no command or URL"),
+    ],
+)
+def test_an_entry_that_would_lose_something_stays_with_the_reason(entry, reason):
+    path = save_servers(CURSOR, "b", a=entry)
+
+    assert reason in install()[0]["staying"]["a"]
+    assert servers_of(path)["a"] == entry
+
+
+@pytest.mark.parametrize("wrap", [(), ("--wrap",)])
+def test_a_teams_files_hold_no_path_of_this_machine(tmp_path, wrap):
+    paths = [save_sample(name) for name, place in SAMPLES.items() if not place.startswith(("~", "APP"))]
+
+    install("--config", tmp_path.parent / "elsewhere.yml", *wrap)
+
+    for path in [*paths, *tmp_path.glob("*.yml")]:
+        assert "mcp-guard" in path.read_text()
+        assert not any(str(mine) in path.read_text() for mine in (tmp_path.parent, sys.prefix, Path(sys.executable)))
+
+
+def test_scopes_keep_their_own_servers_under_names_that_do_not_hide_each_other():
+    path = save_sample("claude-code.json")
+
+    user, local = install()
+
+    assert list(servers_of(path)) == ["frost", "mcp-guard"]
+    assert list(value_of(path)["projects"]["/srv/orchard.v2"]["mcpServers"]) == ["mcp-guard-local"]
+    assert [list(load_config(each["config"]).servers) for each in (user, local)] == [["seeds"], ["harvest"]]
+    assert b'"lastCost": 2.50' in path.read_bytes()
+
+
+def test_two_hosts_keep_their_own_definitions_of_one_name(state):
+    save_servers(CURSOR, db={"command": "test-db"})
+    save_servers(WINDSURF, db={"command": "live-db"})
+
+    install()
+
+    assert [load_config(path).servers["db"].command for path in installed_configs(state)] == ["test-db", "live-db"]
+    assert load_config().path == installed_configs(state)[0]
+
+
+def test_a_second_run_picks_up_new_servers_and_keeps_the_users_edits():
+    path = save_servers(GEMINI, "a")
+    config = Path(install()[0]["config"])
+    edited = config.read_text().replace("bytes: 38000", "tokens: 900   # mine")
+    config.write_text(edited)
+    save_servers(GEMINI, **servers_of(path), a={"command": "other"}, b={"command": "b", "args": ["$B"]})
+
+    [report] = install()
+
+    assert config.read_text().startswith(edited)
+    assert list(load_config(config).servers) == ["a", "b"]
+    assert "has another server of that name" in report["staying"]["a"]
+    assert servers_of(path)["mcp-guard"]["env"]["B"] == "${B}"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# Mine.\r\npolicy:\r\n    deny:\r\n    - '*.drop'  # never\r\nservers:\r\n",
+        "\ufeff# Mine.\npolicy: {deny: '*.drop'}\n",
+        '{"policy": {"deny": ["*.drop"]}, "servers": {}}',
+    ],
+)
+def test_the_users_own_configuration_is_extended_and_its_policy_holds_in_every_host(state, text):
+    mine = save(state / "mcp-guard.yml", text)
+    save_servers(CURSOR, a={"command": "a", "disabledTools": ["x"]})
+    save_servers(WINDSURF, "b")
+
+    first, second = (load_config(each["config"]) for each in install())
+
+    assert (first.path, first.policy.deny, list(first.servers)) == (mine, ("*.drop", "a.x"), ["a"])
+    assert (second.policy.deny, second.surface, list(second.servers)) == (("*.drop",), "generic", ["b"])
+    assert mine.read_bytes().count(b"#") == text.count("#")
+    run("rollback")
+    assert mine.read_bytes() == text.encode()
+
+
+def test_a_configuration_with_other_servers_is_not_given_to_a_host_unasked(state):
+    text = "servers:\n  other: {command: other}\npolicy: {read_only: true}\n"
+    mine = save(state / "mcp-guard.yml", text)
+    save_servers(CURSOR, "a")
+
+    config = load_config(install()[0]["config"])
+
+    assert (list(config.servers), config.policy.read_only, mine.read_text()) == (["a"], True, text)
+
+
+def test_a_named_configuration_takes_the_servers_but_not_their_secrets():
+    mine = save("team.yml", "servers:\n  other: {command: other}\n")
+    path = save_servers(CURSOR, a={"command": "a", "env": {"KEY": SECRET}})
+
+    install("--config", mine)
+
+    passed = servers_of(path)["mcp-guard"]["env"]
+    assert list(load_config(mine).servers) == ["other", "a"]
+    assert SECRET not in mine.read_text()
+    assert load_config(mine).servers["a"].expanded(passed).env == {"KEY": SECRET}
+
+
+def test_the_users_own_list_of_allowed_tools_is_not_widened(state):
+    mine = save(state / "mcp-guard.yml", "policy: {allow: ['*.get_*']}\n")
+    save_servers(CURSOR, "a", "b")
+
+    install()
+
+    assert load_config(mine).policy.allow == ("*.get_*",)
+
+
+def test_a_gateway_that_was_registered_by_hand_is_used_and_never_moved():
+    mine = save("~/mine.yml", "servers: {}\n")
+    path = save_servers(CURSOR, "a", guard={"command": "uvx", "args": ["mcp-guard", "start", f"--config={mine}"]})
+
+    install()
+
+    assert (list(servers_of(path)), list(load_config(mine).servers)) == (["guard"], ["a"])
+
+
+def test_a_broken_configuration_stops_the_install(state):
+    save(state / "mcp-guard.yml", "polcy: {}\n")
+    save_servers(CURSOR, "a")
+    before = all_files()
+
+    assert "mcp-guard.yml:1: unknown key" in install(status=1)[0]["error"]
+    assert all_files() == before
+
+
+def test_a_read_only_file_is_left_alone(monkeypatch):
+    path = save_servers(CURSOR, "a")
+    monkeypatch.setattr(os, "access", lambda name, mode: name != path)  # root may write anything
+
+    assert "read-only" in install(status=1)[0]["error"]
+    assert list(servers_of(path)) == ["a"]
+
+
+def test_wrapping_keeps_each_entry_and_its_rules_in_the_host():
+    zed, cline = save_sample("zed.jsonc"), save_sample("cline.json")
+
+    staying = {name for each in install("--wrap") for name in each["staying"]}
+
+    fences, tractor = value_of(zed)["context_servers"]["fences"]["command"], servers_of(cline)["example.org/tractor"]
+    assert fences["args"][:3] + fences["args"][-3:] == ["wrap", "--name", "fences", "--", "fences-mcp", "--all"]
+    assert (tractor["autoApprove"], tractor["transport"]["env"]["TRACTOR_PIN"]) == (["fuel"], SECRET)
+    assert load_config(tractor["transport"]["args"][4]).budget.bytes == 8000
+    assert staying == {"gates", "trailer"}
+
+
+def test_the_plan_is_the_diff_that_install_makes():
+    path = save_servers(CURSOR, "a", "b")
+    before, files = path.read_text().splitlines(), all_files()
+
+    [planned] = reports("plan", "--only", "a")
+    assert all_files() == files
+    install("--only", "a")
+
+    lines = planned["diff"].splitlines()
+    added, removed = ([each[1:] for each in lines if each[0] == sign and each[:3] != sign * 3] for sign in "+-")
+    after = path.read_text().splitlines() + Path(planned["config"]).read_text().splitlines()
+    assert sorted(before + added) == sorted(after + removed)
