@@ -2,10 +2,10 @@ import json
 
 import pytest
 from click.testing import CliRunner
-from support.views import orders
 
 from mcp_guard.cli import main
 from mcp_guard.core.model import text_result
+from support.views import orders
 
 CSV = "id,city\n" + "".join(f"{row['id']},{row['buyer']['city']}\n" for row in orders(3000))
 

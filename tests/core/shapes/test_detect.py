@@ -21,6 +21,8 @@ SAME_ROWS = {
     "JSON after prose": "Found 3 [in stock]:\n" + json.dumps(ROWS),
     "JSON after a label": "Parts: " + json.dumps(ROWS),
     "JSON in a fence": f"```json\n{json.dumps(ROWS, indent=1)}\n```\nSee [the manual]",
+    "JSON after a small object": '{"page": {"next": 2}}\n' + json.dumps(ROWS),
+    "JSON in pages": f"{json.dumps(ROWS[:2])}\n{json.dumps(ROWS[2:])}",
     "JSON Lines": "\r\n\r\n".join(map(json.dumps, ROWS)),
     "indented objects in a row": "\n".join(json.dumps(row, indent=2) for row in ROWS),
     "arrays under a header": json.dumps({"columns": list(ROWS[0]), "rows": [list(row.values()) for row in ROWS]}),

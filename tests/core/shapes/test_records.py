@@ -1,7 +1,6 @@
-from support.views import orders
-
 from mcp_guard.core.shapes.columns import columns, flat_rows
 from mcp_guard.core.shapes.records import main_records
+from support.views import orders
 
 
 def test_the_main_list_is_the_one_that_holds_most():

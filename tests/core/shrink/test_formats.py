@@ -2,11 +2,11 @@ import json
 
 import pytest
 import toon_format
-from support.views import REF, orders, shrunk, title, true_tokens, view
 
 from mcp_guard.core.jsontext import Number
 from mcp_guard.core.shrink.formats import toon
 from mcp_guard.core.shrink.table import cell, table
+from support.views import REF, orders, shrunk, title, true_tokens, view
 
 FLAT = [{"id": n, "title": title(n), "paid": n % 2 == 0} for n in range(100)]
 INDENTED = json.dumps(FLAT, indent=4)

@@ -6,12 +6,12 @@ import re
 
 from hypothesis import given
 from hypothesis import strategies as st
-from support.views import REF, shrunk, text_of, true_tokens
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import text_block
 from mcp_guard.core.shapes.columns import flat_rows
 from mcp_guard.core.shrink.table import table
+from support.views import REF, shrunk, text_of, true_tokens
 
 FORMATS = st.sampled_from(["auto", "json", "json-pretty", "toon", "markdown-table"])
 TEXT = st.text(max_size=40) | st.text('ab |\n"\\,.-01東京😀é', max_size=300) | st.sampled_from(["failed", "12", "null"])

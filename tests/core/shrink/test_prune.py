@@ -1,10 +1,10 @@
 import json
 
 import pytest
-from support.views import REF, orders, shrunk, view
 
 from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.shrink.prune import Pruning
+from support.views import REF, orders, shrunk, view
 
 ISSUE = {
     "title": "Leak",

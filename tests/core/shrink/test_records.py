@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+
 from support.views import orders, title, true_tokens, view
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.shapes.data import Data
 
 _OPENING = re.compile(r"""(?:^|:[ \t]|>)[ \t]*(\{\s*["']|\[\s*[\[{("'\d])""", re.MULTILINE)
-_STARTED = re.compile(r"""^[ \t]*(?:\{\s*["']|\[\s*(?:[\[{("']|$))""", re.MULTILINE)
-_BETWEEN_RECORDS = re.compile(r"\}[ \t\r]*\n\s*(?=\{)")
+_RECORD_LINE = re.compile(r'^[ \t]*\{\s*"', re.MULTILINE)
+_BETWEEN_VALUES = {"{": re.compile(r"\}[ \t\r]*\n\s*(?=\{)"), "[": re.compile(r"\][ \t\r]*\n\s*(?=\[)")}
 _MAX_PROSE = 2000
 _MAX_TRIES = 3
 _GLANCE = 20_000
@@ -21,23 +22,21 @@ _MIN_LOG_LINES = 5
 def parse_json(text: str) -> Data | None:
     for start, end in spans(text):
         body = text[start:end]
+        lead, trail = prose_around(text, start, end)
         if (value := _exact(body)) is not None:
-            return Data(value, "JSON", *prose_around(text, start, end))
-        # A line break cannot stand inside a string, so this touches nothing but the gaps between records.
-        joined, gaps = _BETWEEN_RECORDS.subn("},", body)
-        if gaps and body[0] == "{" and (value := _exact(f"[{joined}]")) is not None and len(value) == gaps + 1:
-            return Data(value, "JSON Lines", *prose_around(text, start, end))
+            return Data(value, "JSON", lead, trail)
+        if _RECORD_LINE.search(f"{lead}\n{trail}"):
+            continue  # records would be left out of the list
+        # A line break cannot stand inside a string, so this touches nothing but the gaps between values.
+        joined, gaps = _BETWEEN_VALUES[body[0]].subn(body[-1] + ",", body)
+        if gaps and (value := _exact(f"[{joined}]")) is not None and len(value) == gaps + 1:
+            return Data(value, "JSON Lines", lead, trail)
     return _parse_log(text)
 
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
     """Where bracketed data may start and end. It must be most of the text, or else its whole last line."""
-    first = len(text[:_MAX_PROSE]) - len(text[:_MAX_PROSE].lstrip())
-    starts = [first] if text.startswith(("{", "["), first) else []
-    starts += [match.start(1) for match in _OPENING.finditer(text, 0, _MAX_PROSE) if match.start(1) != first]
-    for start in starts[:_MAX_TRIES]:
-        if _STARTED.search(text, 0, start):
-            break  # what comes before is data too, and did not parse
+    for start in islice(_starts(text[:_MAX_PROSE]), _MAX_TRIES):
         closer = "}" if text[start] == "{" else "]"
         last = text.rfind(closer, max(start, len(text) - _MAX_PROSE)) + 1
         # The prose after the data may end in a bracket of its own.
@@ -52,6 +51,17 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
 
 def prose_around(text: str, start: int, end: int) -> tuple[str, str]:
     return text[:start].rstrip(), text[end:].strip()
+
+
+def _starts(head: str) -> Iterator[int]:
+    """The opening brackets that stand inside no other."""
+    first = len(head) - len(head.lstrip())
+    if head.startswith(("{", "["), first):
+        yield first
+    for match in _OPENING.finditer(head):
+        before = head[: match.start(1)]
+        if len(before) > first and before.count("{") <= before.count("}") and before.count("[") <= before.count("]"):
+            yield len(before)
 
 
 def _parse_log(text: str) -> Data | None:

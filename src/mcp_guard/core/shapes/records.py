@@ -115,6 +115,8 @@ def _descend(values: Sequence[Any], steps: Steps, least: float) -> Steps | None:
     """Follow the heaviest member down to a list of objects. `values` are a sample of what stands at `steps`."""
     if len(steps) >= _MAX_STEPS:
         return None
+    if None not in steps and _holds_pages(values[0]):
+        return (*steps, None, None)
     if None not in steps and holds_records(values[0]):
         return (*steps, None)
     if lists := [value for value in values if type(value) is list and value]:
@@ -149,6 +151,10 @@ def _inner_records(items: Sequence[Json], steps: Steps) -> Steps | None:
         return None
     child = next((child for item in items for _, child, _ in _follow(item, inner[len(steps) :])), None)
     return inner if len(as_object(child)) >= max(map(len, items)) + named else None
+
+
+def _holds_pages(value: Any) -> bool:
+    return type(value) is list and len(value) > 1 and all(_has_records(page, ()) for page in value)
 
 
 def _has_records(item: Json, keys: Steps) -> bool:
