@@ -8,7 +8,6 @@ import pytest
 
 from mcp_guard.activity.call import Call
 from mcp_guard.activity.journal import FILE_NAME, open_journal
-from mcp_guard.core import jsontext
 from mcp_guard.core.model import text_result
 from support.activity import BIG, SMALL, cli_json, recording
 from support.host import eventually
@@ -20,9 +19,17 @@ def test_a_call_leaves_one_row_with_its_sizes():
 
     [row] = cli_json("log")
     assert (row["tool"], row["decision"], row["outcome"], row["ms"], row["cut"]) == ("ci.log", "allow", "ok", 250, True)
-    assert (row["bytes_in"], row["bytes_out"]) == (len(jsontext.encode(BIG)), len(jsontext.encode(SMALL)))
+    assert (row["bytes_in"], row["bytes_out"]) == (52_000, 9)
     assert row["tokens_in"] > 100 * row["tokens_out"] > 0
     assert row["secrets"] == {"aws": 2}
+
+
+def test_a_size_counts_utf8_and_what_is_not_text():
+    result = {"content": [{"type": "text", "text": "é" * 50}, {"type": "image"}], "structuredContent": {"a": 1}}
+    with recording() as recorder:
+        recorder.call(Call("ci.log", original=result, delivered=result))
+
+    assert cli_json("log")[0]["bytes_in"] == 100 + len('{"type":"image"}{"a":1}')
 
 
 def test_the_log_is_private_and_holds_no_content(state):
@@ -78,7 +85,7 @@ def test_a_failed_projection_counts_as_no_saving_and_its_message_is_not_logged(c
 
 def test_a_result_that_cannot_be_measured_still_leaves_its_row():
     with recording() as recorder:
-        recorder.call(Call("ci.log", original={"content": object()}, delivered=SMALL))
+        recorder.call(Call("ci.log", original={"content": [object()]}, delivered=SMALL))
 
     assert [row["tool"] for row in cli_json("log")] == ["ci.log"]
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from mcp_guard.activity.call import Call
 from mcp_guard.activity.journal import Event
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import Json, texts_of
+from mcp_guard.core.model import Json, as_list, block_text, texts_of
 from mcp_guard.core.shrink.result import result_tokens
 from mcp_guard.core.tokens import estimate
 
@@ -78,7 +78,17 @@ class Meter:
 
 def _size(result: Json | None) -> tuple[int, int]:
     """In bytes and in tokens."""
-    return (0, 0) if result is None else (len(jsontext.encode(result)), result_tokens(result))
+    if result is None:
+        return 0, 0
+    parts = [block_text(block) or block for block in as_list(result.get("content"))] + [result.get("structuredContent")]
+    return sum(map(_bytes, filter(None, parts))), result_tokens(result)
+
+
+def _bytes(part: object) -> int:
+    """A text is not written out as JSON just to be measured: that would copy a large one twice."""
+    if isinstance(part, str):
+        return len(part) if part.isascii() else len(part.encode(errors="replace"))
+    return len(jsontext.encode(part))
 
 
 def _label(text: str) -> str:

@@ -52,6 +52,7 @@ class Source:
     def __init__(self, text: str, *, is_markup: bool = False) -> None:
         """In a web page or a snapshot of one, tags come between the words, and may even split one."""
         self._text = text
+        self._passages: dict[tuple[int, int], Source] = {}
         self._is_markup = is_markup or bool(_MARKUP.search(text))
 
     def says(self, quote: str) -> bool:
@@ -71,14 +72,23 @@ class Source:
     def says_at(self, line: int, quote: str) -> bool:
         """Whether the quote starts in this line, counted from 1."""
         quote = _OWN_WORDS.sub(" ", quote)
-        passage = self.lines[line - 1 : line - 1 + _LINES_IN_A_PASSAGE]
-        if not passage or Source(passage[0]).says(quote):
-            return bool(passage)
-        if (element := _ELEMENT.search(quote)) and _ELEMENT.search(passage[0]) and element[0] not in passage[0]:
+        if not 1 <= line <= len(self.lines):
             return False
-        whole = Source("\n".join(passage), is_markup=self._is_markup)
-        start = whole._spaced.find(_spaced(next(phrases(quote))))
-        return whole.says(quote) and (self._is_markup or start < len(_spaced(words(passage[0]))))
+        own = self._passage(line, 1)
+        if (element := _ELEMENT.search(quote)) and _ELEMENT.search(own._text) and element[0] not in own._text:
+            return False
+        if own.says(quote):
+            return True
+        onward = self._passage(line, _LINES_IN_A_PASSAGE)
+        start = onward._spaced.find(_spaced(next(phrases(quote))))
+        return onward.says(quote) and (self._is_markup or start < len(own._spaced))
+
+    def _passage(self, first: int, count: int) -> Source:
+        """Kept, as a whole page may stand in one line, and be quoted many times."""
+        if (first, count) not in self._passages:
+            text = "\n".join(self.lines[first - 1 : first - 1 + count])
+            self._passages[first, count] = Source(text, is_markup=self._is_markup)
+        return self._passages[first, count]
 
     @cached_property
     def lines(self) -> list[str]:

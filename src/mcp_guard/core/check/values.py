@@ -72,7 +72,7 @@ def bare(leaf: Any) -> str:
 
 def _json_values(text: str, end: int) -> tuple[Any, int] | None:
     values: list[Any] = []
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         while not values or text.startswith("{", _after_space(text, end)):
             value, end = _JSON.raw_decode(text, _after_space(text, end))
             values.append(value)
@@ -109,5 +109,5 @@ def _python_value(text: str, start: int) -> tuple[Any, int] | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return value(ast.parse(text[start:end], mode="eval").body), end
-    except (SyntaxError, ValueError, MemoryError):
+    except (SyntaxError, ValueError, MemoryError, RecursionError):
         return None
