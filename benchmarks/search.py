@@ -11,11 +11,10 @@ from statistics import mean, median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from support.toolbox import CATALOG, MODEL, NO_MODEL, QUERIES, UNSERVED, large_catalog, refs_in
-
 from mcp_guard.core.settings.search import Search
 from mcp_guard.core.tokens import estimate
 from mcp_guard.search.finder import Finder
+from support.toolbox import CATALOG, MODEL, NO_MODEL, QUERIES, UNSERVED, large_catalog, refs_in
 
 SETTINGS = {"meaning and words": Search(model=str(MODEL)), "words alone": Search(semantic=False)}
 SIZES = (100, 1_000, 10_000)

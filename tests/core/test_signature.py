@@ -3,11 +3,11 @@ import re
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.toolbox import tool
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Tool
 from mcp_guard.core.signature import abridged_signature, short_line, signature
+from support.toolbox import tool
 
 TEXT = {"type": "string"}
 

@@ -6,13 +6,13 @@ import threading
 from contextlib import closing
 
 import pytest
-from support import ROOT
-from support.toolbox import CATALOG, MODEL, NO_MODEL, QUERIES, UNSERVED, refs_in, tool
 
 from mcp_guard.core.settings.search import Search
 from mcp_guard.search import finder as finder_module
 from mcp_guard.search import vectors
 from mcp_guard.search.finder import VECTORS_FILE, Finder
+from support import ROOT
+from support.toolbox import CATALOG, MODEL, NO_MODEL, QUERIES, UNSERVED, refs_in, tool
 
 pytestmark = pytest.mark.skipif(MODEL is None, reason=NO_MODEL)
 

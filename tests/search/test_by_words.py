@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.toolbox import CATALOG, large_catalog, refs_in, tool
 
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.settings.search import Search
 from mcp_guard.core.signature import signature
 from mcp_guard.search.finder import Finder
+from support.toolbox import CATALOG, large_catalog, refs_in, tool
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from support.toolbox import CATALOG, MODEL, NO_MODEL
 
 from mcp_guard.core.settings.search import Search
 from mcp_guard.search.finder import Finder, model_status
+from support.toolbox import CATALOG, MODEL, NO_MODEL
 
 needs_model = pytest.mark.skipif(MODEL is None, reason=NO_MODEL)
 FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
@@ -24,7 +24,7 @@ from mcp_guard.search.finder import Finder, Search, model_status
 settings, tools = Search(model=sys.argv[1]), (Tool("a", {"name": "b"}),)
 finder = Finder(settings, pathlib.Path("state"))
 if sys.argv[2] == "prepare":
-    status = finder.prepare(tools)
+    status = finder.prepare(tools, print)
 else:
     finder.find(tools, "b")
     status = model_status(settings)
@@ -77,7 +77,8 @@ def test_serving_never_downloads_and_says_how_to_get_the_model(hub):
 
 @needs_model
 def test_the_model_is_downloaded_once_and_again_if_it_is_damaged(hub, home):
-    assert "by meaning" in status_after("prepare", hub)
+    size = (MODEL / FILES[1]).stat().st_size
+    assert f"Downloading model_quantized.onnx {size} {size}" in status_after("prepare", hub)
     hub.requests.clear()
     assert "by meaning" in status_after("prepare", hub)
     assert hub.requests == []

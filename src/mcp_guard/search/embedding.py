@@ -41,7 +41,7 @@ class Embedding:
     def is_running(self) -> bool:
         return not self._ended.is_set()
 
-    def run(self, progress: Callable[[int, int], None] | None = None) -> None:
+    def run(self, progress: Callable[[int, int], None] = lambda *_: None) -> None:
         """Embed what is missing. What was done before a stop is kept for the next start."""
         fresh: dict[Passage, Vector] = {}
         try:
@@ -50,8 +50,7 @@ class Embedding:
                 if len(fresh) == _SAVED_TOGETHER:
                     self._store.save(fresh)
                     fresh = {}
-                if progress:
-                    progress(done, len(self._missing))
+                progress(done, len(self._missing))
         finally:
             if fresh:
                 self._store.save(fresh)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from mcp_guard.core.model import GuardError, Tool
 from mcp_guard.core.search import reply
 from mcp_guard.core.settings.search import Search
 from mcp_guard.core.signature import signature
-from mcp_guard.search.model import NoModelError, download, locate
+from mcp_guard.search.model import NoModelError, Progress, download, locate
 
 if TYPE_CHECKING:
     from mcp_guard.core.search.ranking import Ranker
@@ -28,9 +28,6 @@ EMBEDDING_WAIT_SECONDS = 3.0
 _MATCHES = 10
 _LISTED = 150
 _QUERY_CHARS = 2000
-
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much of it is done, and how much there is."""
 
 
 @dataclass(frozen=True)
@@ -80,17 +77,17 @@ class Finder:
             reply.listing([tool for tool in tools if tool.server == server], limit or _LISTED), None, close=True
         )
 
-    def prepare(self, tools: Sequence[Tool], progress: Progress | None = None) -> ModelStatus:
+    def prepare(self, tools: Sequence[Tool], progress: Progress = lambda *_: None) -> ModelStatus:
         """Download the model if it is missing or damaged, and store the vectors of the tools that have none."""
         encoder, status = _load(self._settings)
         if encoder is None:
-            encoder, status = _load(self._settings, afresh=True)
+            encoder, status = _load(self._settings, download_with=progress)
         if encoder and tools:
             from mcp_guard.core.search.profile import Profile
             from mcp_guard.search.embedding import Embedding
 
             embedding = Embedding([Profile.of(tool) for tool in tools], encoder, self._file, previous=None)
-            embedding.run(partial(progress, "Indexing") if progress else None)
+            embedding.run(partial(progress, "Indexing"))
         return status
 
     def close(self) -> None:
@@ -132,12 +129,12 @@ class Finder:
         return embedding
 
 
-def _load(settings: Search, *, afresh: bool = False) -> tuple[Encoder | None, ModelStatus]:
+def _load(settings: Search, *, download_with: Progress | None = None) -> tuple[Encoder | None, ModelStatus]:
     if not settings.semantic:
         return None, ModelStatus(False, "Search goes by words alone, as `search.semantic` is false.")
     try:
-        if afresh:
-            download(settings.model)
+        if download_with:
+            download(settings.model, download_with)
         files = locate(settings.model)
         from mcp_guard.search.encoder import Encoder
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from mcp_guard.core.model import GuardError
 
@@ -15,6 +17,9 @@ _NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.on
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _NEEDED = f"{_TOKENIZER} and one of {', '.join(_NETWORKS)}"
+
+Progress = Callable[[str, int, int], None]
+"""Told what is being done, how much of it is done, and how much there is."""
 
 
 class NoModelError(GuardError):
@@ -43,8 +48,8 @@ def locate(model: str) -> ModelFiles:
     raise NoModelError(f"the model {model} is not downloaded", "Run `mcp-guard index`.")
 
 
-def download(model: str) -> None:
-    """Fetch a hub model afresh, with the hub client's progress bar on stderr. Raises NoModelError."""
+def download(model: str, progress: Progress) -> None:
+    """Fetch a hub model afresh. Raises NoModelError."""
     _check_packages()
     if _folder(model):
         return
@@ -55,13 +60,29 @@ def download(model: str) -> None:
         files = _files(lambda name: Path(name) if name in offered else None)
         # The network comes last, so that an interrupted download never looks complete.
         for path in filter(None, (files.pooling, files.tokenizer, files.network) if files else ()):
-            hf_hub_download(model, path.as_posix(), force_download=True)
+            hf_hub_download(
+                model, path.as_posix(), force_download=True, tqdm_class=_bar(f"Downloading {path.name}", progress)
+            )
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         fix = "Check the network and `search.model`, then run `mcp-guard index`."
         raise NoModelError(f"the model {model} could not be downloaded ({reason})", fix) from error
     if not files:
         raise NoModelError(f"the model {model} has no ONNX build", f"Set `search.model` to one with {_NEEDED}.")
+
+
+def _bar(step: str, progress: Progress) -> Any:
+    """A class for the hub client's progress bars that draws nothing, and tells `progress` instead."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    class Bar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": False, "file": io.StringIO()})  # type: ignore[no-untyped-call]
+
+        def display(self, *_: Any, **__: Any) -> None:
+            progress(step, self.n, self.total or self.n)
+
+    return Bar
 
 
 def _check_packages() -> None:

@@ -1,7 +1,7 @@
 import pytest
-from support.toolbox import CATALOG
 
 from mcp_guard.core.search.suggest import near_refs
+from support.toolbox import CATALOG
 
 
 @pytest.mark.parametrize(
