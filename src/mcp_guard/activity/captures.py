@@ -19,6 +19,7 @@ from mcp_guard.state import NewerFormatError, private_folder
 FORMAT = 1
 
 _SWITCH = "on"
+_END_OF_TIME = 2**33
 _BLOCK = 4096
 """What even the smallest file takes of a disk."""
 
@@ -144,7 +145,7 @@ def _read(path: Path) -> Capture:
             "mode": str(mode),
             "original": dict(original),
             "delivered": dict(delivered),
-        }:
+        } if 0 <= when < _END_OF_TIME:
             origin = Origin(Tool(str(server), document["definition"]) if definition else None, arguments)
             return Capture(when, tool_ref, origin, focus, mode, original, delivered)
     raise GuardError(f"{path} is not a capture. `mcp-guard try` shows the view of any other file.")

@@ -20,6 +20,7 @@ from mcp_guard.activity.masking import masked_capture
 from mcp_guard.activity.meter import Meter
 from mcp_guard.config import Config
 from mcp_guard.core.model import Json
+from mcp_guard.state import NewerFormatError
 
 log = logging.getLogger(__name__)
 
@@ -114,5 +115,6 @@ class Recorder:
         except Exception as error:
             if job not in self._warned:
                 self._warned.add(job)
-                # The type only: the message may quote a result.
-                log.warning("Could not %s (%s). Calls are not affected.", job, type(error).__name__)
+                # Any other message may quote a result.
+                cause = error if isinstance(error, OSError | sqlite3.Error | NewerFormatError) else type(error).__name__
+                log.warning("Could not %s (%s). Calls are not affected.", job, cause)

@@ -68,7 +68,10 @@ def replay(case: Case, settings: Shaping, counter: Counter) -> tuple[Replay, Jso
     """The figures, and the reply."""
 
     def deliver(focus: str) -> tuple[Json, bool]:
-        shrunk = shrink(case.result, settings, ref=_REF, origin=case.origin, focus=focus)
+        try:
+            shrunk = shrink(case.result, settings, ref=_REF, origin=case.origin, focus=focus)
+        except Exception:
+            shrunk = None  # as in the gateway, which then sends the result whole
         return (shrunk.result, shrunk.cut) if shrunk else (case.result, False)
 
     reply, cut = deliver(case.focus)

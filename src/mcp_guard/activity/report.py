@@ -36,7 +36,7 @@ class Report:
         return f"{self.pricing.price:g} {self.pricing.currency} a million"
 
     def money(self, tokens: int) -> str:
-        return f"{self._worth(tokens):,.2f} {self.pricing.currency}"
+        return f"{self._worth(tokens):z,.2f} {self.pricing.currency}"
 
     def lines(self) -> list[tuple[str, str]]:
         """The figures that are not by tool, each with its label."""
@@ -87,7 +87,8 @@ class Report:
         return round(tokens * self.pricing.price / 10**6, 6)
 
     def _saving(self, saved: int, figures: Figures) -> str:
-        tokens = f"{saved:,} of {figures.tokens_in:,} tokens ({share(saved, figures.tokens_in)})"
+        whole = figures.tokens_in
+        tokens = f"{saved:,} of {whole:,} tokens ({share(saved, whole)})" if whole else f"{saved:,} tokens"
         return f"{tokens}, about {self.money(saved)} at {self.price}"
 
 

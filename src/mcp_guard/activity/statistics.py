@@ -154,7 +154,7 @@ def _by_saving(tools: dict[str, Figures]) -> dict[str, Figures]:
 
 
 def _catalog(journal: sqlite3.Connection, period: Period) -> Catalog | None:
-    """The latest listing. A host lists once, and pays for it for as long as it runs, so `since` does not apply."""
+    """The latest listing. A host pays for it for as long as it runs, so `since` does not apply."""
     row = journal.execute(
         """select tokens_in, tokens_out from events where kind = 'list' and (:run is null or run = :run)
         order by time desc limit 1""",
