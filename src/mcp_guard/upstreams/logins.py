@@ -8,9 +8,18 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
-from mcp.client.oauth import BrowserAuth, FileOAuthStore, OAuthApp, RegisteredClient, ServerSettings
+from mcp.client.oauth import (
+    BrowserAuth,
+    FileOAuthStore,
+    OAuthApp,
+    OAuthError,
+    PreRegistrationRequiredError,
+    RegisteredClient,
+    ServerSettings,
+)
 
 from mcp_guard.config.servers import OAuth
+from mcp_guard.core.model import GuardError
 from mcp_guard.state import private_folder
 from mcp_guard.upstreams.launch import Launch
 from mcp_guard.upstreams.web import client_options
@@ -35,9 +44,22 @@ def stored_login(launch: Launch, home: Path) -> httpx2.Auth | None:
 
 
 async def log_in(launch: Launch, home: Path, open_url: Callable[[str], Awaitable[object]]) -> None:
+    if not launch.server.url:
+        raise GuardError(f"{launch.name} runs on this machine. Only a server with a `url` has a login.")
+    if has_own_credentials(launch):
+        raise GuardError(f"{launch.name} has credentials in its configuration, which a login would not replace.")
     private_folder(private_folder(home) / FOLDER)
-    auth = BrowserAuth(_CLIENT_NAME, open_url=open_url, **_options(launch, home))
-    await auth.for_server(str(launch.server.url)).authorize()
+    try:
+        auth = BrowserAuth(_CLIENT_NAME, open_url=open_url, **_options(launch, home))
+        await auth.for_server(launch.server.url).authorize()
+    except PreRegistrationRequiredError as error:
+        raise GuardError(
+            f"{error.issuer} does not register clients by itself. Register one there, "
+            f"and give its issuer, client_id and redirect_port under servers.{launch.name}.oauth."
+        ) from None
+    except (OAuthError, ValueError) as error:
+        cause = f" ({error.__cause__})" if isinstance(error.__cause__, httpx2.ConnectError) else ""
+        raise GuardError(launch.scrubbed(f"The login to {launch.name} failed: {error}{cause}")) from None
 
 
 def _options(launch: Launch, home: Path) -> dict[str, Any]:

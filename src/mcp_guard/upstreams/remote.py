@@ -36,8 +36,8 @@ async def open_remote(
     url = str(launch.server.url)
     if urlsplit(url).scheme not in ("http", "https"):
         raise NotRunError("its url must start with http:// or https://")
-    headers = httpx2.Headers(forwarded)
-    headers.update(launch.server.headers)
+    headers = httpx2.Headers(launch.server.headers)
+    headers.update(forwarded)
     auth = None if "authorization" in headers else stored_login(launch, home)
     client = McpHttpClient(launch, headers=headers, auth=auth)
     if transport == "sse":

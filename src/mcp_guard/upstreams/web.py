@@ -71,7 +71,7 @@ class McpHttpClient(httpx2.AsyncClient):
         if request.method == "POST" and response.is_error and not _is_protocol_error(response):
             raise await self._status_failure(response)
         if "event-stream" not in response.headers.get("content-type", "") and not response.is_closed:
-            response.stream = _Bounded(response.stream)
+            response.stream = Bounded(response.stream)
         return response
 
     async def _status_failure(self, response: httpx2.Response) -> HttpError:
@@ -97,7 +97,7 @@ def _is_protocol_error(response: httpx2.Response) -> bool:
     )
 
 
-class _Bounded(httpx2.AsyncByteStream):
+class Bounded(httpx2.AsyncByteStream):
     def __init__(self, stream: Any) -> None:
         self._stream = stream
 

@@ -6,16 +6,16 @@ from functools import partial
 
 import anyio
 
-from mcp_guard.calls import Calls
 from mcp_guard.core.model import Json
-from mcp_guard.upstreams.listing import TOOLS
 from mcp_guard.upstreams.peer import Peer, RequestId
 from mcp_guard.wrap.interceptor import Interceptor
 
 _LAST_REPLIES_SECONDS = 2.0
+_CANCELLED = "notifications/cancelled"
+"""The dispatchers pass this on themselves, under the right id."""
 
 
-async def relay(host: Peer, server: Peer, interceptor: Interceptor, calls: Calls) -> bool:
+async def relay(host: Peer, server: Peer, interceptor: Interceptor) -> bool:
     """Until either side ends. Returns whether that was the server."""
     server_ended, in_flight = False, 0
 
@@ -26,22 +26,20 @@ async def relay(host: Peer, server: Peer, interceptor: Interceptor, calls: Calls
         forward = partial(server.request, options={"request_id": request_id}) if keeps_id else server.request
         in_flight += 1
         try:
-            return await interceptor.handle(method, params, forward, host.request, host.notify)
+            return await interceptor.handle(method, params, forward, host.request)
         finally:
             in_flight -= 1
 
     async def from_server(method: str, params: Json, request_id: RequestId) -> Json:
-        return await host.request(method, calls.screen.aside(params))
+        return await host.request(**interceptor.outgoing({"method": method, "params": params}))
 
     async def host_says(method: str, params: Json) -> None:
-        if method != "notifications/cancelled":  # the dispatcher passes that on itself, under the right id
+        if method != _CANCELLED and interceptor.lets_through(method):
             await server.notify(method, params)
 
     async def server_says(method: str, params: Json) -> None:
-        if method == TOOLS.changed:
-            interceptor.forget_tools()
-        if method != "notifications/cancelled":
-            await host.notify(method, calls.screen.aside(params))
+        if method != _CANCELLED:
+            await host.notify(**interceptor.outgoing({"method": method, "params": params}))
 
     async def serve_server(**options: object) -> None:
         nonlocal server_ended

@@ -12,8 +12,9 @@ from mcp_guard.core.model import Json, Tool, as_list, as_object
 from mcp_guard.core.naming import listed_names
 from mcp_guard.core.protocol import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
 from mcp_guard.core.requests import Call
+from mcp_guard.core.settings.policy import Policy
 from mcp_guard.pauses import Pauses
-from mcp_guard.upstreams.clients import Ask, Caller, Client, Notify
+from mcp_guard.upstreams.clients import Ask, Caller, Client
 from mcp_guard.upstreams.continuation import to_completion
 from mcp_guard.upstreams.listing import KINDS, TOOLS, read_list
 
@@ -22,28 +23,38 @@ Forward = Callable[[str, Json], Awaitable[Json]]
 
 _CARRIES_CONTENT = ("resources/read", "prompts/get", "completion/complete", "tasks/result")
 _LISTS = {kind.method: kind for kind in KINDS if kind is not TOOLS}
-INTERCEPTED = {"initialize", "server/discover", "tools/list", "tools/call", *_CARRIES_CONTENT, *_LISTS}
+_GUARDED = ("tools/", "resources/", "prompts/", "completion/")
 
 
 class Interceptor:
     """For one session with the server."""
 
-    def __init__(self, server: str, calls: Calls, pauses: Pauses) -> None:
+    def __init__(self, server: str, calls: Calls, pauses: Pauses, capabilities: Json | None = None) -> None:
         self._server, self._calls, self._pauses = server, calls, pauses
-        self._capabilities: Json = {}
+        self._capabilities = capabilities or {}
         self._tools: dict[str, Tool] | None = None
+        self._reviewer = calls.guards
 
-    def forget_tools(self) -> None:
-        """The server has announced a change."""
-        self._tools = None
+    def copy(self) -> Interceptor:
+        return Interceptor(self._server, self._calls, self._pauses, self._capabilities)
 
-    async def handle(self, method: str, params: Json, forward: Forward, ask: Ask, notify: Notify) -> Json:
-        """`ask` and `notify` lead to the host."""
+    def lets_through(self, notification: str) -> bool:
+        """A call with its id left out would reach a lenient server past the guards."""
+        return not notification.startswith(_GUARDED)
+
+    def outgoing(self, message: Json) -> Json:
+        """A server's notification or question, as the host may see it."""
+        if message["method"] == TOOLS.changed:
+            self._tools = None
+        return {**message, "params": self._calls.screen.aside(message["params"])} if "params" in message else message
+
+    async def handle(self, method: str, params: Json, forward: Forward, ask: Ask) -> Json:
+        """`ask` leads to the host."""
         if method == "tools/call":
-            return await self._call(params, forward, ask, notify)
+            return await self._call(params, forward, ask)
         if method == "initialize":
             self._capabilities = protocol.relayable(params.get("capabilities"))
-        if method.startswith(("resources/", "prompts/", "completion/")) and not self._is_allowed:
+        if method.startswith(_GUARDED) and method != TOOLS.method and not self._is_allowed:
             if method in _LISTS:
                 return _in_era(method, params, {_LISTS[method].member: []})
             raise ProtocolError(INVALID_PARAMS, f"The server {self._server} is denied by `policy`.")
@@ -58,7 +69,8 @@ class Interceptor:
         if method in _LISTS:
             member = _LISTS[method].member
             return {**result, member: await self._calls.screen.items(as_list(result.get(member)))}
-        return await self._calls.screen.content(result) if method in _CARRIES_CONTENT else result
+        screen = self._calls.screen
+        return await screen.content(result) if method in _CARRIES_CONTENT else screen.aside(result)
 
     @property
     def _is_allowed(self) -> bool:
@@ -96,13 +108,14 @@ class Interceptor:
         tools = [Tool(self._server, item) for item in await read_list(self._server, TOOLS, request)]
         await self._calls.review(tools)
         names = listed_names([(self._server, tool.name) for tool in tools], [surface.READ_RESULT])
+        self._reviewer = self._calls.guards
         self._tools = dict(zip(names, tools, strict=True))
         return self._tools
 
-    async def _call(self, params: Json, forward: Forward, ask: Ask, notify: Notify) -> Json:
+    async def _call(self, params: Json, forward: Forward, ask: Ask) -> Json:
         if not isinstance(params.get("name"), str) or not isinstance(params.get("arguments"), dict | None):
             raise ProtocolError(INVALID_PARAMS, "tools/call needs a name, and an object as its arguments")
-        caller = Caller(Client(self._capabilities), ask=ask, notify=notify)
+        caller = Caller(Client(self._capabilities), ask=ask)
         work = partial(self._run, params, forward)
         if not protocol.is_modern(params):
             return await work(caller)
@@ -115,13 +128,20 @@ class Interceptor:
         if name == surface.READ_RESULT:
             return await self._calls.read(arguments)
         tools = self._tools
-        if tools is None or name not in tools:
+        if tools is None or name not in tools or self._reviewer is not self._calls.guards:
             envelope = {key: value for key, value in protocol.meta_of(params).items() if key != "progressToken"}
             tools = await self._learn(lambda method, paging: forward(method, {"_meta": envelope, **paging}))
         tool = tools.get(name) or Tool(self._server, {"name": name})
+        if name not in tools and _judges_definitions(self._calls.config.policy):
+            raise ProtocolError(INVALID_PARAMS, f"Unknown tool: {name}")
         call = partial(forward, "tools/call")
         send = partial(to_completion, call, {**params, "name": tool.name}, caller.ask or _cannot_ask)
         return await self._calls.run(tool, Call(tool.ref, arguments), caller, send, native=True)
+
+
+def _judges_definitions(policy: Policy) -> bool:
+    """Then a tool that is not listed cannot be judged, and a lenient server might take its name for a listed one."""
+    return policy.confirm_destructive or "block" in (policy.injection, policy.changed_tools)
 
 
 async def _cannot_ask(method: str, params: Json) -> Json:

@@ -34,10 +34,9 @@ async def wrap_stdio(name: str, command: Sequence[str], config: Config) -> None:
 
         async def reconfigure(changed: Config) -> None:
             await calls.reconfigure(changed)
-            interceptor.forget_tools()
             await host.notify(TOOLS.changed, {})
 
         interceptor = Interceptor(name, calls, Pauses(calls.tasks))
         calls.tasks.spawn(follow_config(config, reconfigure))
-        if await relay(host, Peer(wire), interceptor, calls):
+        if await relay(host, Peer(wire), interceptor):
             raise GuardError(f"`{command[0]}` {wire.obituary()}")

@@ -1,0 +1,57 @@
+PYTHON ?= python3
+BIN := .venv/bin
+NODE_SERVERS := @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
+
+.PHONY: demo test lint wheel bench soak fuzz test-conformance test-hosts test-ollama test-lowest clean
+
+demo: .venv-demo/installed
+	.venv-demo/bin/mcp-guard demo
+
+test: .venv/installed .tools/servers .tools/model
+	$(BIN)/pytest -n auto --dist worksteal -q
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel: .venv/installed
+	bash scripts/check_wheel.sh $(PYTHON)
+
+bench: .venv/installed
+	$(BIN)/mcp-guard bench --samples
+	$(BIN)/python benchmarks/gateway.py
+
+test-hosts: .venv/installed
+	PYTHON=$(CURDIR)/$(BIN)/python bash tests_hosts/run.sh
+
+test-ollama: .venv/installed
+	bash tests_ollama/run.sh $(BIN)/python
+
+clean:
+	rm -rf .venv .venv-* .tools dist
+
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/pip install --quiet --editable '.[semantic,bench]'
+	touch $@
+
+# The tests start the gateway hundreds of times, so it is compiled even where PYTHONDONTWRITEBYTECODE is set.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[semantic,bench,dev]'
+	$(BIN)/python -m compileall -q src
+	touch $@
+
+# The real servers that the tests drive. Without Node, the tests of the first two skip.
+.tools/servers:
+	mkdir -p .tools/node
+	if command -v npm >/dev/null; then npm install --silent --ignore-scripts --prefix .tools/node $(NODE_SERVERS); fi
+	$(PYTHON) -m venv .tools/git-server
+	.tools/git-server/bin/pip install --quiet mcp-server-git
+	touch $@
+
+# Without the model, the tests of search by meaning skip.
+.tools/model: | .venv/installed
+	-HF_HOME=.tools/hf $(BIN)/hf download --quiet Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx && touch $@

@@ -1,0 +1,46 @@
+"""`login`."""
+
+from __future__ import annotations
+
+import asyncio
+import os
+import threading
+import webbrowser
+from pathlib import Path
+
+import click
+
+from mcp_guard.cli.common import config_option, say
+from mcp_guard.config import Config, load_config
+from mcp_guard.core.model import GuardError
+from mcp_guard.state import state_folder
+
+
+@click.command("login")
+@click.argument("server")
+@click.option("--no-browser", is_flag=True, help="Only print the address to open.")
+@config_option
+def login_command(server: str, no_browser: bool, config_path: Path | None) -> None:
+    """Log in to a remote server with OAuth."""
+    from mcp_guard.upstreams.launch import Launch
+    from mcp_guard.upstreams.logins import log_in
+
+    async def open_url(url: str) -> None:
+        say(f"To log in, open {url}", err=True)
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()  # some browsers block
+
+    asyncio.run(log_in(Launch.of(server, _config_with(server, config_path), os.environ), state_folder(), open_url))
+    say(f"Logged in to {server}. Running gateways use the login from their next call.")
+
+
+def _config_with(server: str, given: Path | None) -> Config:
+    """An error message names only the server, and `install` writes a configuration for each host."""
+    from mcp_guard.hosts.receipts import installed_configs
+
+    config = load_config(given)
+    others = () if given else map(load_config, installed_configs(state_folder()))
+    found = config if server in config.servers else next((each for each in others if server in each.servers), None)
+    if found is None:
+        raise GuardError(f"There is no server {server}. The configuration has: {', '.join(config.servers) or 'none'}.")
+    return found

@@ -1,0 +1,53 @@
+"""Running the application on a socket."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import socket
+from contextlib import AbstractContextManager, nullcontext
+
+import anyio
+import uvicorn
+
+from mcp_guard.config import Config
+from mcp_guard.core.model import GuardError
+from mcp_guard.gateway.hub import Hub
+from mcp_guard.http.app import App
+from mcp_guard.http.door import Door
+
+log = logging.getLogger(__name__)
+
+
+class _Server(uvicorn.Server):
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()  # the command handles them, for the servers' sake too
+
+
+async def serve_http(config: Config, door: Door, port: int) -> None:
+    """Until it is cancelled."""
+    with _listen(door.address, port) as listener:
+        async with Hub.open(config) as hub, (app := App(hub, door)).running():
+            hub.pool.begin(None)
+            hub.follow_changes()
+            options = {"lifespan": "off", "ws": "none", "log_config": None, "proxy_headers": False}
+            server = _Server(uvicorn.Config(app, timeout_graceful_shutdown=1, **options))  # type: ignore[arg-type]
+            serving = asyncio.create_task(server.serve([listener]))
+            host = f"[{door.address}]" if ":" in door.address else door.address
+            log.info("Serving http://%s:%d/mcp", host, listener.getsockname()[1])
+            try:
+                await asyncio.shield(serving)
+            finally:
+                server.should_exit = True
+                with anyio.CancelScope(shield=True):
+                    await serving
+
+
+def _listen(address: str, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
+    except OSError as error:
+        raise GuardError(f"Cannot listen on {address}:{port}: {error.strerror}") from None
+    # Connections inherit this. Without it, each reply waits some 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
