@@ -2,12 +2,12 @@ import asyncio
 from copy import deepcopy
 
 import pytest
-from support.guards import guards_for, refusal_of, tool
 
 from mcp_guard.config import ConfigError, parse_config
 from mcp_guard.core.guard.rates import CallTimes, Limit
 from mcp_guard.core.settings.policy import Policy
 from mcp_guard.guards.guards import Guards
+from support.guards import guards_for, refusal_of, tool
 
 
 def ruled(name, rule):

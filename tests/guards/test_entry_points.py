@@ -3,8 +3,9 @@
 import json
 
 import pytest
+
 from support.guards import AWS_KEY
-from support.host import LEGACY, MODERN, eventually, ref_of, text_of
+from support.host import ref_of, text_of
 from support.upstream import definition, parcels, text
 
 MODES = ("active", "shadow", "off")

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
-from support.guards import guards_for, refusal_of, tool
 
 from mcp_guard.cli import approve, main
 from mcp_guard.guards.approvals import FILE_NAME
+from support.guards import guards_for, refusal_of, tool
 
 FIRST = tool(description="Run the job.")
 SECOND = tool(description="Run the job, twice.")

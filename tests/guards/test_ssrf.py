@@ -2,9 +2,9 @@
 
 import anyio
 import pytest
-from support.guards import PUBLIC_ADDRESS, Resolver, guards_for, refusal_of, tool
 
 from mcp_guard.guards import ssrf
+from support.guards import PUBLIC_ADDRESS, Resolver, guards_for, refusal_of, tool
 
 NAMES = {
     "example.com": [PUBLIC_ADDRESS],

@@ -1,8 +1,8 @@
 import pytest
-from support.guards import guards_for, refusal_of, tool
 
 from mcp_guard.core.guard.rules import unmatched_rules
 from mcp_guard.core.settings.policy import Policy
+from support.guards import guards_for, refusal_of, tool
 
 
 async def test_deny_wins_over_allow_and_each_refusal_names_its_rule():

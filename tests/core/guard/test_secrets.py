@@ -3,11 +3,11 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.guards import AWS_KEY, KEY_LINES, SECRETS
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.guard.secrets import mask
 from mcp_guard.core.settings.policy import Redaction
+from support.guards import AWS_KEY, KEY_LINES, SECRETS
 
 each_secret = pytest.mark.parametrize(("kind", "before", "secret", "after"), SECRETS, ids=[each[0] for each in SECRETS])
 
