@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from mcp_guard.core.bounded.options import GuardOptions
     from mcp_guard.core.bounded.values import prune_empty, sort_keys
     from mcp_guard.core.model import GuardError
+    from mcp_guard.gateway import Gateway
     from mcp_guard.library.client import guard_client
     from mcp_guard.library.compact import compact_value, tabularize
     from mcp_guard.library.evidence import Evidence, normalize_result, render_evidence
@@ -16,6 +17,7 @@ else:
     _MODULES = {
         "BudgetExceededError": "library.guard",
         "Evidence": "library.evidence",
+        "Gateway": "gateway",
         "GuardError": "core.model",
         "GuardOptions": "core.bounded.options",
         "compact_value": "library.compact",
@@ -40,6 +42,7 @@ else:
 __all__ = [
     "BudgetExceededError",
     "Evidence",
+    "Gateway",
     "GuardError",
     "GuardOptions",
     "compact_value",

@@ -52,7 +52,7 @@ def test_a_table_has_every_column_of_every_record():
     assert tabularize([]) == ""
 
 
-AWKWARD = st.text('a|\t\n\r" ', max_size=5)
+AWKWARD = st.text('a|\t\n\r\\" ', max_size=5)
 
 
 @given(st.lists(st.tuples(AWKWARD, AWKWARD), min_size=1, max_size=3))

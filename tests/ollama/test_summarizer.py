@@ -6,13 +6,13 @@ import textwrap
 
 import pytest
 from pydantic import ValidationError
-from support.ollama import MockOllama, article, opening_of, paragraph, says
 
 from mcp_guard.core.model import Tool, text_block, text_result
 from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.settings.summarize import Summarize
 from mcp_guard.core.shrink.view import Origin
 from mcp_guard.ollama.summarizer import Summarizer, ollama_status
+from support.ollama import MockOllama, article, opening_of, paragraph, says
 
 REF = "r" + "1" * 25
 ARTICLE = text_result(article())

@@ -3,9 +3,9 @@ import textwrap
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.ollama import paragraph
 
 from mcp_guard.core.summary.passages import CHUNK_TOKENS, prose_chunks
+from support.ollama import paragraph
 
 FIRST, SECOND, INNER = paragraph(1, 8), paragraph(2, 8), paragraph(3, 8)
 NOT_PROSE = {

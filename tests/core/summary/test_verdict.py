@@ -1,8 +1,8 @@
 import pytest
-from support.ollama import opening_of, paragraph
 
 from mcp_guard.core.summary.passages import prose_chunks
 from mcp_guard.core.summary.verdict import Answer, Refusal, judge
+from support.ollama import opening_of, paragraph
 
 TEXT = paragraph(7)
 GOOD = opening_of(TEXT)

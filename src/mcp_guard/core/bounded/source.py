@@ -28,7 +28,7 @@ class Source:
 def read(texts: list[str], structured: Any) -> Source:
     evidence = Evidence({"content": [text_block(text) for text in texts], "structuredContent": structured}, _parse)
     data = evidence.written_data
-    if len(texts) == 1 or (data and not data.lead and not data.trail):
+    if len(texts) == 1 or (data and data.syntax == "JSON Lines"):  # the SDK writes a list as a block for each item
         parts = _parts(texts[0], data)
     else:
         parts = [part for text in texts for part in _parts(text, _parse(text))]
@@ -50,7 +50,7 @@ def _parse(text: str) -> Data | None:
     if len(text) <= _SCALAR_CHARS or text.startswith('"'):
         with suppress(ValueError):
             return Data(jsontext.loads_exact(text), "JSON")
-    return parse_json(text)
+    return parse_json(text) if "{" in text or "[" in text else None
 
 
 def _parts(text: str, data: Data | None) -> list[Any]:

@@ -9,9 +9,10 @@ from enum import Enum
 from mcp_guard.core.bounded.reduce import Losses, clamp
 from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.records import Steps, json_path
-from mcp_guard.core.shrink.note import listing
 
 MAX_PATHS = 10
+_MARKED_PATHS = 2
+"""The note names fewer of the cuts that are marked where they stand."""
 _PATH_CHARS = 120
 
 
@@ -51,13 +52,13 @@ def note(original: Original, losses: Losses, bytes_kept: int, detail: Detail) ->
     kept = f"kept {bytes_kept} of {original.bytes} bytes"
     if detail is Detail.BRIEF:
         return kept
-    cuts = [f"{_path(steps)} to {after} of {before} items" for steps, before, after in losses.cut[:MAX_PATHS]]
+    cuts = [f"{_path(steps)} to {after} of {before} items" for steps, before, after in losses.cut[:_MARKED_PATHS]]
     accounts = [
-        f"{verb} {listing(places)}" + (f" ({total} in all)" if total > len(places) else "")
+        f"{verb} {', '.join(places)}" + (f" ({total} in all)" if total > len(places) else "")
         for verb, places, total in (
             ("cut", cuts, len(losses.cut)),
             ("omitted", _paths(losses.omitted), len(losses.omitted)),
-            ("clamped", _paths(losses.clamped), len(losses.clamped)),
+            ("clamped", _paths(losses.clamped)[:_MARKED_PATHS], len(losses.clamped)),
         )
         if total
     ]
