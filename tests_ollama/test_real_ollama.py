@@ -44,6 +44,7 @@ async def test_whatever_the_model_writes_no_fact_is_lost_or_invented(settings):
 
     draft = await draft_of(REPORT, settings)
 
+    print("", *draft.summaries.values(), sep="\n\n")
     print(f"\n{len(draft.summaries)} of {len(draft.chunks)} passages summarized; refused: {dict(draft.refusals)}")
     print(f"{estimate(REPORT)} -> {estimate(draft.text)} tokens in {time.monotonic() - started:.1f} s")
     assert len(draft.chunks) == 6 and not {"no answer", "not started"} & set(draft.refusals)
