@@ -22,6 +22,8 @@ def home(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     for name in ("APPDATA", "LOCALAPPDATA", "HF_HOME", "HF_HUB_CACHE"):
         monkeypatch.delenv(name, raising=False)
+    for name in [name for name in os.environ if name.upper().endswith("_PROXY")]:
+        monkeypatch.delenv(name)
     folder = tmp_path / "home"
     folder.mkdir()
     monkeypatch.setenv("HOME", str(folder))

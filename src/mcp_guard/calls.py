@@ -102,7 +102,7 @@ class Calls:
             entry = partial(
                 record,
                 decision=screened.refusal.rule if screened.refusal else "allow",
-                outcome="error" if delivered.result.get("isError") else "ok",
+                outcome="refused" if screened.refusal else "error" if delivered.result.get("isError") else "ok",
                 original=screened.result,
                 delivered=delivered.result,
                 cut=delivered.cut,

@@ -6,6 +6,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+from mcp_guard.gateway import Gateway
 from support import MCP_GUARD
 from support.host import Host
 
@@ -82,3 +83,7 @@ class Rig(ExitStack):
         self.configure()
         command = [*MCP_GUARD, *arguments, "--config", str(self.config)]
         return subprocess.run(command, capture_output=True, text=True, timeout=100, **{"input": "", **options})
+
+    def embed(self):
+        """The gateway in this process, which is far quicker to start: `async with rig.embed() as gateway`."""
+        return Gateway.open(self.configure().config)

@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp_guard.config import Config, config_from, load_config
 from mcp_guard.core import jsontext, surface
-from mcp_guard.core.model import Json, error_result
+from mcp_guard.core.model import GuardError, Json, error_result
 from mcp_guard.core.requests import BadRequestError, parse_arguments
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.resources import Resources
@@ -26,6 +26,7 @@ class Gateway:
         self._hub = hub
         self._tools = Tools(hub, Resources(hub))
         self._caller = Caller(Client())
+        self._is_open = True
         hub.pool.begin(self._caller.client)
 
     @classmethod
@@ -44,7 +45,15 @@ class Gateway:
         if not isinstance(config, Config):
             config = config_from(config) if isinstance(config, Mapping) else load_config(config)
         async with Hub.open(config) as hub:
-            yield cls(hub)
+            gateway = cls(hub)
+            try:
+                yield gateway
+            finally:
+                gateway._is_open = False
+
+    async def ready(self) -> None:
+        """Wait until every server has been listed or has failed. `find_tool` by itself waits only briefly."""
+        await self._hub.pool.listed()
 
     @property
     def definitions(self) -> list[Json]:
@@ -73,10 +82,14 @@ class Gateway:
 
     async def handle(self, name: str, arguments: Mapping[str, Any] | str) -> Json:
         """Answer a model's call of one of the three tools, with the arguments as its API gave them."""
+        if not self._is_open:
+            raise GuardError("The gateway is closed: use it inside its `async with` block.")
         if name not in (surface.FIND_TOOL, surface.CALL_TOOL, surface.READ_RESULT):
             return error_result(f"There is no tool {name}. Use find_tool, then call_tool.")
         try:
-            given = parse_arguments(dict(arguments) if isinstance(arguments, Mapping) else arguments)
+            given = parse_arguments(jsontext.dumps(dict(arguments)) if isinstance(arguments, Mapping) else arguments)
         except BadRequestError as error:
             return error_result(str(error))
+        except (TypeError, ValueError) as error:
+            return error_result(f"Nothing ran: the arguments are not JSON ({error}).")
         return jsontext.plain(await self._tools.call_own(name, given, self._caller))

@@ -20,7 +20,7 @@ from mcp_guard.upstreams.upstream import Upstream
 
 _STRAGGLER_SECONDS = 3.0
 """How long to wait for the next server to come up, once one has."""
-_FIRST_SERVER_SECONDS = 10.0
+_FIRST_SERVER_SECONDS = 15.0
 _APPROVAL_POLL_SECONDS = 1.0
 
 

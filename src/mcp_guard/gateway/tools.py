@@ -90,6 +90,7 @@ class Tools:
     async def _unknown(self, tool_ref: str) -> Json:
         from mcp_guard.core.search.suggest import near_refs
 
+        self._hub.calls.recorder.call(Record("(unknown)", decision="unknown_tool", outcome="refused"))
         await self._hub.settled()
         near = near_refs(tool_ref, self._hub.catalog.searchable)
         advice = f"Did you mean {', '.join(near)}?" if near else "Use find_tool."

@@ -18,7 +18,13 @@ from mcp_guard.tasks import first_cause
 from mcp_guard.upstreams import remote
 from mcp_guard.upstreams.clients import Caller
 from mcp_guard.upstreams.continuation import to_completion
-from mcp_guard.upstreams.errors import LoginRequiredError, NotRunError, OutcomeUnknownError, SessionExpiredError
+from mcp_guard.upstreams.errors import (
+    ConnectionLostError,
+    LoginRequiredError,
+    NotRunError,
+    OutcomeUnknownError,
+    SessionExpiredError,
+)
 from mcp_guard.upstreams.launch import Launch
 from mcp_guard.upstreams.listing import Listing
 from mcp_guard.upstreams.peer import Peer
@@ -130,7 +136,7 @@ class Connection:
                     )
                 await exchange.drain()
                 return result
-        except NotRunError as error:
+        except (NotRunError, ConnectionLostError) as error:
             await self._retire_if_useless(error)
             raise
         finally:
@@ -182,9 +188,9 @@ class Connection:
                 return welcome
         return None
 
-    async def _retire_if_useless(self, refusal: NotRunError) -> None:
+    async def _retire_if_useless(self, refusal: GuardError) -> None:
         """Some servers answer 400 for a forgotten session. A ping tells that from a request that was bad in itself."""
-        if isinstance(refusal, SessionExpiredError | LoginRequiredError):
+        if isinstance(refusal, ConnectionLostError | SessionExpiredError | LoginRequiredError):
             self.retire()
         elif remote.status_of(refusal) == 400 and not self.is_modern:
             try:

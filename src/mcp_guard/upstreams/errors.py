@@ -17,3 +17,7 @@ class SessionExpiredError(NotRunError):
 
 class OutcomeUnknownError(GuardError):
     """The request went out and no usable answer came back. It is never sent again."""
+
+
+class ConnectionLostError(OutcomeUnknownError):
+    """The whole connection ended, not just this request."""

@@ -21,6 +21,7 @@ _SECRET_NAME = re.compile(
     r"token|secret|key|passw|credential|auth|cookie|session|(?<![a-z])pat(?![a-z])", re.IGNORECASE
 )
 _SHORTEST_SECRET = 6
+_SHORTEST_KEY_IN_A_PATH = 16
 _EVERYBODYS = re.compile(
     r"HOME|PATH|PWD|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|LANG|LC_\w+|TMPDIR|TE?MP|(LOCAL)?APPDATA|XDG_\w+"
     r"|SYSTEMROOT|PROGRAMFILES|(HTTPS?|NO|ALL)_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS",
@@ -75,7 +76,9 @@ class Launch:
         pairs = {**server.env, **server.headers}.items()
         parts = [server.command, *server.args, server.url, server.env_file, server.cwd and str(self.path(server.cwd))]
         parts += [f"{name}={value}" for name, value in sorted(pairs) if not _SECRET_NAME.search(name)]
-        return hashlib.sha256(jsontext.encode([self.name, *(self.scrubbed(part or "") for part in parts)])).hexdigest()
+        # A long part of a path may be a key or a tenant. It stays, as nobody can guess it from a hash.
+        told_apart_by = [self.name, urlsplit(server.url or "").path, *(self.scrubbed(part or "") for part in parts)]
+        return hashlib.sha256(jsontext.encode(told_apart_by)).hexdigest()
 
     def scrubbed(self, text: str) -> str:
         """Text without this server's credentials, or anything else that looks like one."""
@@ -111,6 +114,7 @@ class Launch:
             *((flag, value) for flag, value in flags if flag.startswith("-")),
         ]
         values = [value for name, value in named if _SECRET_NAME.search(name)]
+        values += [part for part in address.path.split("/") if len(part) >= _SHORTEST_KEY_IN_A_PATH]
         values += [address.password or "", unquote(address.password or ""), server.oauth.client_secret or ""]
         found = {part for value in values for part in (value, value.rpartition(" ")[2])}  # as in `Bearer abc`
         return sorted((secret for secret in found if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)

@@ -17,13 +17,15 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.protocol import INTERNAL_ERROR, PARSE_ERROR, ProtocolError
 from mcp_guard.upstreams.clients import Notify
-from mcp_guard.upstreams.errors import NotRunError, OutcomeUnknownError
+from mcp_guard.upstreams.errors import ConnectionLostError, NotRunError, OutcomeUnknownError
 from mcp_guard.upstreams.wire import Wire
 
 RequestId = int | str
 OnRequest = Callable[[str, Json, RequestId], Awaitable[Json]]
 
-_SDK_STREAM_FAILURE = "SSE stream failed"
+# The SDK's HTTP transport makes these up in the shape of a server's own errors.
+_SDK_FAILURES = ("SSE stream failed", "Unexpected content type", "server answered a request with 202")
+_SDK_CLOSED = "Connection closed"
 _SDK_PARSE_FAILURE = "Failed to parse"
 
 
@@ -54,10 +56,11 @@ class Peer:
         params = self._sendable(params)
         try:
             return await self._dispatcher.send_raw_request(method, params, options)
-        except ConnectionClosedError:
-            raise OutcomeUnknownError(f"it {self.wire.obituary()}") from None
+        except ConnectionClosedError as error:
+            failure = ConnectionLostError if error.message == _SDK_CLOSED else OutcomeUnknownError
+            raise failure(f"it {self.wire.obituary()}") from None
         except MCPError as error:
-            if error.code == PARSE_ERROR or error.message.startswith(_SDK_STREAM_FAILURE):
+            if error.code == PARSE_ERROR or error.message.startswith(_SDK_FAILURES):
                 # The SDK's own parse errors quote what it could not parse.
                 unreadable = error.message.startswith(_SDK_PARSE_FAILURE)
                 raise OutcomeUnknownError("its reply was unreadable" if unreadable else error.message) from None

@@ -1,0 +1,106 @@
+import os
+import sqlite3
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import pytest
+
+from mcp_guard.config.model import Store
+from mcp_guard.core.jsontext import Number
+from mcp_guard.core.model import GuardError, Snapshot, text_result
+from mcp_guard.store import SqliteStore, check_store
+
+
+def noise(ref, size=100_000):
+    return Snapshot(ref, "a.b", text_result(os.urandom(size).hex()))
+
+
+def database(state):
+    return closing(sqlite3.connect(state / "snapshots.db"))
+
+
+def test_a_snapshot_comes_back_exactly_and_is_compressed(state):
+    snapshot = Snapshot("r1", "a.\ud83d", {"z": Number("1.10"), "a": ["\udc00\0" + "é" * 500_000, 2**70]})
+
+    SqliteStore(state, Store()).save(snapshot)
+
+    assert SqliteStore(state, Store()).load("r1") == snapshot
+    assert (state / "snapshots.db").stat().st_size < 100_000
+    assert (state / "snapshots.db").stat().st_mode & 0o777 == 0o600
+    assert SqliteStore(state, Store()).load("r2") is None
+
+
+def test_format_1_stays_readable(state):
+    state.mkdir()
+    with database(state) as old, old:
+        old.execute(
+            "create table snapshots (ref text not null unique, tool text, created real, size integer, body blob)"
+        )
+        old.execute("""insert into snapshots values ('r1', '"a.b"', 1000, 9, ?)""", [zlib.compress(b'{"content":[]}')])
+        old.execute("pragma user_version = 1")
+
+    assert SqliteStore(state, Store(), lambda: 1001).load("r1") == Snapshot("r1", "a.b", {"content": []})
+
+
+@pytest.mark.parametrize(
+    "change", ["update snapshots set body = x'00'", "insert or replace into snapshots values ('r1', '', 0, 0, x'00')"]
+)
+def test_the_database_itself_refuses_to_change_a_snapshot(state, change):
+    SqliteStore(state, Store()).save(noise("r1"))
+
+    with database(state) as outsider, pytest.raises(sqlite3.IntegrityError, match="cannot be changed"):
+        assert outsider.execute("pragma journal_mode").fetchone() == ("wal",)
+        outsider.execute(change)
+
+
+def test_a_newer_format_is_left_alone(state):
+    state.mkdir()
+    with database(state) as newer:
+        newer.execute("pragma user_version = 2")
+    before = (state / "snapshots.db").read_bytes()
+
+    with pytest.raises(GuardError, match=r"has format 2.*Upgrade mcp-guard"):
+        SqliteStore(state, Store()).save(noise("r1"))
+
+    assert (state / "snapshots.db").read_bytes() == before
+
+
+def test_snapshots_expire_by_age_and_their_space_is_given_back(state):
+    now = [0.0]
+    store = SqliteStore(state, Store(ttl="1h"), lambda: now[0])
+    store.save(noise("old", 2_000_000))
+    assert store.load("old")
+    now[0] = 3601
+
+    assert store.load("old") is None
+    store.save(noise("new", 10))
+    assert sum(path.stat().st_size for path in state.iterdir()) < 100_000
+
+
+def test_the_oldest_go_first_when_the_store_is_full(state):
+    store = SqliteStore(state, Store(max_size="400KB"))
+    for number in range(6):
+        store.save(noise(f"r{number}"))
+
+    assert [bool(store.load(f"r{number}")) for number in range(6)] == [False] * 3 + [True] * 3
+    with pytest.raises(GuardError, match=r"larger than store\.max_size"):
+        store.save(noise("huge", 500_000))
+    assert store.load("r5")
+
+
+def test_several_writers_start_one_store_together(state):
+    snapshots = [noise(f"r{number}", 1000) for number in range(40)]
+
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(lambda snapshot: SqliteStore(state, Store()).save(snapshot), snapshots))
+
+    assert [SqliteStore(state, Store()).load(each.ref) for each in snapshots] == snapshots
+
+
+def test_a_damaged_store_is_reported_with_its_fix(state):
+    check_store(state)
+    (state / "snapshots.db").write_bytes(b"torn" * 3000)
+
+    with pytest.raises(GuardError, match=r"is damaged.*Move it away"):
+        check_store(state)

@@ -1,0 +1,119 @@
+"""OAuth, against an issuer on loopback that revokes a login when a refresh token is used twice."""
+
+import base64
+import hashlib
+import json
+import secrets
+import subprocess
+import threading
+import time
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+import httpx2
+import pytest
+
+from support import MCP_GUARD
+from support.host import text_of
+from support.remote import Loopback, Remote
+
+
+class Issuer(Loopback):
+    def __init__(self, rig, remote):
+        super().__init__(rig)
+        self.remote, remote.gate = remote, self.guard
+        self.access, self.refresh, self.refreshes, self.logins, self.denies = None, None, 0, 0, False
+        self._lock = threading.Lock()
+
+    def guard(self, request, message):
+        if request.path.startswith("/.well-known/"):
+            request.reply(200, {"resource": self.remote.url, "authorization_servers": [self.origin]})
+        elif request.headers.get("authorization") != f"Bearer {self.access}":
+            metadata = f"{self.remote.origin}/.well-known/oauth-protected-resource/mcp"
+            request.reply(401, headers={"www-authenticate": f'Bearer resource_metadata="{metadata}"'})
+        else:
+            return False
+        return True
+
+    def handle(self, request):
+        address = urlsplit(request.path)
+        if address.path == "/register":
+            request.reply(201, json.loads(request.body) | {"client_id": "registered"})
+        elif address.path == "/authorize":
+            self.asked = dict(parse_qsl(address.query))
+            verdict = {"error": "access_denied"} if self.denies else {"code": "granted"}
+            back = urlencode(verdict | {"state": self.asked["state"]})
+            request.reply(302, headers={"location": f"{self.asked['redirect_uri']}?{back}"})
+        elif address.path == "/token":
+            with self._lock:
+                request.reply(*self._grant(dict(parse_qsl(request.body.decode()))))
+        else:
+            places = {f"{name}_endpoint": f"{self.origin}/{path}" for name, path in PLACES.items()}
+            abilities = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
+            request.reply(200, {"issuer": self.origin, **places, **abilities})
+
+    def _grant(self, form):
+        if form["grant_type"] == "authorization_code":
+            proof = base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).rstrip(b"=")
+            valid, self.logins = proof.decode() == self.asked["code_challenge"], self.logins + 1
+        else:
+            time.sleep(0.3)  # so that a second gateway wants to refresh meanwhile
+            valid, self.refreshes = form["refresh_token"] == self.refresh, self.refreshes + 1
+        self.access, self.refresh = secrets.token_hex(8), secrets.token_hex(8)
+        tokens = {
+            "access_token": self.access,
+            "refresh_token": self.refresh,
+            "token_type": "Bearer",
+            "expires_in": 3600,
+        }
+        return (200, tokens) if valid else (400, {"error": "invalid_grant"})
+
+
+PLACES = {"authorization": "authorize", "token": "token", "registration": "register"}
+
+
+@pytest.fixture
+def issuer(rig):
+    return Issuer(rig, Remote(rig, "wiki"))
+
+
+def log_in(rig):
+    command = [*MCP_GUARD, "login", "wiki", "--no-browser", "--config", str(rig.configure().config)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as login:
+        httpx2.get(login.stderr.readline().split()[-1], follow_redirects=True)
+        return login.wait(30), login.stdout.read() + login.stderr.read()
+
+
+def test_a_login_is_asked_for_then_shared_and_refreshed_once(rig, issuer, state):
+    one = rig.start()
+    assert "mcp-guard login wiki" in text_of(one.call("wiki.count"))
+    assert "mcp-guard login wiki" in one.find("count")
+
+    assert log_in(rig)[0] == 0
+    two = rig.start()
+    assert [text_of(host.call("wiki.count")) for host in (one, two)] == ["call 1"] * 2
+    issuer.access = "expired"
+    replies = [host.send_call("wiki.count") for host in (one, two)]
+
+    assert [text_of(reply.result(60)["result"]) for reply in replies] == ["call 2"] * 2
+    assert (issuer.logins, issuer.refreshes, len(issuer.remote.ran)) == (1, 1, 4)
+    assert {path.stat().st_mode & 0o777 for path in (state / "logins-v1").iterdir()} == {0o600}
+    assert issuer.access not in rig.log.read_text()
+
+    issuer.access = issuer.refresh = "revoked"
+    assert "mcp-guard login wiki" in text_of(one.call("wiki.count"))
+
+
+def test_a_registered_client_and_its_scopes_are_used_and_a_refusal_is_one_message(rig, issuer):
+    issuer.remote.entry["oauth"] = {"issuer": issuer.origin, "client_id": "our-own", "scopes": ["read"]}
+    issuer.denies = True
+
+    code, said = log_in(rig)
+
+    assert (issuer.asked["client_id"], issuer.asked["scope"]) == ("our-own", "read")
+    assert code == 1 and "The login to wiki failed" in said and "Traceback" not in said
+
+
+async def test_refused_credentials_from_the_configuration_do_not_suggest_a_login(rig, issuer):
+    issuer.remote.entry["headers"] = {"Authorization": "Bearer stale-token"}
+    async with rig.embed() as gateway:
+        assert "refused the credentials in its configuration" in text_of(await gateway.call_tool("wiki.count"))

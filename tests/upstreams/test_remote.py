@@ -1,0 +1,173 @@
+"""Servers over HTTP: a request is sent again only when it provably did not run."""
+
+import select
+import socket
+import ssl
+import subprocess
+
+import pytest
+
+from support.host import text_of
+from support.remote import Loopback, Remote
+from support.upstream import definition
+
+
+def on_calls(action, times=1):
+    """A gate that answers the first calls itself."""
+    left = [None] * times
+
+    def gate(request, message):
+        if message.get("method") == "tools/call" and left:
+            left.pop()
+            action(request)
+            return True
+        return False
+
+    return gate
+
+
+def calls_posted(remote):
+    return sum(message.get("method") == "tools/call" for _, message in remote.requests)
+
+
+async def test_a_forgotten_session_is_replaced_and_the_refused_call_runs_once(rig):
+    wiki = Remote(rig, "wiki")
+    async with rig.embed() as gateway:
+        await gateway.call_tool("wiki.count")
+        wiki.sessions.clear()
+
+        reply = text_of(await gateway.call_tool("wiki.count"))
+
+    assert reply.startswith("call 1") and "restarted" in reply
+    assert wiki.ran == ["count", "count"]
+
+
+@pytest.mark.parametrize(
+    ("failure", "verdict"),
+    [
+        (lambda request: request.reply(500, {"jsonrpc": "2.0", "error": {"code": -32603, "message": "x"}}), "unknown"),
+        (lambda request: request.reply(503), "unknown"),
+        (lambda request: request.connection.shutdown(socket.SHUT_RDWR), "unknown"),
+        (lambda request: request.reply(200, b"{torn"), "unknown"),
+        (lambda request: request.reply(200, b"", {"content-type": "text/event-stream"}), "unknown"),
+        (lambda request: request.reply(200, b"<p>", {"content-type": "text/html"}), "unknown"),
+        (lambda request: request.reply(202), "unknown"),
+        (lambda request: request.reply(200, b" " * 65 * 2**20), "64 MB"),
+        (lambda request: request.reply(429), "Nothing ran"),
+    ],
+)
+async def test_a_failed_call_is_not_posted_again_and_the_session_goes_on(rig, failure, verdict):
+    wiki = Remote(rig, "wiki")
+    wiki.gate = on_calls(failure)
+    async with rig.embed() as gateway:
+        failed = await gateway.call_tool("wiki.count")
+
+        assert failed["isError"] and verdict in text_of(failed)
+        assert calls_posted(wiki) == 1
+        assert text_of(await gateway.call_tool("wiki.count")) == "call 1"
+
+
+async def test_a_redirect_is_followed_and_the_call_runs_once(rig):
+    wiki = Remote(rig, "wiki")
+    wiki.gate = on_calls(lambda request: request.reply(307, headers={"location": "/mcp/"}))
+    async with rig.embed() as gateway:
+        assert text_of(await gateway.call_tool("wiki.count")) == "call 1"
+
+    assert wiki.ran == ["count"]
+
+
+async def test_a_modern_server_gets_its_headers_and_a_cancellation_closes_the_request(rig):
+    schema = {"type": "object", "properties": {"region": {"type": "string", "x-mcp-header": "Region"}}}
+    wiki = Remote(rig, "wiki", modern=True, tools=[definition("hang", inputSchema=schema)])
+    async with rig.configure(timeouts={"call": 0.3}).embed() as gateway:
+        assert "unknown" in text_of(await gateway.call_tool("wiki.hang", {"region": "north"}))
+
+    [headers] = [headers for headers, message in wiki.requests if message.get("method") == "tools/call"]
+    assert (headers["mcp-name"], headers["mcp-param-region"]) == ("hang", "north")
+    assert "notifications/cancelled" not in [message.get("method") for _, message in wiki.requests]
+
+
+async def test_a_lone_surrogate_fails_its_own_call_alone(rig):
+    Remote(rig, "wiki")
+    async with rig.embed() as gateway:
+        assert "Nothing ran" in text_of(await gateway.call_tool("wiki.count", {"half": "\ud83d"}))
+        assert text_of(await gateway.call_tool("wiki.count")) == "call 1"
+
+
+async def test_errors_show_no_secret_from_an_address_or_a_header(rig, caplog):
+    wiki, gone = Remote(rig, "wiki"), Remote(rig, "gone")
+    gone.stop()
+    for server in (wiki, gone):
+        server.entry["url"] = server.url.replace("//", "//me:hush-password@") + "/hush-in-the-path?key=hush-query"
+        server.entry["headers"] = {"X-Api-Key": "hush-header"}
+    wiki.gate = lambda request, _: not request.reply(403, {"path": request.path, "key": request.headers["x-api-key"]})
+    async with rig.embed() as gateway:
+        said = [text_of(await gateway.call_tool(ref)) for ref in ("wiki.count", "gone.count")]
+        said.append(text_of(await gateway.find_tool("count")))
+
+    assert "403" in said[0] and f"{gone.origin} could not be reached" in said[1]
+    assert "hush" not in "".join(said) + "".join(
+        r.getMessage() for r in caplog.records if r.name.startswith("mcp_guard")
+    )
+
+
+@pytest.fixture
+def private_tls(tmp_path):
+    """A server context whose certificate is its own authority, saved as ca.pem."""
+    subject = [
+        "-subj",
+        "/CN=test",
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "keyUsage=keyCertSign,digitalSignature",
+    ]
+    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "key.pem"]
+    subprocess.run(["openssl", "req", "-x509", *key, *subject, "-out", "ca.pem"], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(tmp_path / "ca.pem", tmp_path / "key.pem")
+    return context
+
+
+class Tunnel(Loopback):
+    """An HTTPS proxy that reaches loopback only."""
+
+    used = 0
+
+    def handle(self, request):
+        self.used += 1
+        with socket.create_connection(("127.0.0.1", int(request.path.rpartition(":")[2]))) as far:
+            request.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            other = {far: request.connection, request.connection: far}
+            while data := (ready := select.select(other, [], [])[0][0]).recv(65536):
+                other[ready].sendall(data)
+
+
+async def test_a_private_authority_is_trusted_only_for_the_server_that_names_it(rig, private_tls):
+    wiki = Remote(rig, "wiki", tls=private_tls)
+    rig.servers |= {"trusting": wiki.entry | {"ca_file": "ca.pem"}, "mistaken": wiki.entry | {"ca_file": "no.pem"}}
+    async with rig.embed() as gateway:
+        said = {name: text_of(await gateway.call_tool(f"{name}.count")) for name in rig.servers}
+
+    assert said["trusting"] == "call 1"
+    assert "certificate" in said["wiki"] and "ca_file" in said["wiki"]
+    assert "no.pem cannot be used" in said["mistaken"]
+
+
+async def test_the_systems_certificates_are_trusted(rig, private_tls, monkeypatch, tmp_path):
+    Remote(rig, "wiki", tls=private_tls)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    async with rig.embed() as gateway:
+        assert text_of(await gateway.call_tool("wiki.count")) == "call 1"
+
+
+@pytest.mark.parametrize(("no_proxy", "tunnelled"), [("", True), ("127.0.0.1", False)])
+async def test_https_proxy_and_no_proxy_are_honoured(rig, private_tls, monkeypatch, no_proxy, tunnelled):
+    Remote(rig, "wiki", tls=private_tls).entry["ca_file"] = "ca.pem"
+    tunnel = Tunnel(rig)
+    monkeypatch.setenv("HTTPS_PROXY", tunnel.origin)
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    async with rig.embed() as gateway:
+        assert text_of(await gateway.call_tool("wiki.count")) == "call 1"
+
+    assert bool(tunnel.used) == tunnelled
