@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from support.hosts import WINDSURF, reports, run, save_servers
 from support.views import true_tokens
 
@@ -31,11 +33,12 @@ def test_analyze_prices_the_definitions_without_a_call_or_a_write(rig, state):
     assert (big.runs(), off.starts, state.exists(), path.read_bytes()) == (0, 0, False, before)
 
 
-def test_analyze_still_sees_the_servers_once_they_are_behind_the_gateway(rig):
+@pytest.mark.parametrize("mode", [(), ("--wrap",)], ids=["move", "wrap"])
+def test_analyze_still_sees_the_servers_once_they_are_behind_the_gateway(rig, mode):
     save_servers(WINDSURF, big=rig.server("big", tools=TOOLS).entry)
     before = run("analyze").stdout
 
-    run("install", "--no-check")
+    run("install", "--no-check", *mode)
 
     assert "big" in before
     assert run("analyze").stdout == before

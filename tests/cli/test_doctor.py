@@ -30,6 +30,13 @@ def test_doctor_checks_every_installed_configuration_and_calls_no_tool(rig):
     assert (first.starts, second.starts, first.runs(), second.runs()) == (1, 1, 0, 0)
 
 
+def test_a_file_that_was_named_to_install_is_checked_too(rig):
+    save("tool.json", {"plugins": {"a": rig.server("a").entry}})
+    install("--file", "tool.json#plugins")
+
+    assert [each["subject"] for each in checks()] == ["store", "entry mcp-guard", "configuration", "server a"]
+
+
 def test_with_nothing_set_up_it_says_how_to_begin():
     shown = run("doctor").stdout
 

@@ -59,6 +59,14 @@ def test_vscode_fills_in_its_own_variables_and_keeps_what_only_it_can_run():
     assert "sandbox" in report["staying"]["heater"]
 
 
+def test_a_file_of_variables_moves_with_its_server():
+    save_servers(".cursor/mcp.json", a={"command": "a", "envFile": "${workspaceFolder}/.env", "cwd": "tools"})
+
+    server = load_config(install()[0]["config"]).servers["a"]
+
+    assert (server.expanded({"MCP_GUARD_WORKSPACE": "/w"}).env_file, server.cwd) == ("/w/.env", "tools")
+
+
 def test_text_that_is_literal_in_its_host_stays_literal():
     _, config, _ = installed("claude-desktop.json")
 
@@ -95,6 +103,7 @@ def test_each_hosts_transports_and_timeouts_are_understood():
         ({"command": "a", "args": "-y a"}, "`args` is not a list"),
         ({"command": "a", "cwd": "tools"}, "relative to wherever the host runs"),
         ({"command": "a", "args": ["${config:python.path}"]}, "only the host can fill in"),
+        ({"command": "a", "args": ["${PORT}"]}, "only the host can fill in"),
         ("a", "no command or URL"),
     ],
 )
@@ -157,6 +166,8 @@ def test_a_second_run_picks_up_new_servers_and_keeps_the_users_edits():
     [
         "# Mine.\r\npolicy:\r\n    deny:\r\n    - '*.drop'  # never\r\nservers:\r\n",
         "\ufeff# Mine.\npolicy: {deny: '*.drop'}\n",
+        "# Mine.\n---\nservers: {}  # none yet\n# Careful.\npolicy:\n  deny: ['*.drop']  # never\n# The end.",
+        "servers:  # none yet\n  # a: {command: a}\npolicy:\n  deny: '*.drop'  # never\n",
         '{"policy": {"deny": ["*.drop"]}, "servers": {}}',
     ],
 )
@@ -188,8 +199,9 @@ def test_a_named_configuration_takes_the_servers_but_not_their_secrets():
     mine = save("team.yml", "servers:\n  other: {command: other}\n")
     path = save_servers(CURSOR, a={"command": "a", "env": {"KEY": SECRET}})
 
-    install("--config", mine)
+    [report] = install("--config", mine)
 
+    assert any("also has other" in note for note in report["notes"])
     passed = servers_of(path)["mcp-guard"]["env"]
     assert list(load_config(mine).servers) == ["other", "a"]
     assert SECRET not in mine.read_text()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import say
-from mcp_guard.cli.host_options import place_fields
+from mcp_guard.cli.host_options import say_indented
 from mcp_guard.cli.probing import as_launched, probe, probe_entries
 from mcp_guard.config import Config, ConfigError, load_config
 from mcp_guard.core import jsontext, tokens
@@ -69,13 +69,13 @@ class Report:
             if self.on_demand:
                 say(_ON_DEMAND)
         for problem in filter(None, [self.error, *(c.error and f"{c.name}: {c.error}" for c in self.servers)]):
-            say(f"  {one_line(problem)}")
+            say_indented(problem)
         say()
 
 
 def of_listing(machine: Machine, listing: Listing, selection: Selection) -> Report:
     place = listing.place
-    report = Report(str(place), place_fields(place), listing.error, place.host.settings.get("surface") == "native")
+    report = Report(str(place), place.fields(), listing.error, place.host.settings.get("surface") == "native")
     own = [each for each in listing.entries if launch.gateway_mode(each) != "start" and selection.picks(each.name)]
     reasons = {each.name: staying.reason_not_to_start(each, named=bool(selection.only)) for each in own}
     probes = probe_entries(machine, place, [each for each in own if not reasons[each.name]])

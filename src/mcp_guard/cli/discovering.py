@@ -9,7 +9,7 @@ import click
 
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.cli.host_options import place_fields, selected_listings, server_options
+from mcp_guard.cli.host_options import selected_listings, server_options
 from mcp_guard.config.load import FILE_NAME
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line
@@ -33,7 +33,7 @@ def discover_command(selection: Selection, config_path: Path | None, as_json: bo
     machine = Machine.current()
     found = {
         listing.place: {
-            **place_fields(listing.place),
+            **listing.place.fields(),
             "error": listing.error,
             "servers": [
                 _server(machine, listing.place, each) for each in listing.entries if selection.picks(each.name)

@@ -20,8 +20,11 @@ from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line
 from mcp_guard.hosts import health, launch
+from mcp_guard.hosts.discovery import read_listing
+from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.model import Entry, Listing, Machine, Place
 from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.receipts import load_receipts
 from mcp_guard.hosts.showing import masked_message
 from mcp_guard.hosts.variables import ANY
 from mcp_guard.indexing import Probe
@@ -78,6 +81,8 @@ class _Doctor:
         """The hosts come first, so that a configuration's servers start with what its host would give them."""
         yield self._store()
         listings = selected_listings(self._machine, selection)
+        if selection == Selection():
+            listings += self._installed_elsewhere({listing.place for listing in listings})
         for listing in listings:
             yield from self._listing(listing, config_path)
         if not any(launch.gateway_mode(entry) for listing in listings for entry in listing.entries):
@@ -86,6 +91,14 @@ class _Doctor:
         if in_force or not self._configs:
             yield from self._config(in_force)
         yield from self._models([config for config in self._configs.values() if config])
+
+    def _installed_elsewhere(self, known: set[Place]) -> Iterator[Listing]:
+        """In other projects, and in files that were named to `install`."""
+        try:
+            places = dict.fromkeys(receipt.place for receipt in load_receipts(self._machine.state))
+        except GuardError:
+            return  # `rollback` reports it, and no host depends on it
+        yield from (read_listing(Files(self._machine), place) for place in places if place not in known)
 
     def _store(self) -> Check:
         try:
@@ -115,7 +128,7 @@ class _Doctor:
             if path.is_file():
                 yield from self._config(path)
             if launch.gateway_mode(entry) == "wrap":
-                for found in probe_entries(self._machine, place, [health.unwrapped(entry)]).values():
+                for found in probe_entries(self._machine, place, [entry]).values():
                     yield _server(found, place.path, entry.raw)
                 return
         if config := self._configs.get(path.resolve()):

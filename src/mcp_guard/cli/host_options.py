@@ -1,4 +1,4 @@
-"""The options that say which hosts' files a command is about."""
+"""What the commands about hosts share: the options that pick files and servers, and a way to print."""
 
 from __future__ import annotations
 
@@ -9,12 +9,13 @@ from typing import Any
 
 import click
 
-from mcp_guard.core.model import GuardError, Json
+from mcp_guard.cli.common import say
+from mcp_guard.core.model import GuardError
 from mcp_guard.hosts.discovery import discover
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.known import HOSTS
 from mcp_guard.hosts.launch import servers_behind
-from mcp_guard.hosts.model import Entry, Listing, Machine, Place
+from mcp_guard.hosts.model import Entry, Listing, Machine
 from mcp_guard.hosts.places import Selection
 
 _Command = Callable[..., None]
@@ -72,12 +73,6 @@ def _names(machine: Machine, listing: Listing, entry: Entry) -> list[str]:
     return [entry.name, *servers_behind(machine, listing.place, entry)]
 
 
-def place_fields(place: Place) -> Json:
-    project = place.project and str(place.project)
-    return {
-        "host": place.host.name,
-        "scope": place.scope,
-        "project": project,
-        "file": str(place.path),
-        "keys": place.keys,
-    }
+def say_indented(text: str, *, err: bool = False) -> None:
+    """Further lines, such as a server's stderr, go deeper, so that none can pass for a line of the report."""
+    say("  " + text.replace("\n", "\n      "), err=err)

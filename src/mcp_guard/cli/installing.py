@@ -10,7 +10,7 @@ import click
 
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.discovering import NOTHING_FOUND
-from mcp_guard.cli.host_options import place_fields, place_options, selected_listings, server_options
+from mcp_guard.cli.host_options import place_options, say_indented, selected_listings, server_options
 from mcp_guard.config import parse_config
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line, printable
@@ -110,8 +110,10 @@ def _failures(machine: Machine, step: Step) -> dict[str, str]:
         return {}
     say(one_line(f"Starting the servers of {step.place}"), err=True)
     if step.edit.gateway:
+        config = parse_config(step.edit.config.after or b"", step.edit.config.path)
+        new = {entry.name: config.servers[entry.name] for entry in step.moving}
         with as_launched(machine, step.place, step.edit.gateway):
-            probes = build_index(parse_config(step.edit.config.after or b"", step.edit.config.path))
+            probes = build_index(config.model_copy(update={"servers": new}))
     else:
         probes = probe_entries(machine, step.place, step.moving)
     failures = {}
@@ -122,7 +124,7 @@ def _failures(machine: Machine, step: Step) -> dict[str, str]:
                 "install it with --only and --no-check, then run `mcp-guard login`"
             )
         elif probe and probe.error:
-            failures[entry.name] = masked_message(f"it did not start: {probe.error}", entry.raw, step.place.host.syntax)
+            failures[entry.name] = masked_message(probe.error, entry.raw, step.place.host.syntax)
     return failures
 
 
@@ -144,7 +146,7 @@ def _diff(machine: Machine, step: Step) -> str:
 
 def _report(machine: Machine, step: Step, *, checked: bool) -> Json:
     return {
-        **place_fields(step.place),
+        **step.place.fields(),
         "servers": [entry.name for entry in step.moving],
         "staying": step.staying,
         "config": step.edit and str(step.edit.config.path),
@@ -169,12 +171,12 @@ def _tell(steps: Sequence[Step], reports: Sequence[Json], as_json: bool, verb: s
 
 def _show(step: Step, report: Json, verb: str, *, err: bool = False) -> None:
     lines = [f"{verb}: {', '.join(report['servers'])}"] if step.moving else []
-    lines += (f"{name} stays: {reason.rstrip('.')}." for name, reason in step.staying.items())
+    lines += (f"{name} stays: {reason}" for name, reason in step.staying.items())
     lines += (f"{label}: {report[key]}" for key, label in _LABELS.items() if report.get(key))
     lines += (f"note: {note}" for note in report["notes"])
     click.secho(one_line(str(step.place)), bold=True, err=err)
     for line in lines or ["the gateway is installed, and there are no new servers"]:
-        say(f"  {one_line(line)}", err=err)
+        say_indented(line, err=err)
     for line in printable(report.get("diff", "")).splitlines():
         click.secho(line, fg=_COLOURS.get(line[:1]))
     say(err=err)
@@ -194,7 +196,7 @@ def rollback_command(selection: Selection, yes: bool, config_path: Path | None, 
     machine = Machine.current()
     receipts = selected_receipts(machine, load_receipts(machine.state), selection, config_path)
     if receipts and not yes and sys.stdin.isatty():
-        for path in dict.fromkeys(receipt.file for receipt in receipts):
+        for path in dict.fromkeys(receipt.place.path for receipt in receipts):
             say(one_line(str(path)), err=True)
         click.confirm("Take the gateway out of these files?", abort=True, err=True)
     undos = plan_rollback(receipts)

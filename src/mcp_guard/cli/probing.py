@@ -41,7 +41,7 @@ def probe_entries(machine: Machine, place: Place, entries: Iterable[Entry]) -> d
     imports: list[Import] = []
     for entry in entries:
         with suppress(UnmovableError):
-            imports.append(import_entry(machine, place, entry, unwritten))
+            imports.append(import_entry(machine, place, launch.unwrapped(entry), unwritten))
     if not imports:
         return {}
     gateway = launch.serving(machine, place, {"command": launch.COMMAND}, imports)

@@ -26,6 +26,8 @@ def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
             yield f"`{COMMAND}` is not on your own PATH. Add it before you start {place.host.title}."
     elif "archive-v0" in Path(sys.prefix).parts:
         yield "This mcp-guard runs from uv's cache, which may be cleared. `uv tool install` gives it a lasting place."
+    if place.host.start_up_advice and (place.shared or not edit.gateway):
+        yield place.host.start_up_advice
     if edit.gateway:
         yield from _gateway_notes(step, edit, checked=checked)
 
@@ -36,6 +38,12 @@ def _gateway_notes(step: Step, edit: Edit, *, checked: bool) -> Iterator[str]:
         yield (
             f"What was switched off or denied inside {title} cannot be read from its files. "
             "Add such tools to `policy.deny`, or leave their servers out with --only."
+        )
+    others = parse_config(edit.config.before or b"").servers.keys() - {entry.name for entry in step.moving}
+    if others and not step.has_gateway:
+        yield (
+            f"{edit.config.path} also has {', '.join(sorted(others))}. "
+            "Every host that uses it reaches all its servers, whatever that host's own rules for them."
         )
     if parse_config(edit.config.after or b"").surface == "generic":
         yield (

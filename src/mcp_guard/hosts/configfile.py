@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import io
 from collections.abc import Iterable
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ruamel.yaml.comments import CommentedMap, CommentedSeq
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
-from mcp_guard.config import Config, Server, parse_config
+from mcp_guard.config import Server, parse_config
 from mcp_guard.core.guard.names import matches_some_extension
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.settings.policy import Policy
@@ -46,10 +47,12 @@ class ConfigFile:
         self.config = parse_config(content, path)
         self._source = Document(path, content)
         self._yaml = _yaml_like(self._source.text)
-        tree = self._yaml.load(self._source.text)
-        # A file of comments alone has no node for them to hang on.
-        self._head = "" if tree is not None else "".join(f"{line}\n" for line in self._source.text.splitlines())
-        self._tree = CommentedMap() if tree is None else tree
+        # The library drops the comments at the top if `---` or nothing follows them.
+        lines = self._source.text.splitlines()
+        head = list(takewhile(lambda line: line.strip() in ("", "---") or line.lstrip().startswith("#"), lines))
+        self._head = "".join(f"{line}\n" for line in head)
+        self._is_new = len(head) == len(lines)
+        self._tree = self._yaml.load("".join(f"{line}\n" for line in lines[len(head) :])) or CommentedMap()
         self._servers = dict(self.config.servers)
         self._policy = self.config.policy
         self._changed = False
@@ -94,18 +97,16 @@ class ConfigFile:
     def content(self) -> bytes:
         if not self._changed:
             return self._source.content
-        if self._head and "servers" in self._tree:
+        if self._is_new and "servers" in self._tree:
             self._tree.move_to_end("servers")
         written = io.StringIO()
         self._yaml.dump(self._tree, written)
-        text = (self._head + written.getvalue()).replace("\r\n", "\n").replace("\n", line_end(self._source.text))
-        content = self._source.with_text(text).content
-        self._check(parse_config(content, self._source.path))
-        return content
-
-    def _check(self, config: Config) -> None:
-        if config.servers != self._servers or config.policy != self._policy:
+        text = (self._head + written.getvalue()).replace("\n", line_end(self._source.text))
+        config = parse_config(text, self._source.path)
+        lost_a_comment = text.count("#") < self._source.text.count("#")
+        if lost_a_comment or config.servers != self._servers or config.policy != self._policy:
             raise GuardError(f"{self._source.path} is laid out in a way that cannot be edited safely.")
+        return self._source.with_text(text).content
 
     def _policy_with(self, imported: Import) -> Policy:
         """`allow` is one list for all servers, so limiting one means naming the others."""
@@ -148,8 +149,10 @@ def _yaml_like(text: str) -> YAML:
 
 
 def _section(tree: Any, key: str) -> Any:
-    if not tree.get(key):
+    if tree.get(key) is None:
         tree[key] = CommentedMap()
+    elif not tree[key]:
+        tree[key].fa.set_block_style()
     return tree[key]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from mcp_guard.config import Config
 from mcp_guard.hosts import launch
@@ -31,12 +31,6 @@ def entry_faults(machine: Machine, place: Place, entry: Entry) -> Iterator[Fault
         yield Fault("it is switched off", f"Switch it on in {place.host.title}.")
     elif entry.has("unapproved"):
         yield Fault("it awaits your approval", f"Start {place.host.title} in {place.project}, and approve it there.")
-
-
-def unwrapped(entry: Entry) -> Entry:
-    """The server behind a `wrap` entry."""
-    command, *args = (entry.argv[entry.argv.index("--") + 1 :] if "--" in entry.argv else []) or [""]
-    return replace(entry, server={**entry.server, "command": command, "args": args})
 
 
 def unpassed_variables(place: Place, entry: Entry, config: Config) -> Iterator[Fault]:

@@ -79,7 +79,9 @@ HOSTS = {
             # Its models call tools from scripts, which rely on a result's shape.
             settings={"surface": "native", "profile": "conservative", "budget": {"bytes": 38000}},
             # Otherwise it waits a second for the gateway, and sends the first request without it.
-            personal_keys={"required": True},
+            start_up_keys={"required": True},
+            start_up_advice="Codex waits only a second for a server. To make it wait until the tools are there, "
+            "put `mcp_optional_startup_grace_ms = 0` at the top of its config.toml.",
         ),
         Host(
             "vscode",

@@ -8,6 +8,7 @@ import shutil
 import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -79,7 +80,7 @@ def gateway_entry(place: Place, config: Path) -> Json:
     argv = [*_command(place), "start", *_config_option(place, config)]
     entry: Json = {"type": host.stdio_type} if host.stdio_type else {}
     entry |= {"command": argv} if host.stdio_type == "local" else {"command": argv[0], "args": argv[1:]}
-    return entry if place.shared else entry | host.personal_keys
+    return entry if place.shared else entry | host.start_up_keys
 
 
 def serving(machine: Machine, place: Place, entry: Json, imports: Sequence[Import]) -> Json:
@@ -109,6 +110,14 @@ def wrapped(machine: Machine, place: Place, entry: Entry, config: Path) -> Json:
     raw = {**raw, nest: launch} if nest else launch
     # Without it, a result that was cut could not be read back.
     return raw | {key: [*texts(raw[key]), "read_result"] for key in ALLOW_LISTS if raw.get(key)}
+
+
+def unwrapped(entry: Entry) -> Entry:
+    """The server behind a `wrap` entry. Any other entry is returned as it is."""
+    if gateway_mode(entry) != "wrap" or "--" not in entry.argv[:-1]:
+        return entry
+    command, *args = entry.argv[entry.argv.index("--") + 1 :]
+    return replace(entry, server={**entry.server, "command": command, "args": args})
 
 
 def _command(place: Place) -> list[str]:

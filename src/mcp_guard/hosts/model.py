@@ -101,8 +101,10 @@ class Host:
     call_timeout: CallTimeout | None = None
     settings: Json = field(default_factory=dict)
     """The gateway's settings that suit it."""
-    personal_keys: Json = field(default_factory=dict)
-    """More keys for the gateway's entry, unless a team shares it."""
+    start_up_keys: Json = field(default_factory=dict)
+    """Make the host wait for the gateway. An entry that a team shares does not get them."""
+    start_up_advice: str | None = None
+    """What to tell the user where no entry gets those keys."""
 
 
 @dataclass(frozen=True)
@@ -123,6 +125,16 @@ class Place:
         """Whether a host lays one of the two over the other."""
         same_project = None in (self.project, other.project) or self.project == other.project
         return self.host is other.host and self.scope != other.scope and same_project
+
+    def fields(self) -> Json:
+        project = self.project and str(self.project)
+        return {
+            "host": self.host.name,
+            "scope": self.scope,
+            "project": project,
+            "file": str(self.path),
+            "keys": self.keys,
+        }
 
     def __str__(self) -> str:
         scope = f"local to {self.project}" if self.scope == "local" else self.scope

@@ -137,7 +137,7 @@ class _Planner:
     def _new_gateway(self, step: Step) -> tuple[Entry, Path]:
         place = step.place
         in_use = [launch.config_in_use(self._machine, *gateway) for gateway in self._gateways]
-        in_use += (each.config for each in self._receipts if (each.file, each.keys) != (place.path, place.keys))
+        in_use += (each.config for each in self._receipts if each.place != place)
         path = self._named_config(place) or destination.free_config(
             self._files, place, {each.resolve() for each in in_use}, lambda path: list(self._importable(step, path))
         )

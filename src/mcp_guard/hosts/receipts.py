@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mcp_guard.core.model import GuardError
 from mcp_guard.hosts.files import read, write
-from mcp_guard.hosts.formats.lines import Keys
+from mcp_guard.hosts.known import HOSTS, OTHER
 from mcp_guard.hosts.model import Change, Place
 from mcp_guard.state import NewerFormatError, private_folder
 
@@ -21,18 +21,16 @@ _RECORD = "receipt.json"
 @dataclass(frozen=True)
 class Receipt:
     folder: Path
-    host: str
-    file: Path
-    keys: Keys
+    place: Place
     config: Path
 
     @property
     def backup(self) -> Path:
-        return self._copy("before", self.file)
+        return self._copy("before", self.place.path)
 
     @property
     def file_change(self) -> Change:
-        return Change(self.file, read(self.backup), read(self._copy("after", self.file)))
+        return Change(self.place.path, read(self.backup), read(self._copy("after", self.place.path)))
 
     @property
     def config_change(self) -> Change:
@@ -51,12 +49,12 @@ def record(state: Path, place: Place, file: Change, config: Change) -> Receipt:
     installs = private_folder(private_folder(state) / _FOLDER)
     folder = installs / str(max((int(each.name) for each in _folders(state)), default=0) + 1)
     folder.mkdir(mode=0o700)
-    receipt = Receipt(folder, place.host.name, file.path, place.keys, config.path)
+    receipt = Receipt(folder, place, config.path)
     for prefix, change in (("", file), ("config-", config)):
         write(Change(receipt._copy(f"{prefix}before", change.path), None, change.before))
         write(Change(receipt._copy(f"{prefix}after", change.path), None, change.after))
-    fields = {"host": receipt.host, "file": str(file.path), "keys": place.keys, "config": str(config.path)}
-    write(Change(folder / _RECORD, None, json.dumps({"format": _FORMAT, **fields}, indent=2).encode()))
+    fields = {"format": _FORMAT, **place.fields(), "config": str(config.path)}
+    write(Change(folder / _RECORD, None, json.dumps(fields, indent=2).encode()))
     return receipt
 
 
@@ -81,6 +79,8 @@ def _load(folder: Path) -> Receipt:
         fields = json.loads(path.read_bytes())
         if fields["format"] > _FORMAT:
             raise NewerFormatError(path, fields["format"], _FORMAT)
-        return Receipt(folder, fields["host"], Path(fields["file"]), tuple(fields["keys"]), Path(fields["config"]))
+        host, project = HOSTS.get(fields["host"], OTHER), fields["project"] and Path(fields["project"])
+        place = Place(host, Path(fields["file"]), tuple(fields["keys"]), fields["scope"], project)
+        return Receipt(folder, place, Path(fields["config"]))
     except (ValueError, KeyError, TypeError):
         raise GuardError(f"{path} is damaged. Delete it to go on; the backup beside it stays.") from None

@@ -43,14 +43,16 @@ def selected_receipts(
     named = [split_spec(machine, spec) for spec in selection.files]
 
     def is_picked(receipt: Receipt) -> bool:
-        file, keys = receipt.file.resolve(), ".".join(receipt.keys)
-        if selection.hosts and receipt.host not in selection.hosts:
+        file, keys = receipt.place.path.resolve(), ".".join(receipt.place.keys)
+        if selection.hosts and receipt.place.host.name not in selection.hosts:
             return False
         if config and config.expanduser().resolve() != receipt.config.resolve():
             return False
         if not (named or selection.folders):
             return selection.builtin
-        in_folder = any(receipt.file.parent.resolve().is_relative_to(each.resolve()) for each in selection.folders)
+        in_folder = any(
+            receipt.place.path.parent.resolve().is_relative_to(each.resolve()) for each in selection.folders
+        )
         return in_folder or any(path.resolve() == file and wanted in ("", keys) for path, wanted in named)
 
     return list(filter(is_picked, receipts))
@@ -59,7 +61,7 @@ def selected_receipts(
 def plan_rollback(receipts: Sequence[Receipt]) -> list[Undo]:
     undos: dict[Path, Undo] = {}
     for receipt in receipts:
-        undos.setdefault(receipt.file.resolve(), Undo(receipt.file, [])).receipts.append(receipt)
+        undos.setdefault(receipt.place.path.resolve(), Undo(receipt.place.path, [])).receipts.append(receipt)
     for undo in undos.values():
         try:
             document = now = Document(undo.path, read(undo.path) or b"")
@@ -100,14 +102,14 @@ def _undone(document: Document, receipt: Receipt) -> Document:
     before, after = Document(document.path, change.before), Document(document.path, change.after)
     if document.content == after.content:
         return before
-    old, installed, now = (each.members(receipt.keys) for each in (before, after, document))
+    old, installed, now = (each.members(receipt.place.keys) for each in (before, after, document))
     members = _undone_entries(document.path, old, installed, now)
     if members == now:
         return document
     patched = document.with_text(_unpatched(document.text, after.text, before.text))
-    if patched.holds(replaced(document.value, receipt.keys, members)):
+    if patched.holds(replaced(document.value, receipt.place.keys, members)):
         return patched
-    return document.with_members(receipt.keys, members)
+    return document.with_members(receipt.place.keys, members)
 
 
 def _undone_entries(path: Path, old: Json, installed: Json, now: Json) -> Json:

@@ -80,8 +80,8 @@ _SHELL = rf"{_WITH_DEFAULT}|\$(?P<bare>{_NAME})"
 SHELL = Syntax(_SHELL, "${NAME}", "${NAME}", None, Syntax(rf"{_SHELL}|%(?P<percent>{_NAME})%", "${NAME}", "${NAME}"))
 _ENV = rf"\$\{{env:(?P<name>{_NAME})\}}"
 ENV = Syntax(rf"{_ENV}|\$\{{(?P<own>file:[^{{}}]*)\}}", "${env:NAME}")
-# An editor leaves a name that it does not know, such as ${PORT}, as it is. Its own names start in lower case.
-EDITOR = Syntax(rf"{_ENV}|\$\{{(?P<own>[a-z/][^{{}}]*)\}}", "${env:NAME}", workspace="${workspaceFolder}")
+# Editors differ on whether ${PORT} is text or a variable, so it counts among those that only they can fill in.
+EDITOR = Syntax(rf"{_ENV}|\$\{{(?P<own>[^{{}}]+)\}}", "${env:NAME}", workspace="${workspaceFolder}")
 OPENCODE = Syntax(rf"\{{env:(?P<name>{_NAME})\}}|\{{(?P<own>file:[^{{}}]*)\}}", "{env:NAME}")
 ANY = Syntax(rf"\$\{{(?:env:)?(?P<name>{_NAME})(?::-(?P<default>[^{{}}]*))?\}}")
 """The gateway's own, and that of a host that is not known, which is taken to pass its environment on."""
