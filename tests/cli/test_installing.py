@@ -19,6 +19,12 @@ BARE_PATH = "/usr/bin:/bin"
 AWKWARD = ["two words", "a&b", 'say "hi"', "100%", "C:\\dir\\", "${plain}", "", "3.10", "é"]
 
 
+@pytest.fixture(autouse=True)
+def search_by_words(state):
+    """Otherwise `install` would download the search model."""
+    save(state / "mcp-guard.yml", "search: {semantic: false}\n")
+
+
 def launch(rig, entry, **options):
     """With nothing but a desktop app's few variables."""
     env = {"HOME": str(Path.home()), "PATH": BARE_PATH, **options.pop("env", {}), **entry.get("env", {})}
