@@ -73,7 +73,7 @@ class Requests:
 
 
 class Host(Requests):
-    """`answer` is given each request of the server, and returns its result."""
+    """`answer` is given each request of the server, and returns its result, or None to leave it open."""
 
     def __init__(self, command, log, *, version=LEGACY, capabilities=None, answer=lambda request: {}, **options):
         self.version, self.capabilities, self.answer, self.log = version, capabilities or {}, answer, log
@@ -141,7 +141,8 @@ class Host(Requests):
                 self._replies.pop(message["id"]).set_result(message)
             elif "id" in message:
                 self.questions.append(message)
-                self.write({"id": message["id"], "result": self.answer(message)})
+                if (result := self.answer(message)) is not None:
+                    self.write({"id": message["id"], "result": result})
             else:
                 self.notifications.append(message)
         for reply in list(self._replies.values()):

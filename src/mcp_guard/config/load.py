@@ -56,6 +56,8 @@ def parse_config(source: str | bytes, path: Path | None = None) -> Config:
         config = Config.model_validate(yaml.load(source))
     except YAMLError as error:
         raise ConfigError(explain_syntax(name, error)) from None
+    except RecursionError:
+        raise ConfigError(f"{name}: nested too deeply") from None
     except ValidationError as error:
         raise ConfigError(explain_value(name, source, error)) from None
     config._path, config._source = path, source

@@ -1,0 +1,102 @@
+import json
+
+import pytest
+
+from mcp_guard.config import Config, ConfigError, find_config, load_config, parse_config
+
+CLEAN = "servers:\n  café: {command: run, args: [--port, 8080]}\nmode: off\nstore: {ttl: 2h, max_size: 1.5GB}\n"
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n\r\n").encode(),
+        f"# ours\n---\n{CLEAN}policy:\ntools:\n".encode(),
+        CLEAN.replace("off", "OFF").replace("2h", "120 Minutes").replace("1.5GB", "1500 mb").encode(),
+        json.dumps(
+            {
+                "mcpServers": {"café": {"command": "run", "args": ["--port", "8080"], "autoApprove": ["x"]}},
+                "mode": False,
+                "store": {"ttl": 7200, "max_size": 1_500_000_000},
+            },
+            indent="\t",
+        ).encode(),
+    ],
+)
+def test_a_file_as_people_save_it_means_the_same(saved):
+    assert parse_config(saved).model_dump() == parse_config(CLEAN).model_dump()
+
+
+def test_arguments_keep_the_spelling_that_they_were_typed_in():
+    config = parse_config('servers: {a: {command: x, args: [3.10, 010, true, 2024-01-02, no, "\\ud83d\\ude00"]}}')
+
+    assert config.servers["a"].args == ("3.10", "010", "true", "2024-01-02", "no", "😀")
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("mode: off\nbudgit: {}", ":2: unknown key `budgit`. The nearest valid key is `budget`."),
+        (
+            "mcpServers:\n  a:\n    comand: x",
+            ":3: unknown key `mcpServers.a.comand`. The nearest valid key is `command`.",
+        ),
+        ("tools:\n  a.b:\n    budget:\n      token: 1", ":4: unknown key `tools.a.b.budget.token`"),
+        ("policy:\n  ssrf: {mode: log, alow: []}", "The nearest valid key is `allow`."),
+        ("servers:\n  a: {command: x, disabledTools: [y]}", ":2: unknown key `servers.a.disabledTools`"),
+        ("\nprofile: gentle", ":2: `profile`: expected 'conservative', 'balanced' or 'aggressive'"),
+        ("store: {ttl: soon}", "`store.ttl`: expected a duration"),
+        ("budget: {tokens: 0}", "`budget.tokens`: expected greater than 0"),
+        ("servers:\n  a: {}", ":2: `servers.a`: give either `command` or `url`"),
+        ("servers:\n  a:\n    command: x\n    args: -y hush", ":4: `servers.a.args`: expected a list"),
+        ("servers:\n  a: {url: x, oauth: {client_id: y}}", "`client_id` needs `issuer`"),
+        ("servers:\n  a: {command: x, env: {K: hush, K: hush}}", ':2: found duplicate key "K"'),
+        ("mode: off\n\tprofile: balanced", ":2: "),
+        ("- a list", "expected keys with values"),
+        ("a: " + "[" * 5000, "nested too deeply"),
+        (b"mode: \xff", "Save it as UTF-8"),
+    ],
+)
+def test_a_mistake_is_one_message_with_its_place_and_no_value(source, message):
+    with pytest.raises(ConfigError) as failure:
+        parse_config(source)
+
+    assert str(failure.value).startswith("mcp-guard.yml:") and message in str(failure.value)
+    assert "\n" not in str(failure.value) and "hush" not in str(failure.value)
+
+
+def test_variables_expand_and_an_unset_one_is_named():
+    server = parse_config("servers: {a: {url: 'https://${HOST}/${P:-mcp}$${x}', headers: {K: '${env:KEY}'}}}").servers[
+        "a"
+    ]
+
+    filled = server.expanded({"HOST": "h", "KEY": "${HOST}", "P": ""})
+
+    assert (filled.url, filled.headers) == ("https://h/mcp${x}", {"K": "${HOST}"})
+    with pytest.raises(Exception, match="KEY is not set"):
+        server.expanded({"HOST": "h"})
+
+
+def test_the_first_matching_glob_is_laid_over_the_overall_settings():
+    config = parse_config("budget: {view: 900}\ntools: {'DB.*': {budget: {tokens: 8000}}, '*': {format: json}}")
+
+    database, other = config.settings_for("db.query"), config.settings_for("files.read")
+
+    assert (database.budget.tokens, database.budget.view, database.format) == (8000, 900, "auto")
+    assert (other.budget.tokens, other.format) == (Config().budget.tokens, "json")
+
+
+def test_the_file_is_looked_for_in_order(tmp_path, state, monkeypatch):
+    assert load_config().path is None
+    state.mkdir()
+    for path in (state / "mcp-guard.yml", tmp_path / "mcp-guard.yml"):
+        path.touch()
+        assert find_config() == path
+    monkeypatch.setenv("MCP_GUARD_CONFIG", str(tmp_path / "named.yml"))
+    with pytest.raises(ConfigError, match=r"named\.yml: No such file"):
+        load_config()
+    monkeypatch.chdir(state)
+    (tmp_path / "team.yml").touch()
+    assert find_config("team.yml") == tmp_path / "team.yml"

@@ -1,0 +1,31 @@
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_guard.core import jsontext
+
+NUMBERS = st.from_regex(r"-?(0|[1-9][0-9]{0,25})(\.[0-9]{1,20})?([eE][+-]?[0-9]{1,3})?", fullmatch=True)
+
+
+@given(st.lists(NUMBERS))
+def test_numbers_keep_their_spelling(numbers):
+    text = f'{{"a":[{",".join(numbers)}],"b":-0,"c":"x-0"}}'
+
+    assert jsontext.dumps(jsontext.loads_exact(text)) == text
+
+
+@pytest.mark.parametrize("text", ["9" * 5000, "-0", "[" * 1024 + "]" * 1024, '["' + "[" * 2000 + '"]', '"\\ud83d é"'])
+def test_extremes_survive_the_wire(text):
+    assert jsontext.encode(jsontext.loads_exact(text)) == text.encode()
+
+
+@pytest.mark.parametrize("text", ['{"a":1,"a":2}', "[NaN]", "[" * 1025 + "]" * 1025, "[" * 100_000, "{"])
+def test_text_that_a_value_would_not_do_justice_to_is_refused(text):
+    with pytest.raises(ValueError):
+        jsontext.loads_exact(text)
+
+
+def test_plain_gives_pythons_own_types():
+    assert json.dumps(jsontext.plain(jsontext.loads('{"a":[1.10,2]}'))) == '{"a": [1.1, 2]}'
