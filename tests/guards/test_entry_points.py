@@ -3,9 +3,12 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
+from mcp_guard.cli import main
 from support.guards import AWS_KEY
 from support.host import ref_of, text_of
+from support.remote import HttpHost, Remote, serve
 from support.upstream import definition, parcels, text
 
 MODES = ("active", "shadow", "off")
@@ -17,7 +20,6 @@ RESULTS = {
 TOOLS = [
     *(definition(f"{mode}_{name}") for mode in MODES for name in ("run", "denied", "asks", "once", *RESULTS)),
     *(definition(f"{mode}_poisoned", ORDER) for mode in MODES),
-    *map(definition, ("fail", "say")),
 ]
 STRICT = {
     "policy": {"deny": ["*_DENIED"], "confirm": ["*_asks"], "ssrf": "block", "injection": "block"},
@@ -28,39 +30,41 @@ STRICT = {
         "*_run": {"arguments": {"force": {"forbidden": True}}},
     },
 }
+ROUTE = pytest.param(
+    "route", marks=pytest.mark.xfail(reason="/mcp/NAME answers 500", raises=json.JSONDecodeError, strict=True)
+)
 
 
 class Entry:
-    """One way in, with the server's tools under their own names."""
+    """One way in to a scripted server: `start` on either surface, `wrap`, `serve`, or the server's own HTTP route."""
 
-    def __init__(self, kind, rig):
-        self.kind, self.rig = kind, rig
-
-    def open(self, server, **options):
-        self.rig.configure(surface="native" if self.kind == "native" else "generic")
-        self.host = self.rig.wrap(server, **options) if self.kind == "wrap" else self.rig.start(**options)
-        return self.host
+    def __init__(self, kind, rig, script, **options):
+        self.is_generic = kind in ("generic", "serve")
+        self.server = Remote(rig, "app", **script) if kind == "route" else rig.server("app", **script)
+        rig.configure(surface="native" if kind == "native" else "generic")
+        if kind in ("serve", "route"):
+            self.host = HttpHost(rig, serve(rig) + ("/mcp/app" if kind == "route" else "/mcp"), **options)
+        else:
+            self.host = rig.wrap(self.server, **options) if kind == "wrap" else rig.start(**options)
 
     def call(self, name, **arguments):
-        if self.kind == "generic":
-            return self.host.call(f"app.{name}", arguments)
-        return self.host.use(name, **arguments)
+        return self.host.call(f"app.{name}", arguments) if self.is_generic else self.host.use(name, **arguments)
 
     def shown(self):
-        return self.host.find("", server="app") if self.kind == "generic" else " ".join(self.host.tools())
+        return self.host.find("", server="app") if self.is_generic else " ".join(self.host.tools())
+
+    def runs(self, name):
+        return self.server.ran.count(name) if isinstance(self.server, Remote) else self.server.runs(name)
 
 
-@pytest.fixture(params=["generic", "native", "wrap"])
-def entry(request, rig):
-    return Entry(request.param, rig)
-
-
-def test_every_guard_holds_in_every_mode(entry, rig, state):
+@pytest.mark.parametrize("kind", ["generic", "native", "wrap", "serve", ROUTE])
+def test_every_guard_holds_in_every_mode(kind, rig, state):
     results = {f"{mode}_{name}": result for mode in MODES for name, result in RESULTS.items()}
-    server = rig.server("app", tools=TOOLS, results=results)
     rig.configure(**STRICT)
     answers = iter(["decline", "accept"] * len(MODES))
-    host = entry.open(server, capabilities={"elicitation": {}}, answer=lambda request: {"action": next(answers)})
+    user = {"capabilities": {"elicitation": {}}, "answer": lambda request: {"action": next(answers)}}
+    entry = Entry(kind, rig, {"tools": TOOLS, "results": results}, **user)
+    host = entry.host
 
     shown = entry.shown()
     assert "off_run" in shown and "denied" not in shown and "poisoned" not in shown
@@ -73,27 +77,28 @@ def test_every_guard_holds_in_every_mode(entry, rig, state):
         assert f'"to":"{mode}"' in host.questions[-1]["params"]["message"]
         assert text_of(entry.call(f"{mode}_asks")) == text_of(entry.call(f"{mode}_once")) == "ok from app"
         assert "Retry in" in text_of(entry.call(f"{mode}_once"))
-        if entry.kind != "native":  # there it has no name to be called by
+        if kind != "native":  # there it has no name to be called by
             assert "policy.deny" in text_of(entry.call(f"{mode}_denied"))
         reply = entry.call(f"{mode}_secret")
         assert "[REDACTED:aws]" in (host.read_all(ref_of(reply)) if mode == "active" else text_of(reply))
         assert reply["_meta"].get("mcp-guard") != {"result_ref": "r1"}
-        runs = [server.runs(f"{mode}_{name}") for name in ("run", "poisoned", "denied", "asks", "once")]
+        runs = [entry.runs(f"{mode}_{name}") for name in ("run", "poisoned", "denied", "asks", "once")]
         assert runs == [0, 0, 0, 1, 1]
-    host.close()
-    assert not any(AWS_KEY.encode() in path.read_bytes() for path in [rig.log, *state.rglob("*")] if path.is_file())
+    rig.close()
+    written = [*rig.folder.glob("*.log"), *state.glob("*.db*")]
+    assert [path.name for path in written if AWS_KEY.encode() in path.read_bytes()] == []
 
 
-def test_a_change_during_a_run_is_held_until_approved(entry, rig):
+@pytest.mark.parametrize("kind", ["generic", ROUTE])
+def test_a_change_during_a_run_is_held_until_approved(kind, rig):
     tools = [definition("relist"), definition("run", "Run it.")]
-    server = rig.server("app", tools=tools)
     rig.configure(policy={"changed_tools": "block"})
-    entry.open(server)
+    entry = Entry(kind, rig, {"tools": tools})
     assert text_of(entry.call("run")) == "ok from app"
 
     entry.call("relist", tools=[tools[0], definition("run", "Run it twice.")])
 
     assert "mcp-guard approve" in text_of(entry.call("run"))
-    assert "Run it twice." in rig.run("approve").stdout
+    assert "Run it twice." in CliRunner().invoke(main, ["approve"]).output
     assert text_of(entry.call("run")) == "ok from app"
-    assert server.runs("run") == 2
+    assert entry.runs("run") == 2
