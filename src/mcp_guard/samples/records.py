@@ -163,8 +163,7 @@ def _settings(random: Random) -> str:
         }
 
     defaults = {
-        area: {thing: {verb: limits() for verb in random.sample(VERBS, 3)} for thing in random.sample(THINGS, 6)}
-        for area in AREAS
+        area: {thing: {verb: limits() for verb in random.sample(VERBS, 3)} for thing in THINGS} for area in AREAS
     }
     defaults["tax"]["rounding"] = {"method": {"name": "half-even"}}
     changed = {"maintenance_window": "Sunday 02:00", "checkout": {"read_only": True}}
