@@ -1,4 +1,5 @@
 import os
+import shutil
 import sqlite3
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -23,7 +24,8 @@ def database(state):
 def test_a_snapshot_comes_back_exactly_and_is_compressed(state):
     snapshot = Snapshot("r1", "a.\ud83d", {"z": Number("1.10"), "a": ["\udc00\0" + "é" * 500_000, 2**70]})
 
-    SqliteStore(state, Store()).save(snapshot)
+    with closing(SqliteStore(state, Store())) as store:
+        store.save(snapshot)
 
     assert SqliteStore(state, Store()).load("r1") == snapshot
     assert (state / "snapshots.db").stat().st_size < 100_000
@@ -75,7 +77,7 @@ def test_snapshots_expire_by_age_and_their_space_is_given_back(state):
 
     assert store.load("old") is None
     store.save(noise("new", 10))
-    assert sum(path.stat().st_size for path in state.iterdir()) < 100_000
+    assert (state / "snapshots.db").stat().st_size < 100_000
 
 
 def test_the_oldest_go_first_when_the_store_is_full(state):
@@ -96,6 +98,16 @@ def test_several_writers_start_one_store_together(state):
         list(threads.map(lambda snapshot: SqliteStore(state, Store()).save(snapshot), snapshots))
 
     assert [SqliteStore(state, Store()).load(each.ref) for each in snapshots] == snapshots
+
+
+def test_a_store_whose_folder_was_wiped_starts_again_where_others_can_read_it(state):
+    store, snapshot = SqliteStore(state, Store()), noise("r2")
+    store.save(noise("r1"))
+    shutil.rmtree(state)
+
+    store.save(snapshot)
+
+    assert SqliteStore(state, Store()).load("r2") == snapshot
 
 
 def test_a_damaged_store_is_reported_with_its_fix(state):

@@ -24,7 +24,6 @@ from mcp_guard.core.shrink.view import Origin
 from mcp_guard.core.surface import shows_output_schema
 from mcp_guard.delivery import Delivery, Order
 from mcp_guard.guards.guards import Guards
-from mcp_guard.reading import Reader
 from mcp_guard.screen import Screen
 from mcp_guard.state import state_folder
 from mcp_guard.store import SqliteStore
@@ -34,6 +33,7 @@ from mcp_guard.upstreams.errors import NotRunError
 
 if TYPE_CHECKING:
     from mcp_guard.ollama.summarizer import Summarizer
+    from mcp_guard.reading import Reader
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,8 @@ class Calls:
         self.home = state_folder()
         self.tasks = Tasks()
         self.recorder = Recorder(config, self.home)
-        self._reader = Reader()
+        self._store = SqliteStore(self.home, config.store)
+        self._reader: Reader | None = None
         self._summarizers: list[Summarizer] = []
         self._configure(config, Guards(config, self.home))
 
@@ -62,9 +63,11 @@ class Calls:
         finally:
             with anyio.CancelScope(shield=True):
                 await calls.tasks.aclose()
-                await calls._reader.aclose()
+                if calls._reader:
+                    await calls._reader.aclose()
                 for summarizer in calls._summarizers:
                     await summarizer.aclose()
+                await anyio.to_thread.run_sync(calls._store.close)
                 await anyio.to_thread.run_sync(calls.recorder.close)
 
     async def reconfigure(self, config: Config, known: Sequence[Tool] = ()) -> None:
@@ -115,7 +118,10 @@ class Calls:
             self.recorder.call(entry(seconds=time.perf_counter() - began))
 
     async def read(self, arguments: Json) -> Json:
+        from mcp_guard.reading import Reader
+
         began = time.perf_counter()
+        self._reader = self._reader or Reader()
         selector = dict(arguments)
         ref = str(selector.pop("result_ref", "")).strip()
         try:
@@ -152,7 +158,7 @@ class Calls:
         self.config = self.recorder.config = config
         self.guards = guards
         self.screen = Screen(guards, config.redaction)
-        self._store = SqliteStore(self.home, config.store)
+        self._store.limits = config.store
         self._delivery = Delivery(self.screen, self._store, self._summarizer(config))
 
     async def _admit(self, tool: Tool, arguments: Json, caller: Caller) -> Admission:

@@ -14,13 +14,13 @@ import anyio
 from mcp_guard.core.guard.verdicts import Screened
 from mcp_guard.core.model import GuardError, Json, Snapshot
 from mcp_guard.core.settings.shaping import Shaping
-from mcp_guard.core.shrink.result import Shrunk, shrink
 from mcp_guard.core.shrink.view import Origin
 from mcp_guard.screen import Screen
 from mcp_guard.store import SnapshotStore
 from mcp_guard.threads import off_the_loop
 
 if TYPE_CHECKING:
+    from mcp_guard.core.shrink.result import Shrunk
     from mcp_guard.ollama.summarizer import Summarizer
 
 log = logging.getLogger(__name__)
@@ -84,6 +84,8 @@ def new_ref() -> str:
 
 
 def _shrink(whole: Json, order: Order, ref: str) -> Shrunk | None:
+    from mcp_guard.core.shrink.result import shrink
+
     return shrink(
         whole, order.settings, ref=ref, origin=order.origin, focus=order.focus, keep_structured=order.keep_structured
     )

@@ -8,6 +8,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 
 import anyio
 
@@ -18,7 +19,7 @@ from mcp_guard.core.model import Json
 Arrival = Json | Unreadable | None
 """None is the end of input."""
 
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES = 2**16
 _FITS_A_PIPE = 2**14
 
 
@@ -35,8 +36,15 @@ class HostPipe:
         for descriptor in (self._input, self._output) if os.name == "posix" else ():
             os.set_blocking(descriptor, True)
         self._writing = asyncio.Lock()
-        # A thread can wait on any kind of stdin on any system, which the event loop cannot.
-        threading.Thread(target=self._read, args=[asyncio.get_running_loop()], daemon=True).start()
+        self._framer = Framer()
+        self._loop = asyncio.get_running_loop()
+        self._loop_reads = True
+        try:
+            self._loop.add_reader(self._input, lambda: self._take(self._read()))
+        except (NotImplementedError, OSError):
+            # The loop cannot wait on a file, or on a pipe in Windows. A thread can, a little more slowly.
+            self._loop_reads = False
+            threading.Thread(target=self._read_all, daemon=True).start()
 
     async def write(self, message: Json) -> None:
         line = jsontext.encode(message) + b"\n"
@@ -52,14 +60,21 @@ class HostPipe:
             while rest:
                 rest = rest[os.write(self._output, rest) :]
 
-    def _read(self, loop: asyncio.AbstractEventLoop) -> None:
-        framer = Framer()
-        with suppress(RuntimeError):  # the loop has closed
-            with suppress(OSError):
-                while chunk := os.read(self._input, _CHUNK_BYTES):
-                    for message in framer.feed(chunk):
-                        loop.call_soon_threadsafe(self._arrive, message)
-            loop.call_soon_threadsafe(self._arrive, None)
+    def _read(self) -> bytes:
+        try:
+            return os.read(self._input, _CHUNK_BYTES)
+        except OSError:
+            return b""
 
-    def _arrive(self, message: Arrival) -> None:
-        self.on_arrival(message)
+    def _read_all(self) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            for chunk in chain(iter(self._read, b""), [b""]):
+                self._loop.call_soon_threadsafe(self._take, chunk)
+
+    def _take(self, chunk: bytes) -> None:
+        for message in self._framer.feed(chunk or b"\n"):
+            self.on_arrival(message)
+        if not chunk:
+            if self._loop_reads:
+                self._loop.remove_reader(self._input)
+            self.on_arrival(None)

@@ -51,7 +51,7 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Co
         path.touch(mode=0o600)
     connection = sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
     try:
-        if _format_version(connection, path, len(migrations)) < len(migrations):
+        if format_version(connection, path, len(migrations)) < len(migrations):
             connection.execute("pragma auto_vacuum = incremental")
             _switch_to_wal(connection)
             _migrate(connection, path, migrations)
@@ -71,7 +71,7 @@ def transaction(connection: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
-def _format_version(connection: sqlite3.Connection, path: Path, known: int) -> int:
+def format_version(connection: sqlite3.Connection, path: Path, known: int) -> int:
     found: int = connection.execute("pragma user_version").fetchone()[0]
     if found > known:
         raise NewerFormatError(path, found, known)
@@ -93,7 +93,7 @@ def _switch_to_wal(connection: sqlite3.Connection) -> None:
 
 def _migrate(connection: sqlite3.Connection, path: Path, migrations: Sequence[Sequence[str]]) -> None:
     with transaction(connection):
-        for migration in migrations[_format_version(connection, path, len(migrations)) :]:
+        for migration in migrations[format_version(connection, path, len(migrations)) :]:
             for statement in migration:
                 connection.execute(statement)
         connection.execute(f"pragma user_version = {len(migrations)}")

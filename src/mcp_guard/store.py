@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
@@ -13,13 +14,14 @@ from typing import TYPE_CHECKING, Protocol
 from mcp_guard.config.model import Store
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Snapshot
-from mcp_guard.state import open_database, transaction
+from mcp_guard.state import LOCK_WAIT_SECONDS, format_version, open_database, transaction
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
 
 FILE_NAME = "snapshots.db"
 
+_LOG_BYTES_KEPT = 4 * 2**20
 _REFUSE = "begin select raise(abort, 'a snapshot cannot be changed'); end"
 _MIGRATIONS = [
     [
@@ -53,17 +55,20 @@ class SnapshotStore(Protocol):
 
 
 class SqliteStore:
-    """One file, shared by every gateway on the state folder. It is opened for each use, so it holds no handle."""
+    """One file, shared by every gateway on the state folder."""
 
     def __init__(self, home: Path, limits: Store, clock: Callable[[], float] = time.time) -> None:
         self._path = home / FILE_NAME
-        self._limits = limits
+        self.limits = limits
         self._clock = clock
+        self._lock = threading.Lock()
+        self._opened: tuple[Database, int] | None = None
+        """With the file's inode."""
         self._last_read: Snapshot | None = None
 
     def save(self, snapshot: Snapshot) -> None:
         body = zlib.compress(jsontext.encode(snapshot.result), level=1)
-        if len(body) > self._limits.max_size:
+        if len(body) > self.limits.max_size:
             raise StoreError("the result is larger than store.max_size")
         row = (snapshot.ref, jsontext.dumps(snapshot.tool_ref, ascii_only=True), self._clock(), len(body), body)
         with self._database() as database:
@@ -71,13 +76,13 @@ class SqliteStore:
                 removed = self._make_room(database, len(body))
                 database.conn.execute("insert into snapshots values (?, ?, ?, ?, ?)", row)
             if removed:
-                database.conn.executescript("pragma incremental_vacuum")
+                database.conn.executescript("pragma incremental_vacuum; pragma wal_checkpoint")
 
     def load(self, ref: str) -> Snapshot | None:
         if not (ref.isascii() and self._path.exists()):
             return None
         with self._database() as database:
-            alive = "ref = ? and created > ?", [ref, self._clock() - self._limits.ttl]
+            alive = "ref = ? and created > ?", [ref, self._clock() - self.limits.ttl]
             snapshots = database.table("snapshots")
             # Pages are read one after another, and each would otherwise unpack the whole result again.
             if self._last_read and self._last_read.ref == ref:
@@ -94,11 +99,15 @@ class SqliteStore:
             if (verdict := database.execute("pragma quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
 
+    def close(self) -> None:
+        with self._lock:
+            self._disconnect()
+
     def _make_room(self, database: Database, needed: int) -> int:
         """Delete what has expired, then the oldest until the new one fits. Returns how many went."""
         execute = database.conn.execute
-        removed = execute("delete from snapshots where created <= ?", [self._clock() - self._limits.ttl]).rowcount
-        excess = execute("select total(size) from snapshots").fetchone()[0] + needed - self._limits.max_size
+        removed = execute("delete from snapshots where created <= ?", [self._clock() - self.limits.ttl]).rowcount
+        excess = execute("select total(size) from snapshots").fetchone()[0] + needed - self.limits.max_size
         while excess > 0:
             rowid, size = execute("select rowid, size from snapshots order by created limit 1").fetchone()
             removed += execute("delete from snapshots where rowid = ?", [rowid]).rowcount
@@ -107,19 +116,42 @@ class SqliteStore:
 
     @contextmanager
     def _database(self) -> Iterator[Database]:
+        """One thread at a time. After any failure the file is opened afresh."""
+        if not self._lock.acquire(timeout=2 * LOCK_WAIT_SECONDS):
+            raise StoreError(f"{self._path} is busy")
+        try:
+            yield self._open()
+        except (OSError, sqlite3.Error, zlib.error) as error:
+            self._disconnect()
+            if isinstance(error, OSError | sqlite3.OperationalError):
+                fix = "Free it, or set MCP_GUARD_HOME to a writable folder."
+                raise StoreError(f"{self._path} cannot be used: {error}. {fix}") from error
+            raise StoreError(f"{self._path} is damaged: {error}. Move it away, and a new one will be made.") from error
+        finally:
+            self._lock.release()
+
+    def _open(self) -> Database:
+        """Closing costs a wait for the disk, so the connection is kept while its file is the same and of our format."""
+        if self._opened:
+            database, inode = self._opened
+            if self._path.exists() and self._path.stat().st_ino == inode:
+                format_version(database.conn, self._path, len(_MIGRATIONS))
+                return database
+            self._disconnect()
         from sqlite_utils import Database
 
-        try:
-            with closing(open_database(self._path, _MIGRATIONS)) as connection:
-                yield Database(connection, execute_plugins=False)
-        except (OSError, sqlite3.OperationalError) as error:
-            raise StoreError(
-                f"{self._path} cannot be used: {error}. Free it, or set MCP_GUARD_HOME to a writable folder."
-            ) from error
-        except (sqlite3.Error, zlib.error) as error:
-            raise StoreError(f"{self._path} is damaged: {error}. Move it away, and a new one will be made.") from error
+        database = Database(open_database(self._path, _MIGRATIONS), execute_plugins=False)
+        self._opened = database, self._path.stat().st_ino
+        database.conn.execute(f"pragma journal_size_limit = {_LOG_BYTES_KEPT}")
+        return database
+
+    def _disconnect(self) -> None:
+        if self._opened:
+            self._opened[0].close()
+        self._opened = None
 
 
 def check_store(home: Path) -> None:
     """Raise GuardError, with the fix, unless snapshots can be written there."""
-    SqliteStore(home, Store()).check()
+    with closing(SqliteStore(home, Store())) as store:
+        store.check()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import anyio
@@ -18,6 +18,7 @@ class Tasks:
     def __init__(self) -> None:
         self._running: dict[asyncio.Task[None], anyio.CancelScope] = {}
         self._closed = False
+        self._clean_ups: list[Callable[[], None]] = []
 
     def spawn(self, work: Coroutine[Any, Any, object]) -> anyio.CancelScope:
         """Start the work. Cancelling the returned scope stops it, and lets its shielded clean-up finish."""
@@ -29,8 +30,14 @@ class Tasks:
             scope.cancel()
         return scope
 
+    def at_close(self, clean_up: Callable[[], None]) -> None:
+        """For work that runs outside the loop."""
+        self._clean_ups.append(clean_up)
+
     async def aclose(self) -> None:
         self._closed = True
+        while self._clean_ups:
+            self._clean_ups.pop()()
         for scope in self._running.values():
             scope.cancel()
         with anyio.CancelScope(shield=True):

@@ -9,7 +9,7 @@ from mcp_guard.activity.call import Call
 from mcp_guard.activity.journal import Event
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json, as_list, block_text, texts_of
-from mcp_guard.core.shrink.result import result_tokens
+from mcp_guard.core.shrink.cost import result_tokens
 from mcp_guard.core.tokens import estimate
 
 _LABEL_LENGTH = 200

@@ -16,7 +16,6 @@ from pathlib import Path
 from mcp_guard.activity.call import Call
 from mcp_guard.activity.captures import Captures
 from mcp_guard.activity.journal import Event, append, open_journal
-from mcp_guard.activity.masking import masked_capture
 from mcp_guard.activity.meter import Meter
 from mcp_guard.config import Config
 from mcp_guard.core.model import Json
@@ -95,6 +94,8 @@ class Recorder:
                 projected = call.projected()
         if self._capturing and call.original and call.delivered and call.outcome != "refused":
             with self._failing_open("capture a result"):
+                from mcp_guard.activity.masking import masked_capture
+
                 capture = masked_capture(when, call, call.original, projected or call.delivered, self.config)
                 self._captures.add(capture, self.config.capture.max_size)
         with self._failing_open("measure a result"):

@@ -19,7 +19,7 @@ from mcp_guard.config import load_config
 from mcp_guard.core.amounts import counted, size
 from mcp_guard.core.check.verdict import Verdict, check
 from mcp_guard.core.model import GuardError, Json
-from mcp_guard.core.shrink.result import result_tokens
+from mcp_guard.core.shrink.cost import result_tokens
 from mcp_guard.core.terminal import one_line
 from mcp_guard.state import state_folder
 

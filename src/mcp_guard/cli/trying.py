@@ -14,8 +14,9 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json, Tool, as_object, text_result, texts_of
 from mcp_guard.core.shapes.columns import columns
 from mcp_guard.core.shapes.evidence import Evidence
+from mcp_guard.core.shrink.cost import result_tokens
 from mcp_guard.core.shrink.note import listing
-from mcp_guard.core.shrink.result import result_tokens, shrink
+from mcp_guard.core.shrink.result import shrink
 from mcp_guard.core.shrink.view import Origin
 
 _MAX_BYTES = 64 * 2**20

@@ -60,6 +60,9 @@ def parse_config(source: str | bytes, path: Path | None = None) -> Config:
         raise ConfigError(f"{name}: nested too deeply") from None
     except ValidationError as error:
         raise ConfigError(explain_value(name, source, error)) from None
+    if path and config.search.model.startswith("."):
+        search = config.search.model_copy(update={"model": str(path.parent / config.search.model)})
+        config = config.model_copy(update={"search": search})
     config._path, config._source = path, source
     return config
 

@@ -24,7 +24,8 @@ _CAUSE_CHARACTERS = 300
 class Finding:
     def __init__(self, hub: Hub) -> None:
         self._hub = hub
-        self._finders: dict[SearchSettings, Finder] = {}
+        self._current: tuple[SearchSettings, Finder] | None = None
+        hub.tasks.at_close(self._close)
         self._instructed: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
     async def find(self, search: Search, client: Client) -> Json:
@@ -47,9 +48,14 @@ class Finding:
         from mcp_guard.search.finder import Finder
 
         settings = self._hub.config.search
-        if settings not in self._finders:
-            self._finders = {settings: Finder(settings, self._hub.home)}
-        return self._finders[settings]
+        if self._current is None or self._current[0] != settings:
+            self._close()
+            self._current = settings, Finder(settings, self._hub.home)
+        return self._current[1]
+
+    def _close(self) -> None:
+        if self._current:
+            self._current[1].close()
 
     async def _instructions(self, server: str, client: Client) -> list[str]:
         """Once for each client. In a crowd the next search may be a newcomer's."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+
 from mcp_guard.config import Config
 from mcp_guard.core.model import Json
 from mcp_guard.gateway.hub import Hub
@@ -30,4 +32,5 @@ async def serve_stdio(config: Config) -> None:
         pipe.on_arrival = channel.deliver
         hub.follow_changes()
         server = build_server(hub, over_http=False)
+        gc.freeze()  # or each full collection walks the SDK's models again
         await server.run(channel, channel, server.create_initialization_options())

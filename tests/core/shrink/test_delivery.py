@@ -3,7 +3,7 @@ import json
 import pytest
 
 from mcp_guard.core.model import text_block, text_result
-from mcp_guard.core.shrink.result import result_tokens
+from mcp_guard.core.shrink.cost import result_tokens
 from support.views import FILE_READ, REF, orders, shrunk, text_of, title, true_tokens, view
 
 LOG = "\n".join(f"10:00:{n % 60:02} INFO request {n * 6151} served" for n in range(3000))

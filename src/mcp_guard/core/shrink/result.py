@@ -11,6 +11,7 @@ from mcp_guard.core.settings.shaping import Budget, Shaping
 from mcp_guard.core.shapes.evidence import Evidence
 from mcp_guard.core.shrink import data as data_shapes
 from mcp_guard.core.shrink import text as text_shapes
+from mcp_guard.core.shrink.cost import result_tokens
 from mcp_guard.core.shrink.formats import JSON_FORMATS, Rewrite, rewrite
 from mcp_guard.core.shrink.note import listing, noted
 from mcp_guard.core.shrink.prune import Pruning
@@ -77,13 +78,6 @@ def deliver_view(result: Json, view: View, settings: Shaping, ref: str) -> Shrun
     delivered = _with_text(result, text_block(noted(view, ref, settings.format)))
     delivered["_meta"] = as_object(result.get("_meta")) | {META_KEY: {"result_ref": ref}}
     return Shrunk(delivered, cut=True, steps=(view.shape,))
-
-
-def result_tokens(result: Json) -> int:
-    """What a result costs a model. Hosts show it either the text or structuredContent, so the dearer one counts."""
-    structured = result.get("structuredContent")
-    written = estimate("\n".join(texts_of(result)))
-    return written if structured is None else max(written, estimate(jsontext.dumps(structured)))
 
 
 def _stays_untouched(text: str, budget: Budget, origin: Origin) -> bool:
