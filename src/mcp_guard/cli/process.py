@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import asyncio
+import ctypes
 import logging
 import os
 import signal
 import sys
 import threading
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import anyio
 
 from mcp_guard.core.terminal import one_line
 
 _SHUTDOWN_SECONDS = 6.0
+_M_MMAP_THRESHOLD = -3
 _STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -55,4 +58,12 @@ def run_until_stopped(work: Callable[[], Awaitable[object]]) -> None:
     log_to_stderr()
     # Small calls wait this long for their turn, several times over, while a thread shrinks a large result.
     sys.setswitchinterval(0.0005)
+    _return_large_buffers()
     asyncio.run(main())
+
+
+def _return_large_buffers() -> None:
+    """After one large result, glibc would keep freed buffers of that size in each thread's heap."""
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # another C library
+            ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**20)
