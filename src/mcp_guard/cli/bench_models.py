@@ -18,7 +18,7 @@ from mcp_guard.core.model import GuardError
 from mcp_guard.core.settings.summarize import Summarize
 from mcp_guard.ollama.summarizer import Summarizer, ollama_status
 
-_HEADINGS = ("Model", "Results", "Time each", "Saved", "Passages summarized", "Facts kept", "Passages left as they were")
+_HEADINGS = ("Model", "Results", "Time each", "Saved", "Passages summarized", "Facts kept", "Left as they were")
 
 
 @dataclass
