@@ -16,12 +16,27 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel: .venv/installed
+wheel:
 	bash scripts/check_wheel.sh $(PYTHON)
 
 bench: .venv/installed
 	$(BIN)/mcp-guard bench --samples
 	$(BIN)/python benchmarks/gateway.py
+
+soak: .venv/installed
+	SOAK=1 $(BIN)/pytest -q -s tests/faults
+
+fuzz: .venv/installed
+	$(BIN)/python scripts/fuzz.py
+
+test-lowest: .tools/servers .tools/model
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --compile-bytecode --editable '.[semantic,bench,dev]'
+	.venv-lowest/bin/pytest -n auto --dist worksteal -q
+
+test-conformance: .venv/installed
+	bash tests_conformance/run.sh $(CURDIR)/$(BIN)/python
 
 test-hosts: .venv/installed
 	PYTHON=$(CURDIR)/$(BIN)/python bash tests_hosts/run.sh

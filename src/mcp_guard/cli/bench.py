@@ -26,7 +26,7 @@ from mcp_guard.state import state_folder
 _PROFILES = ("conservative", "balanced", "aggressive")
 _COUNTERS = {
     "o200k_base": "Tokens are counted with o200k_base.",
-    "estimate": "Tokens are estimated. To count them with o200k_base: pip install 'mcp-guard[bench]'",
+    "estimate": "Tokens are estimated. The extra `bench` counts them with o200k_base.",
 }
 
 
