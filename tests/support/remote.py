@@ -1,18 +1,11 @@
-"""The scripted server over Streamable HTTP on loopback, and a bare HTTP host."""
+"""The scripted server over Streamable HTTP or legacy SSE on loopback."""
 
-import itertools
 import json
-import re
 import secrets
-import subprocess
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import httpx2
-
-from support import MCP_GUARD
-from support.host import LEGACY, MODERN, Requests, envelope, eventually
 from support.upstream import Upstream
 
 
@@ -33,6 +26,15 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(data)
+
+    def open_stream(self, headers=None):
+        self.send_response(200)
+        for name, value in {"content-type": "text/event-stream", **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def event(self, message):
+        self.wfile.write(f"data: {json.dumps({'jsonrpc': '2.0', **message})}\n\n".encode())
 
     def log_message(self, *_):
         pass
@@ -63,15 +65,17 @@ class Remote(Loopback):
     def __init__(self, rig, name, tls=None, **script):
         super().__init__(rig, tls)
         self.script, self.url = {"name": name, **script}, f"{self.origin}/mcp"
-        self.sessions, self.requests, self.ran = {}, [], []
+        self.sessions, self.requests, self.ran, self.hung_up = {}, [], [], []
         self.gate = lambda request, message: False
         self.entry = rig.servers[name] = {"url": self.url}
 
     def handle(self, request):
         message = json.loads(request.body) if request.body.startswith(b"{") else {}
         self.requests.append(({name.lower(): value for name, value in request.headers.items()}, message))
-        if self.gate(request, message):
-            return None
+        if not self.gate(request, message):
+            self.respond(request, message)
+
+    def respond(self, request, message):
         if request.command != "POST":
             return request.reply(405)
         session, headers = request.headers.get("mcp-session-id"), {}
@@ -91,88 +95,42 @@ class Remote(Loopback):
             return request.reply(202)
         if message["method"] == "tools/call":
             self.ran.append(message["params"]["name"])
-        request.send_response(200)
-        for name, value in {"content-type": "text/event-stream", **headers}.items():
-            request.send_header(name, value)
-        request.end_headers()
+        request.open_stream(headers)
         answered = []
 
         def send(said):
             answered.append("method" not in said)
-            request.wfile.write(f"data: {json.dumps({'jsonrpc': '2.0', **said})}\n\n".encode())
+            request.event(said)
 
         self.sessions[session].receive(message, send)
         if not any(answered):
             request.rfile.read(1)  # until the client hangs up
+            self.hung_up.append(message)
         return None
 
-
-def serve(rig, *options):
-    """Start `mcp-guard serve`, and return its origin."""
-    log = rig.folder / f"serve-{secrets.token_hex(2)}.log"
-    command = [*MCP_GUARD, "serve", "--port", "0", "--config", str(rig.configure().config), *options]
-    with log.open("wb") as stderr:
-        rig.serving = process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=stderr)
-    rig.callback(process.wait, 20)
-    rig.callback(process.terminate)
-    found = eventually(lambda: re.search(r"Serving (http://\S+)/mcp", log.read_text()) or process.poll())
-    assert process.poll() is None, log.read_text()
-    return found[1]
+    def received(self, method):
+        return [message for _, message in self.requests if message.get("method") == method]
 
 
-class HttpHost(Requests):
-    def __init__(self, rig, url, *, version=LEGACY, capabilities=None, answer=lambda request: {}, headers=None):
-        self.url, self.version, self.capabilities, self.answer = url, version, capabilities or {}, answer
-        self.notifications, self.questions, self._ids = [], [], itertools.count(1)
-        accept = {"accept": "application/json, text/event-stream"}
-        self.client = httpx2.Client(headers=accept | (headers or {}), timeout=60, trust_env=False)
-        rig.callback(self.client.close)
-        if version != MODERN:
-            hello = {"protocolVersion": version, "capabilities": self.capabilities}
-            self.welcome = self.result("initialize", hello | {"clientInfo": {"name": "tests", "version": "0"}})
-            self.post({"method": "notifications/initialized"})
-        self.client.headers["mcp-protocol-version"] = version
+class SseRemote(Remote):
+    """The scripted server over legacy SSE. `sessions` holds those that are open."""
 
-    def post(self, message):
-        return self.client.post(self.url, json={"jsonrpc": "2.0", **message})
+    def __init__(self, rig, name, **script):
+        super().__init__(rig, name, **script)
+        self.entry["url"] = self.url = f"{self.origin}/sse"
+        self.streams = []
 
-    def request(self, method, params=None, request_id=None):
-        """The reply, or None if the stream ended without one. `status` is that of the latest request."""
-        params, headers = dict(params or {}), {}
-        if self.version == MODERN:
-            params["_meta"] = envelope(self.capabilities) | params.get("_meta", {})
-            name = params.get("name") or params.get("uri")
-            headers = {"mcp-method": method} | ({"mcp-name": name} if name else {})
-        message = {"jsonrpc": "2.0", "id": request_id or next(self._ids), "method": method, "params": params}
-        with self.client.stream("POST", self.url, json=message, headers=headers) as response:
-            self.status = response.status_code
-            if "mcp-session-id" in response.headers:
-                self.client.headers["mcp-session-id"] = response.headers["mcp-session-id"]
-            if "event-stream" not in response.headers.get("content-type", ""):
-                return json.loads(response.read() or "null")
-            return self._follow(response)
-
-    def listen(self):
-        """Open the standing stream of a session, in the background."""
-        opened = threading.Event()
-
-        def follow():
-            with suppress(httpx2.HTTPError, RuntimeError), self.client.stream("GET", self.url) as response:
-                opened.set()
-                self._follow(response)
-
-        threading.Thread(target=follow, daemon=True).start()
-        opened.wait(20)
-        return self
-
-    def _follow(self, response):
-        for event in httpx2.EventSource(response, max_event_size=None):
-            said = json.loads(event.data or "{}")
-            if "method" not in said and said:
-                return said
-            if "id" in said:
-                self.questions.append(said)
-                self.post({"id": said["id"], "result": self.answer(said)})
-            elif said:
-                self.notifications.append(said)
-        return None
+    def respond(self, request, message):
+        if request.command == "POST":
+            request.reply(202)
+            if message.get("method") == "tools/call":
+                self.ran.append(message["params"]["name"])
+            threading.Thread(target=self.sessions[request.path].receive, args=[message], daemon=True).start()
+            return
+        endpoint = f"/messages/{secrets.token_hex(4)}"
+        self.sessions[endpoint] = Upstream(self.script, request.event)
+        self.streams.append(request.connection)
+        request.open_stream()
+        request.wfile.write(f"event: endpoint\ndata: {endpoint}\n\n".encode())
+        request.rfile.read(1)  # until either side hangs up
+        del self.sessions[endpoint]

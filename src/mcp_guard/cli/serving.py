@@ -13,32 +13,52 @@ from mcp_guard.cli.process import run_until_stopped
 from mcp_guard.config import Config, load_config
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.units import launchd_unit, systemd_unit
-from mcp_guard.http.door import Door, is_loopback
+from mcp_guard.http.door import Door, host_name, is_loopback
 from mcp_guard.state import state_folder
 
-_UNITS = {"systemd": systemd_unit, "launchd": launchd_unit}
+_TO_INSTALL = {
+    "systemd": "Save it as ~/.config/systemd/user/mcp-guard.service, then run: systemctl --user enable --now mcp-guard",
+    "launchd": "Save it as ~/Library/LaunchAgents/mcp-guard.plist, then run: launchctl bootstrap gui/$UID THAT_FILE",
+}
+
+
+def _name(written: str) -> str:
+    if name := host_name(written):
+        return name
+    raise click.BadParameter(f"{written!r} is no host name or address")
 
 
 @click.command("serve")
-@click.option("--host", default="127.0.0.1", show_default=True, help="Any address but loopback needs a token.")
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    type=_name,
+    metavar="ADDRESS",
+    show_default=True,
+    help="Any but loopback needs a token.",
+)
 @click.option("--port", default=8765, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one.")
 @click.option(
     "--token-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Holds the bearer token that clients must send. Default: $MCP_GUARD_TOKEN.",
 )
-@click.option("--allow-host", "names", multiple=True, metavar="NAME", help="Another name to accept in Host and Origin.")
-@click.option("--unit", type=click.Choice(list(_UNITS)), help="Print a service definition for this command, and exit.")
+@click.option(
+    "--allow-host",
+    "names",
+    multiple=True,
+    type=_name,
+    metavar="NAME",
+    help="Another name to accept in Host and Origin.",
+)
+@click.option("--unit", type=click.Choice(list(_TO_INSTALL)), help="Print a service for this command, and exit.")
 @config_option
 def serve_command(
     host: str, port: int, token_file: Path | None, names: tuple[str, ...], unit: str | None, config_path: Path | None
 ) -> None:
     """Serve the gateway over HTTP at /mcp, and each remote server at /mcp/NAME."""
-    config = load_config(config_path)
-    token = (
-        token_file.read_text("utf-8-sig", "replace") if token_file else os.environ.get("MCP_GUARD_TOKEN", "")
-    ).strip()
-    if not token and (token_file or not is_loopback(host)):
+    config, token = load_config(config_path), _token(token_file)
+    if not (token or is_loopback(host)):
         raise GuardError(f"Serving on {host} needs a bearer token. Put one in --token-file, or in MCP_GUARD_TOKEN.")
     if unit:
         if token and not token_file:
@@ -48,14 +68,24 @@ def serve_command(
         return
     from mcp_guard.http.serving import serve_http
 
-    door = Door(host, token or None, frozenset(map(str.lower, names)))
-    run_until_stopped(lambda: serve_http(config, door, port))
+    run_until_stopped(lambda: serve_http(config, Door(host, token, frozenset(names)), port))
+
+
+def _token(file: Path | None) -> str | None:
+    token = (file.read_text("utf-8-sig", "replace") if file else os.environ.get("MCP_GUARD_TOKEN", "")).strip()
+    if (token or file) and not (token and token.isascii() and token.isprintable()):
+        raise GuardError(f"{file or 'MCP_GUARD_TOKEN'} must hold the token alone, as one line of ASCII text.")
+    return token or None
 
 
 def _print_unit(kind: str, config: Config, options: list[str]) -> None:
     command = [sys.executable, "-P", "-m", "mcp_guard", "serve", *options]
     command += ["--config", str(config.path)] if config.path else []
     environment = {"PATH": os.environ.get("PATH", os.defpath), "MCP_GUARD_HOME": str(state_folder())}
-    say(_UNITS[kind](command, environment))
+    if kind == "systemd":
+        say(systemd_unit(command, environment, str(Path.cwd())))
+    else:
+        say(launchd_unit(command, environment, str(Path.cwd()), str(Path.home() / "Library/Logs/mcp-guard.log")))
+    say(_TO_INSTALL[kind], err=True)
     if missing := sorted(config.variables - environment.keys() - {"HOME"}):
         say(f"The servers also use {', '.join(missing)}. Add them to the service's environment.", err=True)

@@ -4,15 +4,15 @@ import plistlib
 from collections.abc import Mapping, Sequence
 
 
-def systemd_unit(command: Sequence[str], environment: Mapping[str, str]) -> str:
+def systemd_unit(command: Sequence[str], environment: Mapping[str, str], folder: str) -> str:
     lines = [
-        "# Save as ~/.config/systemd/user/mcp-guard.service, then: systemctl --user enable --now mcp-guard",
         "[Unit]",
         "Description=mcp-guard",
         "",
         "[Service]",
         "ExecStart=" + " ".join(_quoted(word).replace("$", "$$") for word in command),
         *(f"Environment={_quoted(f'{name}={value}')}" for name, value in environment.items()),
+        "WorkingDirectory=" + folder.replace("%", "%%"),
         "Restart=on-failure",
         "",
         "[Install]",
@@ -21,11 +21,13 @@ def systemd_unit(command: Sequence[str], environment: Mapping[str, str]) -> str:
     return "\n".join(lines)
 
 
-def launchd_unit(command: Sequence[str], environment: Mapping[str, str]) -> str:
+def launchd_unit(command: Sequence[str], environment: Mapping[str, str], folder: str, log_file: str) -> str:
     job = {
         "Label": "mcp-guard",
         "ProgramArguments": list(command),
         "EnvironmentVariables": dict(environment),
+        "WorkingDirectory": folder,
+        "StandardErrorPath": log_file,
         "RunAtLoad": True,
         "KeepAlive": {"SuccessfulExit": False},
     }

@@ -1,114 +1,90 @@
-"""The routes, as an ASGI application."""
+"""The ASGI application: the door first, then the routes."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 import anyio
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
+from mcp.server.transport_security import RequestBodyLimitMiddleware
+from starlette.datastructures import Headers
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mcp_guard.core.framing import MAX_MESSAGE_BYTES, TOO_LARGE
+from mcp_guard.core.framing import MAX_MESSAGE_BYTES
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.version import VERSION
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.http.door import Door
-from mcp_guard.http.legacy import LegacyRoute
 from mcp_guard.http.remote import end_to_end
-from mcp_guard.http.reply import EventStream, json_response, refusal
-from mcp_guard.http.route import Route
+from mcp_guard.http.reply import failure, json_response, refusal
+from mcp_guard.http.sse import SseRoutes
+from mcp_guard.http.streamable import StreamableRoutes
 from mcp_guard.server.app import build_server
-from mcp_guard.upstreams.launch import Launch
+from mcp_guard.tasks import first_cause
 from mcp_guard.upstreams.remote import transports_to_try
 
-_KEEP_ALIVE_SECONDS = 15
+log = logging.getLogger(__name__)
 
 
 class App:
     def __init__(self, hub: Hub, door: Door) -> None:
         self._hub, self._door = hub, door
         server = build_server(hub, over_http=True)
-        self._sessions = StreamableHTTPSessionManager(server, max_request_body_size=MAX_MESSAGE_BYTES)
-        self._routes: list[Route | LegacyRoute] = []
+        self._gateway = StreamableHTTPSessionManager(server, max_request_body_size=MAX_MESSAGE_BYTES)
+        self._streamable, self._sse = StreamableRoutes(hub.calls), SseRoutes(hub.calls)
+        self._wrapped = RequestBodyLimitMiddleware(self._serve_wrapped, MAX_MESSAGE_BYTES)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         try:
-            async with self._sessions.run():
+            async with self._gateway.run():
                 yield
         finally:
             with anyio.CancelScope(shield=True):
-                for route in self._routes:
-                    if isinstance(route, Route):
-                        await route.client.aclose()
+                await self._streamable.aclose()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope, receive)
-        path = scope["path"].rstrip("/")
-        upstream = self._hub.pool.upstreams.get(path.removeprefix("/mcp/")) if path.startswith("/mcp/") else None
-        response: Response | None = None
-        if self._door.is_foreign(request.headers):
-            response = refusal(403, "Foreign Host or Origin. `serve --allow-host NAME` admits another name.")
-        elif path == "/health":
-            response = json_response({"status": "ok", "version": VERSION})
-        elif not self._door.is_authorized(request.headers):
-            response = refusal(401, "This gateway needs its bearer token", headers={"www-authenticate": "Bearer"})
-        elif int(request.headers.get("content-length", 0)) > MAX_MESSAGE_BYTES:
-            response = refusal(413, f"Refused {TOO_LARGE}")
-        elif path == "/mcp":
-            await self._sessions.handle_request(scope, receive, send)
-        elif upstream and upstream.launch.entry.url:
-            response = await self._proxy(upstream.launch, request, send)
-        else:
-            response = refusal(404, "No such route. The gateway is at /mcp, and each remote server at /mcp/NAME.")
-        if response:
-            await response(scope, receive, send)
+        try:
+            await self._destination(_path(scope), Headers(scope=scope))(scope, receive, send)
+        except Exception as error:
+            # The type only: the message may quote a header.
+            log.error("A request failed with %s", type(first_cause(error)).__name__)
+            raise
 
-    async def _proxy(self, launch: Launch, request: Request, send: Send) -> Response | None:
-        headers = end_to_end(request.headers)
+    def _destination(self, path: str, headers: Headers) -> ASGIApp:
+        if self._door.is_foreign(headers):
+            return refusal(403, "Foreign Host or Origin. `serve --allow-host NAME` admits another name.")
+        if path == "/health":
+            return json_response({"status": "ok", "version": VERSION})
+        if not self._door.is_authorized(headers):
+            response = refusal(401, "This gateway needs its bearer token.")
+            response.headers["www-authenticate"] = "Bearer"
+            return response
+        if path == "/mcp":
+            return self._gateway.handle_request
+        return self._wrapped if path.startswith("/mcp/") else _NO_ROUTE
+
+    async def _serve_wrapped(self, scope: Scope, receive: Receive, send: Send) -> None:
+        upstream = self._hub.pool.upstreams.get(_path(scope).removeprefix("/mcp/"))
+        if not (upstream and upstream.launch.entry.url):
+            await _NO_ROUTE(scope, receive, send)
+            return
+        launch, request = upstream.launch, Request(scope, receive)
+        headers = end_to_end(request.headers.items())
         if self._door.token:
             del headers["authorization"]  # it was meant for the gateway
         try:
-            route = self._route(launch)
+            routes = self._sse if transports_to_try(launch)[0] == "sse" else self._streamable
+            await routes.serve(launch, request, headers, send)
         except GuardError as error:
-            return refusal(502, f"Server {launch.name}: {error}")
-        if isinstance(route, LegacyRoute):
-            await route.serve(request, headers, send)
-            return None
-        body = bytearray()
-        try:
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_MESSAGE_BYTES:
-                    return refusal(413, f"Refused {TOO_LARGE}")
-        except ClientDisconnect:
-            return None
-        stream, response = EventStream(send), None
-        async with anyio.create_task_group() as tasks:
-            tasks.start_soon(_watch, request, stream, tasks.cancel_scope)
-            response = await route.serve(request, bytes(body), headers, stream)
-            tasks.cancel_scope.cancel()
-        await stream.end()
-        return response
-
-    def _route(self, launch: Launch) -> Route | LegacyRoute:
-        """One that a changed configuration has replaced stays, for its calls in flight."""
-        if known := next((route for route in self._routes if route.launch == launch), None):
-            return known
-        kind = LegacyRoute if transports_to_try(launch)[0] == "sse" else Route
-        self._routes.append(kind(launch, self._hub.calls))
-        return self._routes[-1]
+            await failure(launch.name, error, self._hub.guards)(scope, receive, send)
 
 
-async def _watch(request: Request, stream: EventStream, serving: anyio.CancelScope) -> None:
-    """Keep a quiet stream alive, and stop serving a client that has left."""
-    while True:
-        with anyio.move_on_after(_KEEP_ALIVE_SECONDS):
-            if (await request.receive())["type"] == "http.disconnect":
-                serving.cancel()
-                return
-        if stream.is_open:
-            await stream.keep_alive()
+_NO_ROUTE = refusal(404, "No such route. The gateway is at /mcp, and each remote server at /mcp/NAME.")
+
+
+def _path(scope: Scope) -> str:
+    return str(scope["path"]).rstrip("/")
