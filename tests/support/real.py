@@ -1,4 +1,4 @@
-"""The real servers that `make test` installs."""
+"""The real servers that `make test` installs, and the SDK's client."""
 
 import os
 import shutil
@@ -6,8 +6,10 @@ import socket
 import subprocess
 
 import pytest
+from mcp import Client, StdioServerParameters
+from mcp.client.sse import sse_client
 
-from support import TOOLS
+from support import MCP_GUARD, TOOLS
 from support.host import eventually
 
 # server-everything listens on every interface unless it is made not to.
@@ -53,3 +55,15 @@ def everything_over_http(rig, transport, port=None):
     rig.callback(process.kill)
     eventually(lambda: is_listening(port), 60)
     return {"url": f"http://127.0.0.1:{port}/{'sse' if transport == 'sse' else 'mcp'}"}, process
+
+
+def through_start(rig):
+    """The entry that a host would hold for the gateway."""
+    return {"command": MCP_GUARD[0], "args": [*MCP_GUARD[1:], "start", "--config", str(rig.configure().config)]}
+
+
+def sdk_client(entry, **options):
+    """The SDK's client of a server's entry. A child gets the test's environment, and so its temporary home."""
+    if "url" not in entry:
+        return Client(StdioServerParameters(**entry, env=dict(os.environ)), **options)
+    return Client(sse_client(entry["url"]) if entry.get("type") == "sse" else entry["url"], **options)
