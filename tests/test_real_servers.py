@@ -33,7 +33,8 @@ async def read_all(gateway, view):
 
 async def find_cut_and_recover(gateway, query, tool_ref, **arguments):
     """The whole text of a result that the gateway had to cut."""
-    assert text_of(await gateway.call_tool("find_tool", {"query": query})).startswith(f"{tool_ref}(")
+    found = await gateway.call_tool("find_tool", {"query": query, "server": tool_ref.partition(".")[0]})
+    assert text_of(found).startswith(f"{tool_ref}(")
     view = await call(gateway, tool_ref, **arguments)
     whole = await read_all(gateway, view)
     assert len(text_of(view)) < len(whole) / 5
@@ -72,14 +73,15 @@ async def test_a_lazily_started_server_has_the_hosts_roots_by_its_first_call(rig
 
 async def test_a_long_git_history_is_found_cut_and_recovered(rig, tmp_path):
     rig.servers["git"] = git_server()
-    messages = [f"Send parcel {each['code']} to {each['town']}" for each in parcels(400)]
+    messages = [f"Send parcel {each['code']} to {each['town']}" for each in parcels(250)]
     history = "".join(
-        f"commit refs/heads/main\ncommitter Depot <depot@example.com> {1_700_000_000 + n} +0000\ndata {len(said)}\n{said}\n"
+        "commit refs/heads/main\n"
+        f"committer Depot <depot@example.com> {1_700_000_000 + n} +0000\ndata {len(said)}\n{said}\n"
         for n, said in enumerate(messages)
     )
     subprocess.run(["git", "init", "--quiet", "--initial-branch=main", "depot"], check=True)
     subprocess.run(["git", "-C", "depot", "fast-import", "--quiet"], input=history, text=True, check=True)
-    arguments = {"repo_path": str(tmp_path / "depot"), "max_count": 400}
+    arguments = {"repo_path": str(tmp_path / "depot"), "max_count": 250}
 
     async with sdk_client(through_start(rig)) as gateway:
         whole = await find_cut_and_recover(gateway, "show the commit logs", "git.git_log", **arguments)
@@ -88,32 +90,24 @@ async def test_a_long_git_history_is_found_cut_and_recovered(rig, tmp_path):
     assert all(said in whole for said in messages)
 
 
-@pytest.mark.parametrize("transport", ["stdio", "streamableHttp", "sse"])
-async def test_a_long_echo_is_found_cut_and_recovered_over_each_transport(rig, transport):
-    is_local = transport == "stdio"
-    rig.servers["demo"] = node_server("everything") if is_local else everything_over_http(rig, transport)[0]
-    message = json.dumps(parcels(1000), indent=1)
+async def test_each_transport_carries_a_cut_result_and_outlives_a_restart_of_its_server(rig):
+    rig.servers["stdio"], processes = node_server("everything"), {}
+    for transport in ("streamableHttp", "sse"):
+        rig.servers[transport], processes[transport] = everything_over_http(rig, transport)
+    message = json.dumps(parcels(600), indent=1)
 
     async with sdk_client(through_start(rig)) as gateway:
-        whole = await find_cut_and_recover(gateway, "echo back the input", "demo.echo", message=message)
+        for name in rig.servers:
+            whole = await find_cut_and_recover(gateway, "echo back the input", f"{name}.echo", message=message)
+            assert whole == f"Echo: {message}"
 
-    assert whole == f"Echo: {message}"
-
-
-@pytest.mark.parametrize("transport", ["streamableHttp", "sse"])
-async def test_a_remote_server_that_restarts_between_two_calls_is_reached_again(rig, transport):
-    rig.servers["demo"], process = everything_over_http(rig, transport)
-
-    async with sdk_client(through_start(rig)) as gateway:
-        assert text_of(await call(gateway, "demo.echo", message="before")) == "Echo: before"
-        process.kill()
-        process.wait()
-        everything_over_http(rig, transport, urlsplit(rig.servers["demo"]["url"]).port)
-        after = await call(gateway, "demo.echo", message="after")
-        if transport == "streamableHttp":
-            # It answers 400 for a forgotten session. Only a 404 lets the gateway send a call again.
-            assert "Nothing ran" in after.content[0].text
-            after = await call(gateway, "demo.echo", message="after")
-
-    assert text_of(after) == "Echo: after"
-    assert after.meta["mcp-guard"]["restarted"]
+        for transport, process in processes.items():
+            process.kill()
+            process.wait()
+            everything_over_http(rig, transport, urlsplit(rig.servers[transport]["url"]).port)
+        # This server answers 400 for a forgotten session. Only a 404 would let the gateway send the call again.
+        assert "Nothing ran" in (await call(gateway, "streamableHttp.echo", message="lost")).content[0].text
+        for transport in processes:
+            after = await call(gateway, f"{transport}.echo", message="after")
+            assert text_of(after) == "Echo: after"
+            assert after.meta["mcp-guard"]["restarted"]

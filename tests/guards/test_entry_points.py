@@ -8,7 +8,8 @@ from click.testing import CliRunner
 from mcp_guard.cli import main
 from support.guards import AWS_KEY
 from support.host import ref_of, text_of
-from support.remote import HttpHost, Remote, serve
+from support.remote import Remote
+from support.serving import HttpHost, serve
 from support.upstream import definition, parcels, text
 
 MODES = ("active", "shadow", "off")
@@ -30,9 +31,6 @@ STRICT = {
         "*_run": {"arguments": {"force": {"forbidden": True}}},
     },
 }
-ROUTE = pytest.param(
-    "route", marks=pytest.mark.xfail(reason="/mcp/NAME answers 500", raises=json.JSONDecodeError, strict=True)
-)
 
 
 class Entry:
@@ -57,7 +55,7 @@ class Entry:
         return self.server.ran.count(name) if isinstance(self.server, Remote) else self.server.runs(name)
 
 
-@pytest.mark.parametrize("kind", ["generic", "native", "wrap", "serve", ROUTE])
+@pytest.mark.parametrize("kind", ["generic", "native", "wrap", "serve", "route"])
 def test_every_guard_holds_in_every_mode(kind, rig, state):
     results = {f"{mode}_{name}": result for mode in MODES for name, result in RESULTS.items()}
     rig.configure(**STRICT)
@@ -89,7 +87,7 @@ def test_every_guard_holds_in_every_mode(kind, rig, state):
     assert [path.name for path in written if AWS_KEY.encode() in path.read_bytes()] == []
 
 
-@pytest.mark.parametrize("kind", ["generic", ROUTE])
+@pytest.mark.parametrize("kind", ["generic", "route"])
 def test_a_change_during_a_run_is_held_until_approved(kind, rig):
     tools = [definition("relist"), definition("run", "Run it.")]
     rig.configure(policy={"changed_tools": "block"})
