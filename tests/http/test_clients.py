@@ -173,6 +173,6 @@ def test_a_clients_headers_go_through_a_route_alone_and_are_never_stored(way, si
     assert (secrets.items() <= first.items()) == way.is_route
     assert not secrets.keys() & second.keys()
     written = b"".join(file.read_bytes() for file in site.folder.rglob("*") if file.is_file())
-    assert b"Aberdeen" in written or b"parcels" in written
+    assert b"parcels" in written
     assert b"4f9c21" not in written
     assert b"77ab03" not in written

@@ -33,6 +33,10 @@ def test_a_token_file_that_no_client_could_match_is_named(tmp_path, content):
         run("--token-file", "token", "--unit", "systemd")
 
 
+def test_a_port_inside_the_host_is_not_dropped_in_silence():
+    assert "--port" in run("--host", "localhost:9000", "--unit", "systemd").stderr.splitlines()[-1]
+
+
 def test_a_port_in_use_is_one_clear_message(rig):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = rig.run("serve", "--port", str(taken.getsockname()[1]))

@@ -1,5 +1,6 @@
 """A remote server's own route: what passes, and how its failures are told."""
 
+import json
 import socket
 
 import pytest
@@ -18,14 +19,14 @@ PING = {"jsonrpc": "2.0", "id": 7, "method": "ping"}
 def site(tmp_path_factory):
     with shared_rig(tmp_path_factory) as site:
         site.wiki, site.old = Remote(site, "wiki", page=5), SseRemote(site, "old")
-        site.new = Remote(site, "new", modern=True, tools=[definition("read_result")])
+        site.new = Remote(site, "new", modern=True, tools=[definition("read_result"), definition("sleep")])
         site.keyed = Remote(site, "my team")
         site.keyed.entry["headers"] = {"Authorization": "Bearer configured", "X-Region": "north"}
         nowhere = f"http://127.0.0.1:{free_port()}"
         site.servers["down"] = {"url": f"{nowhere}/mcp?api_key=hunter2hunter2"}
         site.servers["down-sse"] = {"url": f"{nowhere}/sse?api_key=hunter2hunter2"}
         site.servers["unset"] = {"url": f"{nowhere}/${{NOT_SET_ANYWHERE}}"}
-        site.configure(policy={"confirm": ["wiki.count"], "injection": "block"}, redaction="redact")
+        site.configure(policy={"confirm": ["wiki.count", "new.sleep"], "injection": "block"}, redaction="redact")
         site.origin = serve(site)
         HttpHost(site, f"{site.origin}/mcp").find("echo")  # by now the gateway has listed its servers
         site.client = site.enter_context(plain_client())
@@ -64,7 +65,7 @@ def test_a_route_is_the_server_itself_with_read_result_added(connect, name, kind
 
 def test_a_renamed_tool_is_called_under_its_own_name_in_the_headers_too(connect, site):
     host = connect("new", version=MODERN)
-    [renamed] = host.tools().keys() - {"read_result"}
+    [renamed] = host.tools().keys() - {"read_result", "sleep"}
 
     assert text_of(host.use(renamed)) == "ok from new"
     assert site.new.requests[-1][0]["mcp-name"] == "read_result"
@@ -151,8 +152,9 @@ def test_the_standing_stream_carries_notifications_but_no_result_past_the_guards
         return request.command == "GET"
 
     wiki.gate = stand
+    host = connect()
 
-    stream = connect().client.get(connect().url).text
+    stream = host.client.get(host.url).text
 
     assert "list_changed" in stream
     assert "result" not in stream
@@ -207,6 +209,18 @@ def test_a_session_can_still_confirm_after_its_token_is_renewed(connect):
     host.client.headers["authorization"] = "Bearer renewed"
 
     assert text_of(host.use("count")) == "call 1"
+
+
+def test_progress_after_a_pause_goes_to_the_request_that_continues_the_call(connect):
+    host = connect("new", version=MODERN, capabilities={"elicitation": {}})
+    call = {"name": "sleep", "arguments": {"steps": 1}}
+    with host.stream("tools/call", call | {"_meta": {"progressToken": "first"}}) as response:
+        paused = json.loads(response.read())["result"]
+    answers = {key: {"action": "accept"} for key in paused["inputRequests"]}
+
+    going_on = {"inputResponses": answers, "requestState": paused["requestState"], "_meta": {"progressToken": "second"}}
+    assert text_of(host.result("tools/call", call | going_on)) == "ok from new"
+    assert [each["progressToken"] for each in host.heard("notifications/progress")] == ["second"]
 
 
 def test_a_call_that_is_cancelled_while_the_user_is_asked_never_runs(connect, wiki):

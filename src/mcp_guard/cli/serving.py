@@ -28,11 +28,17 @@ def _name(written: str) -> str:
     raise click.BadParameter(f"{written!r} is no host name or address")
 
 
+def _address(written: str) -> str:
+    if _name(written) != written.strip("[]").lower():
+        raise click.BadParameter("give the address alone, and the port in --port")
+    return _name(written)
+
+
 @click.command("serve")
 @click.option(
     "--host",
     default="127.0.0.1",
-    type=_name,
+    type=_address,
     metavar="ADDRESS",
     show_default=True,
     help="Any but loopback needs a token.",
