@@ -36,6 +36,9 @@ _STRANGE_WORD = re.compile("[A-Za-z]{4,}")
 _STRANGE_LETTER_TOKENS = 0.15
 _JUMBLE = re.compile(r"([^ =*#_.-].??)\1{3}|[\[\]{}()<>\"':;,]{8}")
 _JUMBLE_TOKENS = 2
+# The tokenizer first splits a text about like this, and no token spans two pieces.
+_PIECE = re.compile(r"[^\w\r\n]?[^\W\d]+|\d{1,3}| ?[^\s\w]+[\r\n/]*|\s+(?!\S)|\s")
+_PIECES_CHARS = 20_000
 
 
 class _Tables(NamedTuple):
@@ -61,6 +64,11 @@ def ceiling(text: str) -> int:
     risk = strange_letters * _STRANGE_LETTER_TOKENS + len(_JUMBLE.findall(text)) * _JUMBLE_TOKENS
     bound = count * _MARGIN + 2 * math.sqrt(count) + risk
     return min(math.ceil(max(bound, len(text) / MOST_CHARS_PER_TOKEN)), len(text.encode(errors="surrogatepass")))
+
+
+def floor(text: str) -> int:
+    """The least that the text is likely to cost. The estimate can be far too high where a text repeats itself."""
+    return max(len(_PIECE.findall(text, 0, _PIECES_CHARS)), estimate(text) // 2)
 
 
 def fits(text: str, tokens: int) -> bool:

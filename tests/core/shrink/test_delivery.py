@@ -126,3 +126,13 @@ def test_conservative_passes_the_rest_whole(given):
 def test_a_result_costs_its_dearer_copy():
     both = text_result("Done") | {"structuredContent": {"log": LOG}}
     assert result_tokens(both) > result_tokens(text_result(LOG)) * 0.9 > 10_000
+
+
+@pytest.mark.parametrize("item", ["null", "true", '""', "[null]"])
+@pytest.mark.parametrize("count", [60, 90, 200])
+def test_a_view_with_its_note_costs_less_than_a_text_that_only_looks_dear(item, count):
+    text = f"[{','.join([item] * count)}]"
+
+    reply = shrunk(text, budget={"tokens": 120, "small": 20})
+
+    assert true_tokens(text_of(reply.result) if reply else text) <= min(true_tokens(text), 120)

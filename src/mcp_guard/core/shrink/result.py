@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -16,7 +17,7 @@ from mcp_guard.core.shrink.formats import JSON_FORMATS, Rewrite, rewrite
 from mcp_guard.core.shrink.note import listing, noted
 from mcp_guard.core.shrink.prune import Pruning
 from mcp_guard.core.shrink.view import Brief, Origin, View
-from mcp_guard.core.tokens import ceiling, estimate, fits
+from mcp_guard.core.tokens import ceiling, estimate, fits, floor
 
 # A rewrite must save more than the estimate can be wrong by.
 _WORTHWHILE = 0.9
@@ -65,9 +66,15 @@ def shrink(
             return jsontext.with_deep_stack(lambda: data_shapes.project(data, brief))
         return text_shapes.project(text, brief)
 
-    shrunk = _fitted(result, project, settings, ref)
-    cheaper = len(text) > _MAX_CHARACTERS_A_TOKEN * budget.tokens or result_tokens(shrunk.result) < estimate(text)
-    return shrunk if cheaper or too_heavy else None
+    if too_heavy or len(text) > _MAX_CHARACTERS_A_TOKEN * budget.tokens:
+        return _fitted(result, project, settings, ref)
+    # Near the budget, a view with its note can cost more than the text.
+    below = _WORTHWHILE * floor(text)
+    if _fits(text, budget):
+        pruned = _fitted(result, project, settings, ref)
+        return pruned if result_tokens(pruned.result) < below else None
+    shrunk = _fitted(result, project, settings, ref, below)
+    return shrunk if result_tokens(shrunk.result) < estimate(text) else None
 
 
 def deliver_view(result: Json, view: View, settings: Shaping, ref: str) -> Shrunk:
@@ -139,8 +146,10 @@ def _without_repeat(result: Json, evidence: Evidence) -> Shrunk | None:
     return Shrunk(_without_structured(result), cut=False, steps=("structuredContent",))
 
 
-def _fitted(result: Json, project: Callable[[int], View], settings: Shaping, ref: str) -> Shrunk:
-    """A view that is within the budget together with its note. If no view is, the note alone."""
+def _fitted(
+    result: Json, project: Callable[[int], View], settings: Shaping, ref: str, below: float = math.inf
+) -> Shrunk:
+    """A view that, with its note, is within the budget and costs less than `below`. If no view is, the note alone."""
     budget = settings.budget
     tokens = min(budget.view, budget.tokens * 5 // 6, (budget.bytes or 3 * budget.view) // 3) - _NOTE_TOKENS
     for _ in range(_MAX_TRIES):
@@ -148,6 +157,8 @@ def _fitted(result: Json, project: Callable[[int], View], settings: Shaping, ref
         shrunk = deliver_view(result, view, settings, ref)
         text = "\n".join(texts_of(shrunk.result))
         excess = max(ceiling(text) / budget.tokens, _size(text) / budget.bytes if budget.bytes else 0)
+        if below < budget.tokens:
+            excess = max(excess, estimate(text) / max(below, 1))
         if settings.format in JSON_FORMATS and view.shape != data_shapes.PRUNED:
             excess = max(excess, estimate(text) / (budget.view + _NOTE_TOKENS))
         if excess <= 1:
