@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from mcp_guard.core.model import GuardError
@@ -38,18 +39,19 @@ def private_folder(folder: Path) -> Path:
     return folder
 
 
-def open_database(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Connection:
+def open_database(path: Path, migrations: Sequence[Sequence[str]], *, patient: bool = True) -> sqlite3.Connection:
     """Open a database in WAL mode and autocommit, at mode 0600, and bring it up to date.
 
     Each migration is a list of statements, and the file's format version is the number that it has had. The
-    connection may move between threads, but only one may use it at a time.
+    connection may move between threads, but only one may use it at a time. Unless `patient`, it does not wait for locks.
 
     Raises OSError, sqlite3.Error or NewerFormatError.
     """
     private_folder(path.parent)
     if not path.exists():  # closing any handle on a file drops the locks that this process holds on it
-        path.touch(mode=0o600)
-    connection = sqlite3.connect(path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+        _create(path)
+    wait = LOCK_WAIT_SECONDS if patient else 0
+    connection = sqlite3.connect(path, timeout=wait, isolation_level=None, check_same_thread=False)
     try:
         if format_version(connection, path, len(migrations)) < len(migrations):
             connection.execute("pragma auto_vacuum = incremental")
@@ -57,6 +59,11 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]]) -> sqlite3.Co
             _migrate(connection, path, migrations)
         # In WAL mode this survives the death of the process, and spares each commit a wait for the disk.
         connection.execute("pragma synchronous = normal")
+    except UnicodeDecodeError:  # SQLite's message quotes the damage
+        connection.close()
+        damage = sqlite3.DatabaseError("malformed database schema")
+        damage.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+        raise damage from None
     except BaseException:
         connection.close()
         raise
@@ -76,6 +83,22 @@ def format_version(connection: sqlite3.Connection, path: Path, known: int) -> in
     if found > known:
         raise NewerFormatError(path, found, known)
     return found
+
+
+def _create(path: Path) -> None:
+    """A file that was removed leaves its log behind. While another gateway holds that, a new file would take it on."""
+    with ExitStack() as stack:
+        if sys.platform != "win32":  # where a file in use cannot be removed
+            import fcntl
+
+            folder = os.open(path.parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            with suppress(OSError):  # not every file system can lock a folder
+                fcntl.flock(folder, fcntl.LOCK_EX)
+                for suffix in () if path.exists() else ("-wal", "-shm"):
+                    path.with_name(path.name + suffix).unlink(missing_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
 
 
 def _switch_to_wal(connection: sqlite3.Connection) -> None:

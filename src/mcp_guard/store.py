@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 FILE_NAME = "snapshots.db"
 
 _LOG_BYTES_KEPT = 4 * 2**20
+# A damaged index can lead to another result's row, so the row itself is asked for its ref.
+_ALIVE = "rowid = (select rowid from snapshots where ref = :ref) and +ref = :ref and created > :oldest"
 _REFUSE = "begin select raise(abort, 'a snapshot cannot be changed'); end"
 _MIGRATIONS = [
     [
@@ -65,6 +67,8 @@ class SqliteStore:
         self._opened: tuple[Database, int] | None = None
         """With the file's inode."""
         self._last_read: Snapshot | None = None
+        self._locked_out = False
+        """Whether a wait for the file's lock was in vain. No later call waits, until a write has gone through."""
 
     def save(self, snapshot: Snapshot) -> None:
         body = zlib.compress(jsontext.encode(snapshot.result), level=1)
@@ -77,12 +81,15 @@ class SqliteStore:
                 database.conn.execute("insert into snapshots values (?, ?, ?, ?, ?)", row)
             if removed:
                 database.conn.executescript("pragma incremental_vacuum; pragma wal_checkpoint")
+            if self._locked_out:
+                self._locked_out = False
+                self._disconnect()
 
     def load(self, ref: str) -> Snapshot | None:
         if not (ref.isascii() and self._path.exists()):
             return None
         with self._database() as database:
-            alive = "ref = ? and created > ?", [ref, self._clock() - self.limits.ttl]
+            alive = _ALIVE, {"ref": ref, "oldest": self._clock() - self.limits.ttl}
             snapshots = database.table("snapshots")
             # Pages are read one after another, and each would otherwise unpack the whole result again.
             if self._last_read and self._last_read.ref == ref:
@@ -121,8 +128,9 @@ class SqliteStore:
             raise StoreError(f"{self._path} is busy")
         try:
             yield self._open()
-        except (OSError, sqlite3.Error, zlib.error) as error:
+        except (OSError, sqlite3.Error, zlib.error, TypeError, ValueError) as error:  # a damaged row may hold anything
             self._disconnect()
+            self._locked_out |= getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
             if isinstance(error, OSError | sqlite3.OperationalError):
                 fix = "Free it, or set MCP_GUARD_HOME to a writable folder."
                 raise StoreError(f"{self._path} cannot be used: {error}. {fix}") from error
@@ -140,7 +148,7 @@ class SqliteStore:
             self._disconnect()
         from sqlite_utils import Database
 
-        database = Database(open_database(self._path, _MIGRATIONS), execute_plugins=False)
+        database = Database(open_database(self._path, _MIGRATIONS, patient=not self._locked_out), execute_plugins=False)
         self._opened = database, self._path.stat().st_ino
         database.conn.execute(f"pragma journal_size_limit = {_LOG_BYTES_KEPT}")
         return database
