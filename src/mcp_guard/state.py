@@ -43,7 +43,7 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]], *, patient: b
     """Open a database in WAL mode and autocommit, at mode 0600, and bring it up to date.
 
     Each migration is a list of statements, and the file's format version is the number that it has had. The
-    connection may move between threads, but only one may use it at a time. Unless `patient`, it does not wait for locks.
+    connection may move between threads, but only one may use it at a time. If not `patient`, it waits for no lock.
 
     Raises OSError, sqlite3.Error or NewerFormatError.
     """

@@ -1,0 +1,78 @@
+"""Hosts and servers that keep to the protocol, but behave as few do."""
+
+import json
+import subprocess
+import time
+
+import pytest
+
+from faults.scale import MARKS
+from support import MCP_GUARD
+from support.host import envelope, text_of
+from support.remote import Remote
+from support.serving import HttpHost, in_background, serve
+
+pytestmark = MARKS
+
+DEEP = "[" * 300 + "]" * 300
+
+
+def answering(members):
+    """The arguments that make `write` answer with these members."""
+    return {"line": f'{{"jsonrpc":"2.0","id":@ID,{members}}}\n'}
+
+
+@pytest.mark.xfail(strict=True, reason="a reply is written on the loop that reads the requests")
+def test_a_host_may_write_all_its_requests_before_it_reads_a_reply(rig):
+    def ask(numbers):
+        for number in numbers:
+            call = {"name": "x" * 3000, "_meta": envelope({})}
+            request = {"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": call}
+            gateway.stdin.write(json.dumps(request).encode() + b"\n")
+            gateway.stdin.flush()
+            time.sleep(0.005)  # or all would be read before the first is answered
+
+    command = [*MCP_GUARD, "start", "--config", str(rig.configure().config)]
+    gateway = rig.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+    rig.callback(gateway.kill)
+    ask([0])
+    gateway.stdout.readline()
+
+    in_background(ask, range(1, 150)).result(20)
+
+    assert {json.loads(gateway.stdout.readline())["id"] for _ in range(1, 150)} == set(range(1, 150))
+
+
+@pytest.mark.xfail(strict=True, reason="the members become keyword arguments")
+async def test_an_error_may_have_members_of_any_name(rig):
+    rig.server("depot")
+
+    async with rig.embed() as gateway:
+        reply = await gateway.call_tool("depot.write", answering('"error":{"code":1,"message":"torn","cls":"IOError"}'))
+
+    assert "torn" in text_of(reply)
+
+
+@pytest.mark.xfail(strict=True, reason="the SDK's writer fails, and ends the session")
+async def test_arguments_too_deep_for_http_cost_no_session(rig):
+    Remote(rig, "remote")
+
+    async with rig.embed() as gateway:
+        await gateway.call_tool("remote.count")
+        deep = await gateway.call_tool("remote.count", {"deep": json.loads(DEEP)})
+
+        assert text_of(deep).startswith("Nothing ran")
+        assert text_of(await gateway.call_tool("remote.count")) == "call 2"
+
+
+@pytest.mark.xfail(strict=True, reason="the SDK's writer fails, and the stream ends without a reply")
+def test_a_result_that_http_cannot_carry_is_answered_with_an_error(rig):
+    rig.server("depot")
+    host = HttpHost(rig, f"{serve(rig)}/mcp")
+
+    for value in ('"\\ud83d"', DEEP, "1e400"):
+        arguments = {"tool_ref": "depot.write", "arguments": answering(f'"result":{{"content":[],"x":{value}}}')}
+        reply = host.request("tools/call", {"name": "call_tool", "arguments": arguments})
+
+        assert "HTTP cannot carry" in str(reply)
+    assert text_of(host.call("depot.count")) == "call 1"
