@@ -1,13 +1,19 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
 from mcp_guard.cli import approve, main
+from mcp_guard.config import parse_config
 from mcp_guard.guards.approvals import FILE_NAME
+from mcp_guard.guards.guards import Guards
+from mcp_guard.state import state_folder
 from support.guards import guards_for, refusal_of, tool
+from support.host import text_of
+from support.upstream import definition
 
 FIRST = tool(description="Run the job.")
 SECOND = tool(description="Run the job, twice.")
@@ -147,3 +153,53 @@ def test_json_reports_and_accepts_only_with_yes():
 
     run_approve("--json", "--yes")
     assert guards.held(SECOND) is None
+
+
+def guards_of(file, command):
+    servers = {"app": {"command": command}} if command else {}
+    Path(file).write_text(source := json.dumps({"servers": servers, "policy": {"changed_tools": "block"}}))
+    return Guards(parse_config(source, Path(file).absolute()), state_folder())
+
+
+@pytest.mark.parametrize("commands", [("shop", "wiki"), (None, None)], ids=["configured", "wrapped"])
+def test_two_configurations_may_give_one_name_to_different_servers(commands):
+    assert guards_of("a.yml", commands[0]).held(FIRST) is None
+    assert guards_of("b.yml", commands[1]).held(SECOND) is None
+    assert guards_of("a.yml", commands[0]).held(SECOND)
+
+
+def test_neither_an_edited_entry_nor_a_moved_file_is_trusted_anew():
+    guards_of("a.yml", "shop-1").review([FIRST])
+
+    assert guards_of("a.yml", "shop-2").held(SECOND)
+    assert guards_of("moved.yml", "shop-2").held(SECOND)
+    assert guards_of("moved.yml", "shop-3").held(SECOND)
+    assert guards_of("moved.yml", "shop-3").held(FIRST) is None
+
+
+def test_approve_takes_every_configuration_unless_one_is_named():
+    every = [guards_of(f"{name}.yml", name) for name in "abc"]
+    for guards in every:
+        guards.review([FIRST])
+        guards.review([SECOND])
+    every[2].review([FIRST])
+
+    assert "a.yml: changed" in run_approve("--config", "a.yml").output
+    assert [bool(guards.held(SECOND)) for guards in every[:2]] == [False, True]
+    assert "b.yml: changed" in (output := run_approve().output) and "Approved 1 of 1" in output
+    assert every[1].held(SECOND) is None
+
+
+async def test_a_tool_that_changed_between_runs_is_hidden_and_does_not_run_until_approved(rig):
+    app = rig.server("app", tools=[definition("run", "Run the job.")])
+    async with rig.configure(policy={"changed_tools": "block"}).embed() as gateway:
+        await gateway.call_tool("app.run")
+    app.rescript(tools=[definition("run", "Run the job, twice.")])
+
+    async with rig.embed() as gateway:
+        assert "policy.changed_tools" in text_of(await gateway.call_tool("app.run"))
+        assert "app.run(" not in text_of(await gateway.find_tool("run the job"))
+        assert app.runs() == 1
+        assert '+  "description": "Run the job, twice.",' in run_approve().output
+        assert "Run the job, twice." in text_of(await gateway.find_tool("run the job"))
+        assert text_of(await gateway.call_tool("app.run")) == "ok from app"

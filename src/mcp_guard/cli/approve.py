@@ -9,12 +9,12 @@ from pathlib import Path
 import click
 
 from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.config import load_config
+from mcp_guard.config import Config, load_config
 from mcp_guard.core import jsontext
 from mcp_guard.core.guard.names import matches, revealed
 from mcp_guard.core.guard.rules import ref_refusal
 from mcp_guard.core.model import GuardError, Json
-from mcp_guard.guards.approvals import Approvals, Waiting
+from mcp_guard.guards.approvals import Approvals, Waiting, config_file_of
 from mcp_guard.state import state_folder
 
 
@@ -27,14 +27,14 @@ from mcp_guard.state import state_folder
 def approve_command(globs: tuple[str, ...], yes: bool, dry_run: bool, config_path: Path | None, as_json: bool) -> None:
     """Show changed or suspect tools, and accept them.
 
-    Each TOOL is a glob of server.tool; the default is all that wait. In a terminal it asks about each one, and in a
-    script it accepts what it shows. With --json it only reports, unless --yes is given.
+    Each TOOL is a glob of server.tool; the default is all that wait, under any configuration unless --config names
+    one. In a terminal it asks about each one, and in a script it accepts what it shows. With --json it only reports,
+    unless --yes is given.
     """
-    policy = load_config(config_path).policy
     approvals = Approvals(state_folder())
-    chosen = _chosen([each for each in approvals.waiting() if not ref_refusal(policy, each.version.tool_ref)], globs)
+    waiting = _of_interest(approvals.waiting(), load_config(config_path), others_too=config_path is None)
     reports = []
-    for each in chosen:
+    for each in _chosen(waiting, globs):
         report = _report(each)
         if not as_json:
             _show(report)
@@ -48,6 +48,16 @@ def approve_command(globs: tuple[str, ...], yes: bool, dry_run: bool, config_pat
         say(f"Approved {sum(report['approved'] for report in reports)} of {len(reports)}.")
     else:
         say("No tool waits for approval.")
+
+
+def _of_interest(waiting: list[Waiting], config: Config, *, others_too: bool) -> list[Waiting]:
+    """A host may run the gateway on another file than the one that a terminal finds."""
+    own = config_file_of(config)
+    return [
+        each
+        for each in waiting
+        if (not ref_refusal(config.policy, each.version.tool_ref) if each.version.config_file == own else others_too)
+    ]
 
 
 def _chosen(waiting: list[Waiting], globs: tuple[str, ...]) -> list[Waiting]:
@@ -64,6 +74,7 @@ def _report(waiting: Waiting) -> Json:
     )
     return {
         "tool_ref": waiting.version.tool_ref,
+        "config": waiting.version.config_file or None,
         "changed": waiting.before is not None,
         "injection": waiting.version.signs,
         "diff": list(unified_diff(before, after, "accepted", "now", lineterm="")),
@@ -72,7 +83,8 @@ def _report(waiting: Waiting) -> Json:
 
 def _show(report: Json) -> None:
     causes = ["changed"] * report["changed"] + [f"signs of injection ({sign})" for sign in report["injection"]]
-    click.secho(revealed(f"{report['tool_ref']}: {', '.join(causes)}"), bold=True)
+    place = f" in {report['config']}" if report["config"] else ""
+    click.secho(revealed(f"{report['tool_ref']}{place}: {', '.join(causes)}"), bold=True)
     for line in report["diff"]:
         click.secho(revealed(line), fg={"+": "green", "-": "red"}.get(line[0]))
     say()

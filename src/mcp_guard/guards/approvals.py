@@ -1,4 +1,7 @@
-"""The tool definitions that have been seen, and which of them the user has accepted."""
+"""The tool definitions that have been seen, and which of them the user has accepted.
+
+Each configuration file has its own record, since two of them may give one name to different servers.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +13,12 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Literal
 
+from mcp_guard.config import Config
 from mcp_guard.core import jsontext
 from mcp_guard.core.guard.injection import signs_in_definition
 from mcp_guard.core.model import GuardError, Json, Tool
@@ -26,40 +32,51 @@ _MIGRATIONS = [
     [
         """create table definitions (
             tool_ref blob not null,
+            config_file blob not null,
             digest text not null,
+            server_entry text,
             standing text not null,
             definition blob not null,
             since real not null,
-            primary key (tool_ref, digest)
+            primary key (tool_ref, config_file, digest)
         )"""
     ]
 ]
+_OF_THIS_TOOL = "tool_ref = :tool_ref and config_file = :config_file"
+_WITHDRAWN = "standing = 'changed' and digest != :digest"
 
 
 @dataclass(frozen=True)
 class Version:
-    """One definition of one tool."""
+    """One definition of one tool, under one configuration."""
 
     tool_ref: str
     definition: Json
+    config_file: str
+    server_entry: str | None
+    """A hash of the server's entry there. A wrapped server has none."""
 
     @classmethod
-    def of(cls, tool: Tool) -> Version:
-        return cls(tool.ref, tool.definition)
-
-    @cached_property
-    def digest(self) -> str:
-        return sha256(jsontext.dumps(self.definition, sort_keys=True, ascii_only=True).encode()).hexdigest()
+    def of_each(cls, tools: Sequence[Tool], config: Config) -> list[Version]:
+        named = {tool.server for tool in tools} & config.servers.keys()
+        entries = {name: _digest(config.servers[name].model_dump(exclude_unset=True)) for name in named}
+        file = config_file_of(config)
+        return [cls(tool.ref, tool.definition, file, entries.get(tool.server)) for tool in tools]
 
     @cached_property
     def signs(self) -> list[str]:
         """Of injection."""
         return sorted(signs_in_definition(jsontext.encode(self.definition)))
 
-    @property
-    def stored_ref(self) -> bytes:
-        """As JSON, since a name may hold a lone surrogate."""
-        return jsontext.encode(self.tool_ref)
+    @cached_property
+    def columns(self) -> Json:
+        """Names are stored as JSON, since they may hold lone surrogates."""
+        return {
+            "tool_ref": jsontext.encode(self.tool_ref),
+            "config_file": jsontext.encode(self.config_file),
+            "digest": _digest(self.definition),
+            "server_entry": self.server_entry,
+        }
 
 
 @dataclass(frozen=True)
@@ -88,22 +105,27 @@ class Approvals:
     def standing(self, version: Version) -> Standing | None:
         """Quick enough to ask at every call: it keeps its connection, and never waits for a writer."""
         with self._errors_explained():
-            return _standings(self._reader, version).get(version.digest)
+            return _standing(self._reader, version)
 
     def waiting(self) -> list[Waiting]:
         """The changes, and the first definitions with signs of injection that no approved one has replaced."""
         if not self._path.exists():
             return []
         with self._database() as database:
-            rows = database.execute("select tool_ref, definition, standing from definitions order by since").fetchall()
-        versions = [(Version(jsontext.loads(ref), jsontext.loads(text)), standing) for ref, text, standing in rows]
-        accepted = {version.tool_ref: version for version, standing in versions if standing != "changed"}
-        return [
-            Waiting(version, accepted[version.tool_ref].definition if standing == "changed" else None)
-            for version, standing in sorted(versions, key=lambda each: each[0].tool_ref)
-            if standing == "changed"
-            or (standing == "first" and accepted[version.tool_ref] is version and version.signs)
-        ]
+            rows = database.execute(
+                """select tool_ref, definition, config_file, server_entry, standing from definitions
+                order by config_file, tool_ref, standing = 'changed', since"""
+            ).fetchall()
+        waiting = []
+        for _, tool_rows in groupby(rows, key=itemgetter(0, 2)):
+            *earlier, (*stored, server_entry, standing) = tool_rows
+            tool_ref, definition, config_file = map(jsontext.loads, stored)
+            version = Version(tool_ref, definition, config_file, server_entry)
+            if standing == "changed":
+                waiting.append(Waiting(version, jsontext.loads(earlier[-1][1])))
+            elif standing == "first" and version.signs:
+                waiting.append(Waiting(version, None))
+        return waiting
 
     def approve(self, version: Version) -> None:
         """Exactly this definition: one that the server has put in its place meanwhile still waits."""
@@ -129,32 +151,56 @@ class Approvals:
             raise GuardError(f"{self._path} cannot be used: {error}.") from None
 
 
-def _standings(database: sqlite3.Connection, version: Version) -> dict[str, Standing]:
-    """Of all the tool's known definitions, by digest."""
-    return dict(database.execute("select digest, standing from definitions where tool_ref = ?", [version.stored_ref]))
+def config_file_of(config: Config) -> str:
+    """All configurations that have no file share one record."""
+    return str(config.path.resolve()) if config.path else ""
+
+
+def _digest(value: Json) -> str:
+    return sha256(jsontext.dumps(value, sort_keys=True, ascii_only=True).encode()).hexdigest()
+
+
+def _standing(database: sqlite3.Connection, version: Version) -> Standing | None:
+    query = f"select standing from definitions where {_OF_THIS_TOOL} and digest = :digest"
+    return next((standing for (standing,) in database.execute(query, version.columns)), None)
+
+
+def _has_rows(database: sqlite3.Connection, version: Version, condition: str = "true") -> bool:
+    query = f"select 1 from definitions where {_OF_THIS_TOOL} and ({condition})"
+    return bool(database.execute(query, version.columns).fetchall())
 
 
 def _settled_standing(database: sqlite3.Connection, version: Version) -> Standing | None:
     """None if there is something to write."""
-    known = _standings(database, version)
-    standing = known.pop(version.digest, None)
-    return None if "changed" in known.values() else standing
+    is_stale = _has_rows(database, version, f"{_WITHDRAWN} or server_entry is not :server_entry")
+    return None if is_stale else _standing(database, version)
 
 
 def _record(database: sqlite3.Connection, version: Version) -> Standing:
     """Only the latest change waits. One that the server has withdrawn must not be approved along with it."""
-    known = _standings(database, version)
-    database.execute(
-        "delete from definitions where tool_ref = ? and digest != ? and standing = 'changed'",
-        [version.stored_ref, version.digest],
-    )
-    if version.digest in known:
-        return known[version.digest]
-    standing: Standing = "changed" if known else "first"
+    if not _has_rows(database, version):
+        _inherit(database, version)
+    database.execute(f"delete from definitions where {_OF_THIS_TOOL} and {_WITHDRAWN}", version.columns)
+    database.execute(f"update definitions set server_entry = :server_entry where {_OF_THIS_TOOL}", version.columns)
+    if known := _standing(database, version):
+        return known
+    standing: Standing = "changed" if _has_rows(database, version) else "first"
     _write(database, version, standing)
     return standing
 
 
+def _inherit(database: sqlite3.Connection, version: Version) -> None:
+    """Takes over what other files accepted of the same server, so that to move or copy a file trusts nothing anew."""
+    database.execute(
+        """insert or replace into definitions
+        select tool_ref, :config_file, digest, server_entry, standing, definition, since from definitions
+        where tool_ref = :tool_ref and server_entry = :server_entry and standing != 'changed' order by since""",
+        version.columns,
+    )
+
+
 def _write(database: sqlite3.Connection, version: Version, standing: Standing) -> None:
-    row = [version.stored_ref, version.digest, standing, jsontext.encode(version.definition), time.time()]
-    database.execute("insert or replace into definitions values (?, ?, ?, ?, ?)", row)
+    database.execute(
+        "replace into definitions values (:tool_ref, :config_file, :digest, :server_entry, :standing, :text, :now)",
+        version.columns | {"standing": standing, "text": jsontext.encode(version.definition), "now": time.time()},
+    )

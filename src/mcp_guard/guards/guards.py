@@ -23,8 +23,6 @@ from mcp_guard.guards.folders import lies_under
 from mcp_guard.guards.holds import Holds
 from mcp_guard.guards.ssrf import Resolve, UrlCheck, system_resolve
 
-__all__ = ["Admission", "Ask", "Finding", "Guards", "Refusal", "Screened"]
-
 _REFS_REMEMBERED = 16384
 
 
@@ -36,7 +34,7 @@ class Guards:
     ) -> None:
         self._config = config
         self._policy = config.policy
-        self._holds = Holds(config.policy, Approvals(home))
+        self._holds = Holds(config, Approvals(home))
         self._urls = UrlCheck(config.policy.ssrf, resolve)
         self._call_times: CallTimes = previous._call_times if previous else CallTimes()
         self._lies_under = partial(lies_under, config.folder)

@@ -6,10 +6,10 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mcp_guard.config import Config
 from mcp_guard.core.guard.names import revealed
 from mcp_guard.core.guard.verdicts import Finding, Refusal
 from mcp_guard.core.model import GuardError, Tool
-from mcp_guard.core.settings.policy import Policy
 from mcp_guard.guards.approvals import Approvals, Standing, Version
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,9 @@ class _Verdict:
 
 
 class Holds:
-    def __init__(self, policy: Policy, approvals: Approvals) -> None:
-        self._levels = {"changed_tools": policy.changed_tools, "injection": policy.injection}
+    def __init__(self, config: Config, approvals: Approvals) -> None:
+        self._config = config
+        self._levels = {"changed_tools": config.policy.changed_tools, "injection": config.policy.injection}
         self._approvals = approvals
         self._verdicts: dict[str, _Verdict] = {}
 
@@ -56,7 +57,7 @@ class Holds:
             return False
 
     def _judge(self, tools: Sequence[Tool]) -> list[_Verdict]:
-        versions = [Version.of(tool) for tool in tools]
+        versions = Version.of_each(tools, self._config)
         standings: Sequence[Standing | GuardError]
         try:
             standings = self._approvals.observe(versions)
