@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import subprocess
 import sys
+from collections import namedtuple
 from types import SimpleNamespace
 
 import fastmcp
@@ -82,6 +83,24 @@ def test_a_result_may_be_any_object_or_a_dict_with_pythons_names():
 
     assert len(plain.content[0].text) <= 500
     assert is_bounded(dumped) and "mcp-guard" in dumped["meta"]
+
+
+@pytest.mark.parametrize(
+    ("returned", "text_of"),
+    [
+        ("word " * 5000, str),
+        (LONG["content"], lambda blocks: blocks[0]["text"]),
+        ([TextContent(**LONG["content"][0])], lambda blocks: blocks[0].text),
+        (namedtuple("Result", "content")(LONG["content"]), lambda result: result.content[0]["text"]),
+    ],
+    ids=["text", "blocks", "the SDK's blocks", "named tuple"],
+)
+def test_a_client_that_returns_less_than_a_result_gets_the_same_back(returned, text_of):
+    guarded = guard_client(SimpleNamespace(call_tool=lambda: returned), max_bytes=500).call_tool()
+
+    assert type(guarded) is type(returned)
+    assert text_of(guarded) == guard_result(LONG, max_bytes=500)["content"][0]["text"]
+    assert normalize_result(returned) == normalize_result(LONG)
 
 
 class Sync:

@@ -1,8 +1,9 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mcp.types import CallToolResult
 
-from mcp_guard import normalize_result, render_evidence
+from mcp_guard import GuardError, normalize_result, render_evidence
 
 KNOWN = [
     {"type": "text", "text": "Two files."},
@@ -56,3 +57,8 @@ def test_the_text_keeps_to_the_limit_and_the_blocks_stay_whole(max_chars):
     assert whole.startswith(evidence.text.partition("… [+")[0])
     assert evidence.truncated == (evidence.text != whole)
     assert list(evidence.blocks) == KNOWN and evidence.blocks[0] is not KNOWN[0]
+
+
+def test_a_result_that_was_not_normalized_is_a_clear_error():
+    with pytest.raises(GuardError, match="normalize_result"):
+        render_evidence({"content": []})

@@ -200,6 +200,7 @@ def test_no_priority_is_guessed_from_a_name():
     "field",
     [
         "note",
+        "$..note",
         "a.rows.note",
         "a.rows[*].note",
         "a.rows[].note",
@@ -271,8 +272,20 @@ def test_pins_outlive_the_fallback(fallback):
     assert text.startswith("status: failed\n") and tombstone["fallback"] == fallback
 
 
-def test_pins_that_cannot_fit_are_never_cut_in_silence():
-    _, tombstone = guard(orders(900), max_bytes=600, pinned_fields=["id"])
+def test_of_pins_that_cannot_all_fit_the_fallback_keeps_those_of_the_first_items():
+    value = {"orders": orders(900), "status": "failed"}
+
+    kept, tombstone = guard_json(value, max_bytes=1200, pinned_fields=["id", "status"])
+
+    *rows, mark = kept["orders"]
+    assert len(rows) > 30 and rows == [{"id": 1000 + number} for number in range(len(rows))]
+    assert (kept["status"], mark) == ("failed", f"… first 0 of 900 items, then the pinned parts of {len(rows)}")
+    assert tombstone["fallback"] == "tombstone"
+    assert tombstone["cut_lists"] == [{"path": "$.orders", "original_count": 900, "kept_count": len(rows)}]
+
+
+def test_a_pinned_value_is_whole_or_absent():
+    _, tombstone = guard({"body": "x" * 900}, max_bytes=600, pinned_fields=["body"])
 
     assert (tombstone["fallback"], tombstone["omitted_paths"]) == ("tombstone", ["$"])
 
@@ -324,11 +337,13 @@ def cyclic():
         (result_of("a"), {"strategy": "fast"}, "lossless-first"),
         (result_of("a"), {"on_budget_exceeded": "cut"}, "truncate-bytes"),
         (result_of("a"), {"field_priorities": {"a": "p3"}}, "p0, p1, p2"),
-        (result_of("a"), {"pinned_fields": ["$..a"]}, "not a path"),
+        (result_of("a"), {"pinned_fields": ["$.a..b"]}, "not a path"),
         (result_of("a"), {"pinned_fields": [1]}, "name or a path"),
         (result_of("a"), {"token_estimator": 4}, "function"),
         ({"rows": []}, {}, "structuredContent"),
-        ("text", {}, "got a str"),
+        (result_of("a"), {"token_estimator": str.split}, "gave a list"),
+        (result_of("a"), {"field_priorities": ["a"]}, "mapping"),
+        ([{"id": 1}], {}, "got a list"),
         ({"content": "text"}, {}, "list of blocks"),
         (result_of("{}", structuredContent=cyclic()), {}, "Circular"),
         (result_of("{}", structuredContent={"a": {1}}), {}, "set is not a JSON value"),

@@ -81,17 +81,17 @@ def test_the_same_result_gives_the_same_text(value, options, max_bytes):
 
 @thorough
 @given(VALUES, VALUES, BUDGETS)
-def test_pins_are_whole_or_the_fallback_says_that_all_is_gone(pin, rest, max_bytes):
+def test_pins_are_whole_and_only_the_fallback_leaves_any_out(pin, rest, max_bytes):
     value = {"junk": [rest, {"pin": pin, "junk": rest}], "rest": rest}
 
     text, tombstone = guard(
         value, max_bytes=max_bytes, format="compact-json", pinned_fields=["pin"], field_priorities={"junk": "p2"}
     )
 
-    if tombstone and tombstone["omitted_paths"] == ["$"]:
-        assert tombstone["fallback"] == "tombstone"
-    else:
-        assert pinned(json.loads(text)) == pinned(json.loads(json.dumps(value)))
+    shown, wanted = pinned(json.loads(text or "null")), pinned(json.loads(json.dumps(value)))
+    if shown != wanted:
+        assert tombstone["fallback"] == "tombstone" and (tombstone["cut_lists"] or tombstone["omitted_paths"] == ["$"])
+        assert all(each in wanted for each in shown)
 
 
 @thorough

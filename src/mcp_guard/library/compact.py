@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args
 from mcp_guard.core.bounded.options import Format, one_of
 from mcp_guard.core.bounded.render import encodable, render, table
 from mcp_guard.core.bounded.values import InvalidValueError, as_json, sort_keys
-from mcp_guard.core.shapes.columns import flat_rows
+from mcp_guard.core.shapes.columns import columns
 
 _TableFormat = Literal["markdown", "tsv"]
 
@@ -22,7 +22,7 @@ def compact_value(value: Any, *, format: Format = "compact-markdown") -> str:
 def tabularize(records: Iterable[Mapping[str, Any]], *, format: _TableFormat = "markdown") -> str:
     """A table with every cell of the records. Columns come in the order first seen, nested ones with dotted names."""
     one_of("format", format, get_args(_TableFormat))
-    items = as_json(list(records))
-    if isinstance(records, Mapping) or not all(isinstance(item, dict) for item in items):
+    items = as_json(list(records)) if isinstance(records, Iterable) and not isinstance(records, Mapping) else None
+    if items is None or not all(isinstance(item, dict) for item in items):
         raise InvalidValueError("A table is made from a list of objects. For any other value, use compact_value.")
-    return encodable(table(flat_rows(items, pairs=False), tsv=format == "tsv")) if any(items) else ""
+    return encodable(table(columns(items, pairs=False), len(items), tsv=format == "tsv")) if any(items) else ""

@@ -10,9 +10,9 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.bounded.options import check_limit
 from mcp_guard.core.bounded.reduce import clamp
 from mcp_guard.core.bounded.source import read
-from mcp_guard.core.bounded.values import as_json, sort_keys
+from mcp_guard.core.bounded.values import InvalidValueError, as_json, sort_keys
 from mcp_guard.core.model import Json, as_object, block_text
-from mcp_guard.library.members import blocks_of, member
+from mcp_guard.library.members import as_result, blocks_of, member
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Evidence:
 def normalize_result(result: object, *, max_chars: int | None = None) -> Evidence:
     """The same evidence for the same result, whether it came as a dict or as a client's object."""
     check_limit("max_chars", max_chars)
+    result = as_result(result)
     return Evidence(
         blocks=tuple(map(_plain, blocks_of(result))),
         structured_content=_plain(member(result, "structuredContent")),
@@ -65,6 +66,8 @@ def normalize_result(result: object, *, max_chars: int | None = None) -> Evidenc
 
 def render_evidence(evidence: Evidence) -> str:
     """The text for a model, within `max_chars`: whether the tool failed, the evidence, then the warnings."""
+    if not isinstance(evidence, Evidence):
+        raise InvalidValueError(f"Expected what normalize_result gives, but got a {type(evidence).__name__}.")
     lines = ["[error]"] * evidence.is_error + [evidence._whole] + [f"[warning: {each}]" for each in evidence.warnings]
     return _within("\n".join(lines), evidence.max_chars)
 

@@ -9,7 +9,7 @@ from mcp_guard.core.bounded.ladder import bound
 from mcp_guard.core.bounded.options import GuardOptions, Rules
 from mcp_guard.core.bounded.source import read
 from mcp_guard.core.model import META_KEY, GuardError, Json, as_object, text_block
-from mcp_guard.library.members import blocks_of, member, text_of, with_members
+from mcp_guard.library.members import as_result, blocks_of, member, text_of, with_members
 
 _Result = TypeVar("_Result")
 
@@ -30,14 +30,22 @@ def guard_result(result: _Result, **options: Unpack[GuardOptions]) -> _Result:
     return guarded(result, Rules(options))
 
 
-def guarded(result: _Result, rules: Rules) -> _Result:
+def guarded(given: _Result, rules: Rules) -> _Result:
+    result = as_result(given)
+    copy = _guarded_copy(result, rules, given)
+    if result is not given:
+        copy = copy["content"][0]["text"] if isinstance(given, str) else copy["content"]
+    return cast(_Result, copy)
+
+
+def _guarded_copy(result: object, rules: Rules, given: object) -> Any:
     blocks, structured = blocks_of(result), member(result, "structuredContent")
     texts = {at: text for at, block in enumerate(blocks) if (text := text_of(block)) is not None}
     if not texts and structured is None:
-        return cast(_Result, with_members(result, {}))
+        return with_members(result, {})
     bounded = bound(read(list(texts.values()), structured), rules)
     if bounded.tombstone and bounded.tombstone["fallback"] == "raise":
-        raise _exceeded(result, bounded.tombstone)
+        raise _exceeded(given, bounded.tombstone)
     first = next(iter(texts), 0)
     content = [block for at, block in enumerate(blocks) if at not in texts]
     content.insert(first, with_members(blocks[first] if texts else _empty_block(result), {"text": bounded.text}))
@@ -45,7 +53,7 @@ def guarded(result: _Result, rules: Rules) -> _Result:
     if bounded.tombstone:
         meta = as_object(member(result, "_meta"))
         changes["_meta"] = meta | {META_KEY: as_object(meta.get(META_KEY)) | bounded.tombstone}
-    return cast(_Result, with_members(result, changes))
+    return with_members(result, changes)
 
 
 def _empty_block(result: object) -> object:

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from mcp_guard.core.bounded.values import InvalidValueError
-from mcp_guard.core.model import Json
+from mcp_guard.core.model import Json, text_result
 
 _PYTHON_NAMES = {
     "structuredContent": "structured_content",
@@ -18,6 +18,7 @@ _PYTHON_NAMES = {
 }
 # A request for input and a task's handle have no content, but are answers to a call all the same.
 _SIGNS_OF_A_RESULT = ("content", "structuredContent", "isError", "resultType", "task")
+_BLOCK_TYPES = ("text", "image", "audio", "resource", "resource_link")
 
 
 def member(holder: Any, name: str) -> Any:
@@ -36,9 +37,19 @@ def with_members(holder: Any, members: Json) -> Any:
     if dataclasses.is_dataclass(holder) and not isinstance(holder, type):
         names = {field.name for field in dataclasses.fields(holder)}
         return dataclasses.replace(holder, **{name: value for name, value in changes.items() if name in names})
+    if hasattr(holder, "_replace"):
+        return holder._replace(**{name: value for name, value in changes.items() if name in holder._fields})
     twin = copy.copy(holder)
     vars(twin).update(changes)
     return twin
+
+
+def as_result(given: object) -> object:
+    """Some clients return a result's text alone, or its list of blocks."""
+    if isinstance(given, str):
+        return text_result(given)
+    is_blocks = isinstance(given, list) and all(member(block, "type") in _BLOCK_TYPES for block in given[:1])
+    return {"content": given} if is_blocks else given
 
 
 def blocks_of(result: Any) -> list[Any]:

@@ -81,9 +81,12 @@ class _Ladder:
         yield self._most(lambda chars: self._try(replace(plan, items=0, chars=chars)), least=_MIN_CHARS)
 
     def _pins_alone(self) -> _Attempt:
-        """The tombstone, after the protected parts if there is room for them."""
-        if self._pins and (pinned := self._try(Plan(only_pins=True))).fits:
-            return self._with_fullest_note(pinned)
+        """The tombstone, after the protected parts: all of them, or those of as many items as there is room for."""
+        if self._pins:
+            if (pinned := self._try(Plan(only_pins=True))).fits:
+                return self._with_fullest_note(pinned)
+            if (pinned := self._most(lambda items: self._try(Plan(only_pins=True, pinned_items=items)), least=1)).fits:
+                return pinned
         losses = Losses(omitted=[()])
         if records := main_records(self._source.value):
             losses.cut.append((records.steps[:-1], len(records.rows), 0))

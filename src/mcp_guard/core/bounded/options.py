@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from numbers import Real
 from typing import Literal, TypedDict, get_args
 
 from mcp_guard.core import tokens
@@ -16,6 +18,8 @@ Fallback = Literal["tombstone", "raise", "truncate-bytes"]
 
 DEFAULT_TOKENS = 3500
 DEFAULT_ADVICE = "If you need the rest, ask for less at a time: filter, paginate or select fields."
+
+_BAD_ESTIMATOR = "token_estimator must be a function from a text to its number of tokens"
 
 
 class GuardOptions(TypedDict, total=False):
@@ -44,6 +48,8 @@ class Rules:
         self.fallback = one_of("on_budget_exceeded", options.get("on_budget_exceeded", "tombstone"), get_args(Fallback))
         self.advice = options.get("suggested_action") or DEFAULT_ADVICE
         priorities, pins = options.get("field_priorities") or {}, options.get("pinned_fields") or ()
+        if not isinstance(priorities, Mapping):
+            raise InvalidValueError('field_priorities must be a mapping, such as {"id": "p0", "debug": "p2"}')
         for field, priority in priorities.items():
             one_of(f"the priority of {field!r}", priority, get_args(Priority))
         self.priorities = Priorities.of(priorities, [pins] if isinstance(pins, str) else pins)
@@ -54,10 +60,10 @@ class Budget:
         check_limit("max_tokens", max_tokens)
         check_limit("max_bytes", max_bytes)
         if estimator is not None and not callable(estimator):
-            raise InvalidValueError("token_estimator must be a function from a text to its number of tokens")
+            raise InvalidValueError(_BAD_ESTIMATOR)
         self._tokens = DEFAULT_TOKENS if max_tokens is None and max_bytes is None else max_tokens
         self._bytes = max_bytes
-        self._estimator = estimator
+        self._estimator = estimator and partial(_counted, estimator)
         by_tokens = math.inf if self._tokens is None or estimator else self._tokens * tokens.MOST_CHARS_PER_TOKEN
         self.max_chars = min(by_tokens, math.inf if max_bytes is None else max_bytes)
         """No longer text fits. Of the caller's own counter, nothing is assumed."""
@@ -75,7 +81,7 @@ class Budget:
 
 
 def size(text: str) -> int:
-    return len(text.encode(errors="surrogatepass"))
+    return len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
 
 
 def one_of(name: str, given: str, choices: tuple[str, ...]) -> str:
@@ -87,6 +93,13 @@ def one_of(name: str, given: str, choices: tuple[str, ...]) -> str:
 def check_limit(name: str, limit: object) -> None:
     if limit is not None and (type(limit) is not int or limit < 0):
         raise InvalidValueError(f"{name} must be a whole number, zero or more, not {limit!r}")
+
+
+def _counted(estimator: Callable[[str], object], text: str) -> float:
+    count = estimator(text)
+    if not isinstance(count, Real):
+        raise InvalidValueError(f"{_BAD_ESTIMATOR}, but it gave a {type(count).__name__}")
+    return float(count)
 
 
 def _share(used: float, allowed: float) -> float:

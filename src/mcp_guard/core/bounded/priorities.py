@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, Literal
 
 from mcp_guard.core import jsontext
@@ -18,6 +19,7 @@ Pins = dict[str | int, "Pins"] | Literal[True]
 _STEP = re.compile(
     r"""\[(?P<index>\d*|\*)\]|\[(?P<json>"(?:[^"\\]|\\.)*")\]|\['(?P<quoted>[^']*)'\]|\.(?P<key>[^.\[]+)"""
 )
+_AT_ANY_DEPTH = re.compile(r"\$\.\.[^.\[*]+")
 _Path = tuple[tuple[str | None, ...], Priority]
 """The steps that are still to be taken, with None for any key or index."""
 
@@ -32,7 +34,8 @@ class Priorities:
     @staticmethod
     def of(priorities: Mapping[str, Priority], pins: Iterable[str]) -> Priorities:
         # A key may itself hold dots, so every field counts as a name, whatever else it may be.
-        names = {**priorities, **dict.fromkeys(pins, "p0")}
+        given = {**priorities, **dict.fromkeys(pins, "p0")}
+        names = {_plain(field): priority for field, priority in sorted(given.items(), key=itemgetter(1), reverse=True)}
         paths = tuple((steps, priority) for field, priority in names.items() if (steps := _steps(field)) is not None)
         return Priorities(names, paths)  # type: ignore[arg-type]
 
@@ -79,10 +82,15 @@ class Priorities:
         return found
 
 
-def _steps(field: object) -> tuple[str | None, ...] | None:
-    """None for a plain name."""
+def _plain(field: object) -> str:
+    """JSONPath writes a name at any depth as `$..name`."""
     if not isinstance(field, str):
         raise InvalidValueError(f"A field must be a name or a path, not {field!r}.")
+    return field[3:] if _AT_ANY_DEPTH.fullmatch(field) else field
+
+
+def _steps(field: str) -> tuple[str | None, ...] | None:
+    """None for a plain name."""
     path = field[1:] if field == "$" or field.startswith(("$.", "$[")) else field if field[:1] == "[" else f".{field}"
     matches = list(_STEP.finditer(path))
     if path == f".{field}" and len(matches) == 1:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,6 +30,8 @@ class Plan:
     items: float = math.inf
     chars: float = math.inf
     only_pins: bool = False
+    pinned_items: int | None = None
+    """How many items past a list's cut keep their pinned parts. Only the fallback sets a limit."""
 
 
 @dataclass
@@ -86,22 +89,42 @@ class _Pass:
     def _object(self, value: dict[str, Any], at: Steps, rules: Priorities | None, pins: Pins, only_pins: bool) -> Any:
         if len(value) > self._room and not only_pins and rules is None:
             raise TooBigError
+        keys = sorted(value) if self._sort else value
+        if not (rules or pins or only_pins):
+            return self._plain_object(value, keys, at)
         kept = {}
-        for key in sorted(value) if self._sort else value:
+        for key in keys:
             priority, inside = rules.below(key) if rules else ("p1", None)
             unwanted, pinned = only_pins or priority == "p2", pins is True or pins.get(key, {})
             if unwanted and not pinned:
                 self._losses.omitted.append((*at, key))
                 continue
-            if key not in self._keys:  # a table states each key once
-                self._keys.add(key)
-                self._spend(len(key))
             kept[key] = self._walk(value[key], (*at, key), inside, pinned, unwanted)
+        self._spend_on_keys(kept)
+        return kept
+
+    def _plain_object(self, value: dict[str, Any], keys: Iterable[str], at: Steps) -> Any:
+        """Most objects are under no rule, and most of their members need no visit."""
+        kept, chars, longest = {}, 0, self._plan.chars
+        for key in keys:
+            member = value[key]
+            kind = type(member)
+            if kind is dict or kind is list or (kind is str and len(member) > longest):
+                member = self._walk(member, (*at, key), None, {}, False)
+            else:
+                chars += len(member) if kind is str else 1
+            kept[key] = member
+        self._spend(chars)
+        self._spend_on_keys(kept)
         return kept
 
     def _list(self, value: list[Any], at: Steps, rules: Priorities | None, pins: Pins, only_pins: bool) -> Any:
         head = len(value) if pins is True else 0 if only_pins else self._head(value)
+        if head == len(value) and not (rules or pins) and self._plan.chars == math.inf and _are_scalars(value):
+            self._spend(sum(len(item) if type(item) is str else 1 for item in value))
+            return value
         pinned_tail: list[Any] = [] if pins is True else [index for index in pins if int(index) >= head]
+        pinned_tail = pinned_tail[: self._plan.pinned_items]
         place, kept = len(self._losses.cut), Parts() if isinstance(value, Parts) else []
         for indexes, past_head in ((range(head), False), (pinned_tail, True)):
             for index in indexes:
@@ -125,10 +148,20 @@ class _Pass:
                 return len(items)
         return count
 
+    def _spend_on_keys(self, members: dict[str, Any]) -> None:
+        """A table states each key once."""
+        if not self._keys.issuperset(members):
+            self._spend(sum(map(len, members.keys() - self._keys)))
+            self._keys.update(members)
+
     def _spend(self, chars: int) -> None:
         self._room -= chars
         if self._room < 0:
             raise TooBigError
+
+
+def _are_scalars(items: list[Any]) -> bool:
+    return {dict, list}.isdisjoint(map(type, items))
 
 
 def _mark(original: int, whole: int, pinned: int) -> Mark:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.bounded.reduce import Mark, Parts
-from mcp_guard.core.model import META_KEY, Json
-from mcp_guard.core.shapes.columns import flat_rows
+from mcp_guard.core.model import META_KEY
+from mcp_guard.core.shapes.columns import Column, columns
 from mcp_guard.core.shrink.formats import toon
 from mcp_guard.core.shrink.table import cell, header, line
 
@@ -35,13 +35,28 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def table(rows: Sequence[Json], *, tsv: bool = False) -> str:
-    """A table of flat rows. An empty cell is a field that its row lacks."""
-    names = _names(rows)
-    grid = [[cell(row[name]) if name in row else "" for name in names] for row in rows]
+def table(fields: Sequence[Column], count: int, *, tsv: bool = False) -> str:
+    """A table of `count` records. An empty cell is a field that its record lacks."""
+    names = [field.name for field in fields]
+    grid = zip(*(_cells(field, count) for field in fields), strict=True)
     if tsv:
         return "\n".join(map("\t".join, [map(cell, names), *grid]))
+    return _markdown_table(names, grid)
+
+
+def _markdown_table(names: Sequence[str], grid: Iterable[Iterable[str]]) -> str:
     return "\n".join([header(names, markdown=True), *(line(cells, markdown=True) for cells in grid)])
+
+
+def _cells(field: Column, count: int) -> list[str]:
+    if field.types.isdisjoint((str, list, dict)):  # no comma inside them, so they can be written all at once
+        written = jsontext.dumps(field.values)[1:-1].split(",")
+    else:
+        written = list(map(cell, field.values))
+    if len(written) == count:
+        return written
+    by_row = dict(zip(field.rows, written, strict=True))
+    return [by_row.get(row, "") for row in range(count)]
 
 
 def _written(value: Any, format: str) -> str:
@@ -59,44 +74,41 @@ def _written(value: Any, format: str) -> str:
 def _markdown(value: Any, *, all_tables: bool) -> str:
     """The plain members first, then each list of records as a table under its path."""
     sections = list(_sections(value, (), min_rows=1 if all_tables else 2))
-    members = {".".join(keys): member for keys, member, rows in sections if not rows}
-    if len(members) < sum(not rows for _, _, rows in sections):  # the key "a.b" beside the path a, b
+    members = {".".join(keys): member for keys, member, fields in sections if not fields}
+    if len(members) < sum(not fields for _, _, fields in sections):  # the key "a.b" beside the path a, b
         return jsontext.dumps(value)
     if members and not (value and isinstance(value, dict)):
         return jsontext.dumps(value)
     if all_tables and members:
-        parts = [table([{"field": name, "value": member} for name, member in members.items()])]
+        parts = [_markdown_table(["field", "value"], (map(cell, member) for member in members.items()))]
     else:
         parts = ["\n".join(f"{cell(name)}: {cell(member)}" for name, member in members.items())]
-    for keys, records, rows in sections:
-        if rows:
-            parts += [f"{cell('.'.join(keys))}:" if keys else "", table(rows), *records[len(rows) :]]
+    for keys, items, fields in sections:
+        if fields:
+            count = len(items) - _is_cut(items)
+            parts += [f"{cell('.'.join(keys))}:" if keys else "", table(fields, count), *items[count:]]
     return "\n\n".join(filter(None, parts))
 
 
-def _sections(
-    value: Any, keys: tuple[str, ...], min_rows: int
-) -> Iterator[tuple[tuple[str, ...], Any, list[Json] | None]]:
-    """Each member with its rows if it makes a table. An object is opened only if there is a table in it."""
+def _sections(value: Any, keys: tuple[str, ...], min_rows: int) -> Iterator[tuple[tuple[str, ...], Any, list[Column]]]:
+    """Each member with its columns if it makes a table. An object is opened only if there is a table in it."""
     if value and isinstance(value, dict):
         inner = [section for key, member in value.items() for section in _sections(member, (*keys, key), min_rows)]
-        yield from inner if not keys or any(rows for _, _, rows in inner) else [(keys, value, None)]
+        yield from inner if not keys or any(fields for _, _, fields in inner) else [(keys, value, [])]
     else:
-        yield keys, value, _rows(value, min_rows)
+        yield keys, value, _fields(value, min_rows)
 
 
-def _rows(value: Any, min_rows: int) -> list[Json] | None:
+def _fields(value: Any, min_rows: int) -> list[Column]:
     if not isinstance(value, list):
-        return None
+        return []
     records = value[:-1] if _is_cut(value) else value
     if len(records) < min_rows or not all(record and isinstance(record, dict) for record in records):
-        return None
-    rows = flat_rows(records, pairs=False)
-    return rows if sum(map(len, rows)) >= _MIN_FILLED_SHARE * len(rows) * len(_names(rows)) else None
-
-
-def _names(rows: Sequence[Json]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for name in row))
+        return []
+    fields = columns(records, pairs=False)
+    return (
+        fields if sum(len(field.values) for field in fields) >= _MIN_FILLED_SHARE * len(records) * len(fields) else []
+    )
 
 
 def _toon(value: Any) -> str:
