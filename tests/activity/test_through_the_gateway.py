@@ -16,7 +16,7 @@ SAMPLE_SERVER = {
 
 
 def tokens(*texts):
-    return sum(len(bpe_openai.get_encoding("o200k_base").encode(text)) for text in texts)
+    return sum(map(len, map(bpe_openai.get_encoding("o200k_base").encode, texts)))
 
 
 def test_the_figures_match_a_run_that_is_counted_from_outside(rig):
@@ -45,12 +45,12 @@ def test_the_figures_match_a_run_that_is_counted_from_outside(rig):
     )
 
 
-def test_each_tool_has_its_own_mode_and_a_projection_comes_true(rig):
+async def test_each_tool_has_its_own_mode_and_a_projection_comes_true(rig):
     for name in "active", "shadow", "off":
-        rig.server(name, **SAMPLE_SERVER)
-    host = rig.configure(mode="shadow", tools={"active.*": {"mode": "active"}, "off.*": {"mode": "off"}}).start()
-    replies = [text_of(host.call(f"{name}.build_log")) for name in ("active", "shadow", "off")]
-    host.close()
+        rig.server(name, tools=[{"name": "build_log"}], results={"build_log": SAMPLE_SERVER["results"]["build_log"]})
+    rig.configure(mode="shadow", tools={"active.*": {"mode": "active"}, "off.*": {"mode": "off"}})
+    async with rig.embed() as gateway:
+        replies = [text_of(await gateway.call_tool(f"{name}.build_log")) for name in ("active", "shadow", "off")]
 
     stats = cli_json("stats")
     saved = {tool["tool"]: tool["saved_tokens"] for tool in stats["tools"]}
@@ -60,14 +60,13 @@ def test_each_tool_has_its_own_mode_and_a_projection_comes_true(rig):
     assert projected["saved_tokens"] == pytest.approx(saved["active.build_log"], abs=10)
 
 
-def test_the_log_has_a_row_for_each_way_that_a_call_ends(rig, state):
+async def test_the_log_has_a_row_for_each_way_that_a_call_ends(rig, state):
     rig.server("depot")
-    host = rig.configure(policy={"deny": ["depot.env"]}).start()
-    host.call("depot.echo", {"password": "zebra", "key": "ghp_" + "aB3" * 12})
-    ref = ref_of(host.call("depot.parcels", {"count": 3000}))
-    for tool in "env", "fail", "crash":
-        host.call(f"depot.{tool}", {"code": -32000, "message": "no"})
-    host.close()
+    async with rig.configure(policy={"deny": ["depot.env"]}).embed() as gateway:
+        await gateway.call_tool("depot.echo", {"password": "zebra", "key": "ghp_" + "aB3" * 12})
+        ref = ref_of(await gateway.call_tool("depot.parcels", {"count": 3000}))
+        for tool in "env", "fail", "crash":
+            await gateway.call_tool(f"depot.{tool}", {"code": -32000, "message": "no"})
 
     rows = cli_json("log")
     assert [row["outcome"] for row in rows] == ["ok", "ok", "refused", "error", "unknown"]
@@ -77,17 +76,16 @@ def test_the_log_has_a_row_for_each_way_that_a_call_ends(rig, state):
     assert [hidden for hidden in ("zebra", "aB3", "Aberdeen", ref) if hidden.encode() in written] == []
 
 
-def test_a_running_gateway_captures_what_compare_then_judges(rig):
+async def test_a_running_gateway_captures_what_compare_then_judges(rig):
     rig.server("shop", **SAMPLE_SERVER)
     rig.server("wiki", tools=[{"name": "page"}], results={"page": text_result(article())})
     with MockOllama() as ollama:
-        host = rig.configure(summarize={"enabled": True, "url": ollama.url}).start()
-        host.call("shop.build_status")
-        eventually(lambda: cli_json("log"))
-        cli("capture", "on")
-        for tool in "shop.get_order", "shop.list_customers", "shop.list_issues", "wiki.page":
-            host.call(tool)
-        host.close()
+        async with rig.configure(summarize={"enabled": True, "url": ollama.url}).embed() as gateway:
+            await gateway.call_tool("shop.build_status")
+            eventually(lambda: cli_json("log"))
+            cli("capture", "on")
+            for tool in "shop.get_order", "shop.list_customers", "shop.list_issues", "wiki.page":
+                await gateway.call_tool(tool)
 
     comparisons = cli_json("compare")
     assert [each["verdict"] for each in comparisons] == ["summarized", "cut", "equivalent", "unchanged"]

@@ -63,10 +63,15 @@ def test_a_damaged_log_is_named_with_the_fix(state, command):
     assert "remove it to start a new log" in cli(command, exit_code=1)
 
 
+def heed_ctrl_c():
+    """A job in a shell's background inherits an order to ignore it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_following_prints_each_new_call_once_and_ends_quietly():
     put_on_record(event("ci.before"))
     command = [*MCP_GUARD, "log", "--follow", "--json", "--tool", "ci.*"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as follower:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as follower:
         try:
             seen = [json.loads(follower.stdout.readline())["tool"]]
             for tool in "ci.first", "ci.second":

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from mcp_guard.cli import approve, main
 from mcp_guard.config import parse_config
+from mcp_guard.core.model import Tool
 from mcp_guard.guards.approvals import FILE_NAME
 from mcp_guard.guards.guards import Guards
 from mcp_guard.state import state_folder
@@ -46,7 +47,7 @@ async def test_a_changed_tool_is_held_until_it_is_approved(changed):
 
 
 def test_the_order_of_keys_is_no_change():
-    assert after_change(type(FIRST)("app", dict(reversed(FIRST.definition.items())))).review([FIRST]) == []
+    assert after_change(Tool("app", dict(reversed(FIRST.definition.items())))).review([FIRST]) == []
 
 
 async def test_by_default_a_change_is_recorded_and_the_tool_runs():
@@ -166,6 +167,12 @@ def test_two_configurations_may_give_one_name_to_different_servers(commands):
     assert guards_of("a.yml", commands[0]).held(FIRST) is None
     assert guards_of("b.yml", commands[1]).held(SECOND) is None
     assert guards_of("a.yml", commands[0]).held(SECOND)
+
+
+def test_tools_whose_references_read_alike_do_not_hold_each_other():
+    guards = guards_for(policy={"changed_tools": "block"})
+
+    assert guards.review([Tool("a", {"name": "b.c"}), Tool("a.b", {"name": "c"})]) == []
 
 
 def test_neither_an_edited_entry_nor_a_moved_file_is_trusted_anew():

@@ -101,6 +101,13 @@ async def test_the_model_gets_the_prose_as_data_with_the_settings_as_they_are(ma
     assert request["options"] == options
 
 
+async def test_a_fault_of_our_own_gives_the_ordinary_view_too(make, monkeypatch, caplog):
+    monkeypatch.setattr("mcp_guard.ollama.summarizer.reply", lambda result, *_: float(result["content"][0]["text"]))
+
+    assert await summarize(make()) is None
+    assert "ValueError" in caplog.text and "Section" not in caplog.text
+
+
 async def test_a_lower_target_ratio_asks_for_fewer_words(make, ollama):
     for ratio in (0.2, 0.4):
         await make(target_ratio=ratio, min_tokens=1).draft(text_result(paragraph(1)), SEARCH)

@@ -8,10 +8,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mcp_guard.core import jsontext
+from mcp_guard.core.guard.names import matches
 from mcp_guard.core.model import GuardError, Json, Tool
 from mcp_guard.core.shrink.view import Origin
 from mcp_guard.state import NewerFormatError, private_folder
@@ -98,7 +98,7 @@ class Captures:
             except (GuardError, OSError) as error:
                 skipped(str(error))
                 continue
-            if fnmatchcase(capture.tool_ref.casefold(), tool_glob.casefold()):
+            if matches(tool_glob, capture.tool_ref):
                 yield capture
 
     def _shrink_to(self, limit: int) -> None:

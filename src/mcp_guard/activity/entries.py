@@ -6,9 +6,10 @@ import json
 import sqlite3
 from dataclasses import dataclass
 from datetime import datetime
-from fnmatch import fnmatchcase
+from functools import cache, partial
 
 from mcp_guard.activity.journal import COLUMNS, Event
+from mcp_guard.core.guard.names import matches
 from mcp_guard.core.model import Json
 
 
@@ -27,8 +28,7 @@ def newest_id(journal: sqlite3.Connection) -> int:
 
 def calls(journal: sqlite3.Connection, wanted: Filter, ids: range, limit: int | None = None) -> list[Json]:
     """The newest `limit` calls among some rows, oldest first."""
-    glob = wanted.tool.casefold()
-    journal.create_function("wanted_tool", 1, lambda tool: fnmatchcase(tool.casefold(), glob))
+    journal.create_function("wanted_tool", 1, cache(partial(matches, wanted.tool)))
     rows = journal.execute(
         f"""select {COLUMNS} from events
         where id >= ? and id < ? and kind = 'call' and +time >= ?

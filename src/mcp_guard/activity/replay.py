@@ -20,7 +20,7 @@ _LONGEST_INPUT = 50_000
 
 
 @dataclass(frozen=True)
-class Counter:
+class TokenCounter:
     name: str
     count: Callable[[str], int]
 
@@ -50,10 +50,10 @@ class Replay:
     """The same, when the call gives the question as its focus."""
 
 
-def best_counter() -> Counter:
+def best_counter() -> TokenCounter:
     """The real tokenizer where it is installed. It carries its vocabulary, so nothing is downloaded."""
     if find_spec("bpe_openai") is None:
-        return Counter("estimate", tokens.estimate)
+        return TokenCounter("estimate", tokens.estimate)
     import bpe_openai
 
     encode = bpe_openai.get_encoding("o200k_base").encode_ordinary
@@ -61,10 +61,10 @@ def best_counter() -> Counter:
     def count(text: str) -> int:
         return sum(len(encode(text[at : at + _LONGEST_INPUT])) for at in range(0, len(text), _LONGEST_INPUT))
 
-    return Counter("o200k_base", count)
+    return TokenCounter("o200k_base", count)
 
 
-def replay(case: Case, settings: Shaping, counter: Counter) -> tuple[Replay, Json]:
+def replay(case: Case, settings: Shaping, counter: TokenCounter) -> tuple[Replay, Json]:
     """The figures, and the reply."""
 
     def deliver(focus: str) -> tuple[Json, bool]:

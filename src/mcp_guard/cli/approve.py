@@ -56,24 +56,24 @@ def _of_interest(waiting: list[Waiting], config: Config, *, others_too: bool) ->
     return [
         each
         for each in waiting
-        if (not ref_refusal(config.policy, each.version.tool_ref) if each.version.config_file == own else others_too)
+        if (not ref_refusal(config.policy, each.version.tool.ref) if each.version.config_file == own else others_too)
     ]
 
 
 def _chosen(waiting: list[Waiting], globs: tuple[str, ...]) -> list[Waiting]:
     for glob in globs:
-        if not any(matches(glob, each.version.tool_ref) for each in waiting):
+        if not any(matches(glob, each.version.tool.ref) for each in waiting):
             raise GuardError(f"No waiting tool matches `{glob}`. `mcp-guard approve --dry-run` lists them.")
-    return [each for each in waiting if any(matches(glob, each.version.tool_ref) for glob in globs or ["*"])]
+    return [each for each in waiting if any(matches(glob, each.version.tool.ref) for glob in globs or ["*"])]
 
 
 def _report(waiting: Waiting) -> Json:
     before, after = (
         [] if definition is None else jsontext.dumps(definition, indent=2, sort_keys=True).split("\n")
-        for definition in (waiting.before, waiting.version.definition)
+        for definition in (waiting.before, waiting.version.tool.definition)
     )
     return {
-        "tool_ref": waiting.version.tool_ref,
+        "tool_ref": waiting.version.tool.ref,
         "config": waiting.version.config_file or None,
         "changed": waiting.before is not None,
         "injection": waiting.version.signs,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
 from statistics import median
@@ -12,19 +11,21 @@ from statistics import median
 import click
 
 from mcp_guard.activity.captures import Captures
-from mcp_guard.activity.replay import Case, Counter, Replay, best_counter, replay, text_of
+from mcp_guard.activity.replay import Case, Replay, TokenCounter, best_counter, replay, text_of
 from mcp_guard.cli.bench_models import compare_models
 from mcp_guard.cli.columns import say_beside, say_columns
 from mcp_guard.cli.common import config_option, json_option, say, say_json
+from mcp_guard.cli.filters import results_of, tool_option
 from mcp_guard.config import Config, load_config
 from mcp_guard.core.amounts import counted, duration, share
+from mcp_guard.core.guard.names import matches
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.shrink.view import Origin
 from mcp_guard.samples import SAMPLES
 from mcp_guard.state import state_folder
 
 _PROFILES = ("conservative", "balanced", "aggressive")
-_COUNTERS = {
+_HOW_COUNTED = {
     "o200k_base": "Tokens are counted with o200k_base.",
     "estimate": "Tokens are estimated. The extra `bench` counts them with o200k_base.",
 }
@@ -45,7 +46,7 @@ class _Trial:
     "folder", metavar="[DIR]", required=False, type=click.Path(exists=True, file_okay=False, path_type=Path)
 )
 @click.option("--samples", is_flag=True, help="Replay the built-in samples, even if there are captures.")
-@click.option("--tool", default="*", metavar="GLOB", help="Only these tools' results.")
+@tool_option
 @click.option(
     "--profile",
     "profiles",
@@ -81,7 +82,7 @@ def bench_command(
     config = load_config(config_path)
     source, cases = _cases(folder, samples, tool)
     counter = best_counter()
-    about = f"Replayed {source}. {_COUNTERS[counter.name]}"
+    about = f"Replayed {source}. {_HOW_COUNTED[counter.name]}"
     if models is not None:
         compare_models(models, list(cases), config, counter, show=show, about=None if as_json else about)
         return
@@ -102,7 +103,7 @@ def _cases(folder: Path | None, samples: bool, tool: str) -> tuple[str, Iterator
         cases = (
             Case(sample.tool.ref, Origin(sample.tool), sample.make(), questions=sample.questions)
             for sample in SAMPLES
-            if fnmatchcase(sample.tool.ref, tool.casefold())
+            if matches(tool, sample.tool.ref)
         )
     else:
         source = f"the captures in {captures.folder}"
@@ -111,11 +112,11 @@ def _cases(folder: Path | None, samples: bool, tool: str) -> tuple[str, Iterator
             for capture in captures.newest_first(tool, skipped=lambda why: say(f"Skipped: {why}", err=True))
         )
     if (first := next(cases, None)) is None:
-        raise GuardError(f"No result of {tool} is among {source}. `mcp-guard capture on` collects them.")
+        raise GuardError(f"No {results_of(tool)} are among {source}. `mcp-guard capture on` collects them.")
     return source, chain([first], cases)
 
 
-def _trial(case: Case, config: Config, profiles: Sequence[str], counter: Counter, show: bool) -> _Trial:
+def _trial(case: Case, config: Config, profiles: Sequence[str], counter: TokenCounter, show: bool) -> _Trial:
     settings = config.settings_for(case.tool_ref)
     replays, texts = {}, {"original": text_of(case.result)}
     for profile in profiles:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import asyncio
-import collections
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from mcp_guard.activity.replay import Case, Counter, text_of
+from mcp_guard.activity.replay import Case, TokenCounter, text_of
 from mcp_guard.cli.columns import say_beside, say_columns
 from mcp_guard.cli.common import say, say_json
 from mcp_guard.config import Config
@@ -32,12 +32,12 @@ class _Score:
     summarized: int = 0
     facts: int = 0
     facts_kept: int = 0
-    refusals: collections.Counter[str] = field(default_factory=collections.Counter)
+    refusals: Counter[str] = field(default_factory=Counter)
     texts: list[dict[str, str]] = field(default_factory=list)
 
 
 def compare_models(
-    models: str, cases: Sequence[Case], config: Config, counter: Counter, *, show: bool, about: str | None
+    models: str, cases: Sequence[Case], config: Config, counter: TokenCounter, *, show: bool, about: str | None
 ) -> None:
     """Prints a table that ends with `about`, or JSON if there is none."""
     names = list(dict.fromkeys(models.replace(",", " ").replace(";", " ").split()))
@@ -57,14 +57,14 @@ def compare_models(
     say(f"\n{about} Each result had {duration(config.summarize.time_budget)}, as summarize.time_budget says.")
 
 
-async def _scores(each: Sequence[Summarize], cases: Sequence[Case], counter: Counter, show: bool) -> list[_Score]:
+async def _scores(each: Sequence[Summarize], cases: Sequence[Case], counter: TokenCounter, show: bool) -> list[_Score]:
     for settings in each:
         if not (status := await ollama_status(settings)).ready:
             raise GuardError(status.detail)
     return [await _score(settings, cases, counter, show) for settings in each]
 
 
-async def _score(settings: Summarize, cases: Sequence[Case], counter: Counter, show: bool) -> _Score:
+async def _score(settings: Summarize, cases: Sequence[Case], counter: TokenCounter, show: bool) -> _Score:
     score = _Score(settings.model)
     async with aclosing(Summarizer(settings)) as loader:
         await loader.warm()

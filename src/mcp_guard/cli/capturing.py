@@ -15,6 +15,7 @@ from mcp_guard.activity.entries import local_time
 from mcp_guard.activity.replay import text_of
 from mcp_guard.cli.columns import say_beside
 from mcp_guard.cli.common import config_option, json_option, say, say_json
+from mcp_guard.cli.filters import results_of, tool_option
 from mcp_guard.config import load_config
 from mcp_guard.core.amounts import counted, size
 from mcp_guard.core.check.verdict import Verdict, check
@@ -51,7 +52,7 @@ def capture_command(action: str, as_json: bool, config_path: Path | None) -> Non
 
 
 @click.command()
-@click.option("--tool", default="*", metavar="GLOB", help="Only these tools' results.")
+@tool_option
 @click.option(
     "-n", "--last", type=click.IntRange(1, 2**31), default=10, show_default=True, metavar="N", help="The newest N."
 )
@@ -75,7 +76,7 @@ def compare_command(tool: str, last: int, brief: bool, as_json: bool, config_pat
         if not as_json:
             _print(capture, verdict, comparison, brief)
     if not comparisons:
-        raise GuardError(f"No result of {tool} is captured. Run `mcp-guard capture on`, then use the gateway.")
+        raise GuardError(f"No {results_of(tool)} are captured. Run `mcp-guard capture on`, then use the gateway.")
     verdicts = Counter(comparison["verdict"] for comparison in comparisons)
     if as_json:
         say_json(comparisons)

@@ -12,7 +12,7 @@ import click
 from mcp_guard.activity.entries import Filter, calls, newest_id
 from mcp_guard.activity.journal import reading
 from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.cli.since import since_option
+from mcp_guard.cli.filters import since_option, tool_option
 from mcp_guard.config import load_config
 from mcp_guard.core import jsontext
 from mcp_guard.core.amounts import duration, size
@@ -25,7 +25,7 @@ _OUTCOMES = click.Choice(["ok", "error", "unknown", "cancelled", "refused"], cas
 
 
 @click.command()
-@click.option("--tool", default="*", metavar="GLOB", help="Only these tools, such as 'github.*'.")
+@tool_option
 @since_option
 @click.option("--outcome", "outcomes", type=_OUTCOMES, multiple=True, help="Only calls that ended so. May be repeated.")
 @click.option("--flagged", is_flag=True, help="Only calls in which a guard saw a secret or something suspect.")

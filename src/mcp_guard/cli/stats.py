@@ -15,7 +15,7 @@ from mcp_guard.activity.report import ESTIMATES, HEADINGS, PROJECTED, Report, ro
 from mcp_guard.activity.statistics import Figures, Period, savings_over_time, statistics, total
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.cli.since import since_option
+from mcp_guard.cli.filters import since_option
 from mcp_guard.config import load_config
 from mcp_guard.core.amounts import duration
 from mcp_guard.core.model import Json

@@ -31,18 +31,18 @@ Standing = Literal["first", "changed", "approved"]
 _MIGRATIONS = [
     [
         """create table definitions (
-            tool_ref blob not null,
+            tool blob not null,
             config_file blob not null,
             digest text not null,
             server_entry text,
             standing text not null,
             definition blob not null,
             since real not null,
-            primary key (tool_ref, config_file, digest)
+            primary key (tool, config_file, digest)
         )"""
     ]
 ]
-_OF_THIS_TOOL = "tool_ref = :tool_ref and config_file = :config_file"
+_OF_THIS_TOOL = "tool = :tool and config_file = :config_file"
 _WITHDRAWN = "standing = 'changed' and digest != :digest"
 
 
@@ -50,8 +50,7 @@ _WITHDRAWN = "standing = 'changed' and digest != :digest"
 class Version:
     """One definition of one tool, under one configuration."""
 
-    tool_ref: str
-    definition: Json
+    tool: Tool
     config_file: str
     server_entry: str | None
     """A hash of the server's entry there. A wrapped server has none."""
@@ -61,20 +60,20 @@ class Version:
         named = {tool.server for tool in tools} & config.servers.keys()
         entries = {name: _digest(config.servers[name].model_dump(exclude_unset=True)) for name in named}
         file = config_file_of(config)
-        return [cls(tool.ref, tool.definition, file, entries.get(tool.server)) for tool in tools]
+        return [cls(tool, file, entries.get(tool.server)) for tool in tools]
 
     @cached_property
     def signs(self) -> list[str]:
         """Of injection."""
-        return sorted(signs_in_definition(jsontext.encode(self.definition)))
+        return sorted(signs_in_definition(jsontext.encode(self.tool.definition)))
 
     @cached_property
     def columns(self) -> Json:
         """Names are stored as JSON, since they may hold lone surrogates."""
         return {
-            "tool_ref": jsontext.encode(self.tool_ref),
+            "tool": jsontext.encode([self.tool.server, self.tool.name]),
             "config_file": jsontext.encode(self.config_file),
-            "digest": _digest(self.definition),
+            "digest": _digest(self.tool.definition),
             "server_entry": self.server_entry,
         }
 
@@ -113,14 +112,14 @@ class Approvals:
             return []
         with self._database() as database:
             rows = database.execute(
-                """select tool_ref, definition, config_file, server_entry, standing from definitions
-                order by config_file, tool_ref, standing = 'changed', since"""
+                """select tool, definition, config_file, server_entry, standing from definitions
+                order by config_file, tool, standing = 'changed', since"""
             ).fetchall()
         waiting = []
         for _, tool_rows in groupby(rows, key=itemgetter(0, 2)):
             *earlier, (*stored, server_entry, standing) = tool_rows
-            tool_ref, definition, config_file = map(jsontext.loads, stored)
-            version = Version(tool_ref, definition, config_file, server_entry)
+            (server, _), definition, config_file = map(jsontext.loads, stored)
+            version = Version(Tool(server, definition), config_file, server_entry)
             if standing == "changed":
                 waiting.append(Waiting(version, jsontext.loads(earlier[-1][1])))
             elif standing == "first" and version.signs:
@@ -193,14 +192,14 @@ def _inherit(database: sqlite3.Connection, version: Version) -> None:
     """Takes over what other files accepted of the same server, so that to move or copy a file trusts nothing anew."""
     database.execute(
         """insert or replace into definitions
-        select tool_ref, :config_file, digest, server_entry, standing, definition, since from definitions
-        where tool_ref = :tool_ref and server_entry = :server_entry and standing != 'changed' order by since""",
+        select tool, :config_file, digest, server_entry, standing, definition, since from definitions
+        where tool = :tool and server_entry = :server_entry and standing != 'changed' order by since""",
         version.columns,
     )
 
 
 def _write(database: sqlite3.Connection, version: Version, standing: Standing) -> None:
     database.execute(
-        "replace into definitions values (:tool_ref, :config_file, :digest, :server_entry, :standing, :text, :now)",
-        version.columns | {"standing": standing, "text": jsontext.encode(version.definition), "now": time.time()},
+        "replace into definitions values (:tool, :config_file, :digest, :server_entry, :standing, :text, :now)",
+        version.columns | {"standing": standing, "text": jsontext.encode(version.tool.definition), "now": time.time()},
     )

@@ -30,7 +30,8 @@ class Holds:
         self._config = config
         self._levels = {"changed_tools": config.policy.changed_tools, "injection": config.policy.injection}
         self._approvals = approvals
-        self._verdicts: dict[str, _Verdict] = {}
+        self._verdicts: dict[tuple[str, str], _Verdict] = {}
+        """By server and name: the tools of two servers may have one reference."""
 
     def review(self, tools: Sequence[Tool]) -> list[Finding]:
         if not tools or set(self._levels.values()) == {"off"}:
@@ -40,13 +41,13 @@ class Holds:
     def held(self, tool: Tool) -> Refusal | None:
         if "block" not in self._levels.values():
             return None
-        verdict = self._verdicts.get(tool.ref)
-        if verdict is None or verdict.version.definition != tool.definition or self._is_outdated(verdict):
+        verdict = self._verdicts.get((tool.server, tool.name))
+        if verdict is None or verdict.version.tool.definition != tool.definition or self._is_outdated(verdict):
             (verdict,) = self._judge([tool])
         return verdict.refusal
 
     def findings(self, tool: Tool) -> tuple[str, ...]:
-        verdict = self._verdicts.get(tool.ref)
+        verdict = self._verdicts.get((tool.server, tool.name))
         return tuple(finding.rule for finding in verdict.findings) if verdict else ()
 
     def _is_outdated(self, verdict: _Verdict) -> bool:
@@ -65,7 +66,7 @@ class Holds:
             log.warning("Tool definitions cannot be compared with earlier ones: %s", error)
             standings = [error] * len(versions)
         verdicts = list(map(self._verdict, versions, standings))
-        self._verdicts.update(zip((tool.ref for tool in tools), verdicts, strict=True))
+        self._verdicts.update(zip(((tool.server, tool.name) for tool in tools), verdicts, strict=True))
         return verdicts
 
     def _verdict(self, version: Version, standing: Standing | GuardError) -> _Verdict:
@@ -77,8 +78,7 @@ class Holds:
         if standing != "approved" and self._levels["injection"] != "off" and version.signs:
             causes["injection"] = f"has signs of injection ({', '.join(version.signs)}). {_APPROVE}"
         findings = tuple(
-            Finding(version.tool_ref, rule, f"The definition of {revealed(version.tool_ref)} {cause}")
-            for rule, cause in causes.items()
+            Finding(rule, f"The definition of {revealed(version.tool.ref)} {cause}") for rule, cause in causes.items()
         )
         refusals = (
             Refusal.of_call(each.rule, f"policy.{each.rule}", f"Tell the user: {each.message}")

@@ -45,8 +45,12 @@ class Summarizer:
             log.warning("The summarizing model was not loaded: %s", str(error) or "it took too long")
 
     async def summarize(self, result: Json, shaping: Shaping, *, ref: str, origin: Origin) -> Shrunk | None:
-        draft = await self.draft(result, origin, shaping.budget.tokens)
-        return await asyncio.to_thread(reply, result, draft, self._settings, shaping, ref) if draft else None
+        try:
+            draft = await self.draft(result, origin, shaping.budget.tokens)
+            return await asyncio.to_thread(reply, result, draft, self._settings, shaping, ref) if draft else None
+        except Exception as error:
+            log.warning("No summary after %s", type(error).__name__)  # the message may quote the text
+            return None
 
     async def draft(self, result: Json, origin: Origin, budget: int | None = None) -> Draft | None:
         """What the model makes of the result in the time allowed. With a budget, it stops once that is out of reach."""

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from mcp_guard.core.bounded.options import Budget, Rules, size
-from mcp_guard.core.bounded.priorities import Pins
+from mcp_guard.core.bounded.priorities import Pins, pins_exceed
 from mcp_guard.core.bounded.reduce import Losses, Parts, Plan, TooBigError, reduce
 from mcp_guard.core.bounded.render import encodable, render, with_note
 from mcp_guard.core.bounded.source import Source
@@ -66,7 +66,7 @@ class _Ladder:
             return Bounded(text, None)
         if (whole := self._try_uncut(Plan())).fits:
             return Bounded(whole.text, None)
-        steps = self._steps() if self._rules.strategy == "adaptive" else ()
+        steps = self._steps() if self._rules.strategy == "adaptive" and not self._too_many_pins else ()
         if attempt := next((attempt for attempt in steps if attempt.fits), None):
             return self._finish(attempt, None)
         fallback = self._rules.fallback
@@ -124,6 +124,8 @@ class _Ladder:
         return self._try(plan)
 
     def _try(self, plan: Plan) -> _Attempt:
+        if plan == Plan(only_pins=True) and self._too_many_pins:
+            return _Attempt(None)
         pins = {} if plan == Plan() else self._pins
         try:
             value, losses = reduce(
@@ -159,6 +161,10 @@ class _Ladder:
         if isinstance(value, Parts):
             return {index: pins for index, part in enumerate(value) if (pins := priorities.pins(part))}
         return priorities.pins(value)
+
+    @cached_property
+    def _too_many_pins(self) -> bool:
+        return pins_exceed(self._source.value, self._pins, self._budget.max_chars)
 
     @cached_property
     def _original(self) -> Original:

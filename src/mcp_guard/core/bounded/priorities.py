@@ -82,6 +82,20 @@ class Priorities:
         return found
 
 
+def pins_exceed(value: Any, pins: Pins, chars: float) -> bool:
+    """Whether the protected values alone, with a character between each two, are longer than this."""
+    waiting = [(value, pins)]
+    while waiting and chars >= -1:
+        value, pins = waiting.pop()
+        if pins is not True:
+            waiting += [(value[step], inner) for step, inner in pins.items()]
+        elif isinstance(value, dict | list):
+            waiting += [(member, True) for member in (value.values() if isinstance(value, dict) else value)]
+        else:
+            chars -= len(str(value)) + 1
+    return chars < -1
+
+
 def _plain(field: object) -> str:
     """JSONPath writes a name at any depth as `$..name`."""
     if not isinstance(field, str):

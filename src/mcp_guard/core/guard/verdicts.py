@@ -25,7 +25,6 @@ class Refusal:
 class Finding:
     """Something about a tool's definition that the user should hear of."""
 
-    tool_ref: str
     rule: str
     message: str
 

@@ -1,8 +1,8 @@
 """Which results may be summarized, and the reply that a finished draft makes."""
 
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
+from mcp_guard.core.guard.names import matches
 from mcp_guard.core.model import META_KEY, Json
 from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.settings.summarize import Summarize
@@ -19,8 +19,8 @@ _SHARE_FOR_TEXT = 0.75
 
 def plan(result: Json, settings: Summarize, origin: Origin, budget: int | None) -> Draft | None:
     """None if the result is not to be shown to the model, or if no summary of it could fit the budget."""
-    tool_ref = origin.tool.ref.casefold() if origin.tool else ""
-    if result.get("isError") or any(fnmatchcase(tool_ref, glob.casefold()) for glob in settings.exclude):
+    tool_ref = origin.tool.ref if origin.tool else ""
+    if result.get("isError") or any(matches(glob, tool_ref) for glob in settings.exclude):
         return None
     evidence = Evidence(result)
     limit = None if budget is None else int(budget * _SHARE_FOR_TEXT)

@@ -1,4 +1,4 @@
-"""The `--since` option of `stats` and `log`."""
+"""The options that pick among recorded calls."""
 
 import time
 from contextlib import suppress
@@ -25,3 +25,8 @@ def _moment(_context: click.Context, _option: click.Parameter, given: str | None
 since_option = click.option(
     "--since", callback=_moment, metavar="WHEN", help="Only from then on: a duration such as 7d, or a date or time."
 )
+tool_option = click.option("--tool", default="*", metavar="GLOB", help="Only these tools, such as 'github.*'.")
+
+
+def results_of(tool_glob: str) -> str:
+    return "results" if tool_glob == "*" else f"results of {tool_glob}"
