@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import Json
 from mcp_guard.core.shrink.textual import code, diff, entries, focus, html, markdown, paths, plain, report, snapshot
 from mcp_guard.core.shrink.textual.excerpt import Excerpt
 from mcp_guard.core.shrink.textual.log import Log
 from mcp_guard.core.shrink.textual.screen import tidy
-from mcp_guard.core.shrink.textual.shape import Shape, Source, counted
+from mcp_guard.core.shrink.textual.shape import Shape, Source
 from mcp_guard.core.shrink.view import Brief, Origin, View
 from mcp_guard.core.words import words
 

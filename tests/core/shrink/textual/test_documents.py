@@ -87,3 +87,14 @@ def test_lines_deep_in_preformatted_html_keep_their_numbers():
     body = "\n".join(f"step {n} of the plan\n" for n in range(900))
     shown = project(f"<html><body>\n<pre>{body}</pre></body></html>", Brief(600, "step 700")).text
     assert "1402: step 700 of the plan" in shown
+
+
+def test_breaks_in_preformatted_html_do_not_move_the_numbers_of_later_lines():
+    code = "<br>".join(f"call({n})" for n in range(50))
+    body = "\n".join(f"<p>step {n} of the plan</p>" for n in range(900))
+    shown = project(f"<html><body>\n<pre>{code}</pre>\n{body}</body></html>", Brief(600, "step 7")).text
+    assert "10: step 7 of the plan" in shown
+
+
+def test_html_that_the_converter_takes_for_binary_is_shown_as_text():
+    assert "Handbook" in project(texts.html(3) + "\0" * 9000, Brief(600)).text

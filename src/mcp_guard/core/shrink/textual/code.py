@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.document import Outlined
 from mcp_guard.core.shrink.textual.excerpt import Excerpt
-from mcp_guard.core.shrink.textual.shape import Source, counted, share_of
+from mcp_guard.core.shrink.textual.shape import Source, share_of
 
 _NUMBER = re.compile(r"^ {0,8}\d{1,6}(?:\t|→|[:|] ?)")
 _STATEMENT = re.compile(

@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.code import Listing
 from mcp_guard.core.shrink.textual.excerpt import Quote
-from mcp_guard.core.shrink.textual.shape import Source, counted
+from mcp_guard.core.shrink.textual.shape import Source
 
 _START = re.compile(r"^(?:diff --(?:git|cc) |@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@)", re.MULTILINE)
 _BODY = ("+", "-", " ", "@@", "diff ", "index ")

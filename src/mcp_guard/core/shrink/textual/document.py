@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice, takewhile
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, shorten
 from mcp_guard.core.shrink.textual.ordering import spread
-from mcp_guard.core.shrink.textual.shape import Shape, counted
+from mcp_guard.core.shrink.textual.shape import Shape
 
 _LINK = re.compile(r"!?\[[^\[\]\n]{0,200}\]\([^()\s]{0,500}\)|<[^<>\n]{1,500}>|https?://\S+")
 _SENTENCE = re.compile(r"[\w)*`\"][.!?:](?:\s|$|\[)|[。！？：]")

@@ -22,6 +22,7 @@ _UNWRAPPED = ["a", "b", "i", "em", "strong"]
 _OPEN, _CLOSE = "\ufdd0", "\ufdd1"
 _MARK = re.compile(f"{_OPEN}([0-9]+){_CLOSE}")
 _TEXT_START = re.compile(r">\s*+(?=[^<])")
+_BREAK = re.compile(r"<br ?/?>(?!\s*$)")
 _RULE = re.compile(r"[|\s:-]*$")
 
 
@@ -63,7 +64,9 @@ def _marked(html: str) -> str:
         number += html.count("\n", done, found.end())
         parts += html[done : found.end()], f"{_OPEN}{number}{_CLOSE}"
         done = found.end()
-    return "".join([*parts, html[done:]])
+    lines = enumerate("".join([*parts, html[done:]]).split("\n"), 1)
+    # A break starts a line of Markdown, but none of the HTML.
+    return "\n".join(_BREAK.sub(rf"\g<0>{_OPEN}{at}{_CLOSE}", line) if "<br" in line else line for at, line in lines)
 
 
 def _unmarked(converted: str) -> tuple[list[str], list[int]]:
@@ -85,7 +88,7 @@ def _unmarked(converted: str) -> tuple[list[str], list[int]]:
 
 
 def _converted(html: str) -> str:
-    from html_to_markdown import ConversionOptions, PreprocessingOptions, convert
+    from html_to_markdown import ConversionError, ConversionOptions, PreprocessingOptions, convert
 
     options = ConversionOptions(
         skip_images=True,
@@ -95,4 +98,7 @@ def _converted(html: str) -> str:
         exclude_selectors=_CHROME,
         preprocessing=PreprocessingOptions(remove_forms=False),  # some frameworks wrap the whole page in a form
     )
-    return convert(html, options).content or ""
+    try:
+        return convert(html, options).content or ""
+    except ConversionError:  # it looks binary
+        return ""

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice, takewhile
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote, shorten
 from mcp_guard.core.shrink.textual.ordering import in_turns, spread
-from mcp_guard.core.shrink.textual.shape import Shape, Source, counted, share_of
+from mcp_guard.core.shrink.textual.shape import Shape, Source, share_of
 from mcp_guard.core.shrink.textual.templates import Severity, Template, templates, without_digits
 
 _STAMP = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d[\d.,:+Z-]{0,16}\]? "

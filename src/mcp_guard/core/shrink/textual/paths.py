@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain, islice
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote, shorten
 from mcp_guard.core.shrink.textual.ordering import in_turns, spread
-from mcp_guard.core.shrink.textual.shape import Shape, Source, counted, share_of
+from mcp_guard.core.shrink.textual.shape import Shape, Source, share_of
 from mcp_guard.core.tokens import estimate
 
 # The first part has no spaces, or "PASS src/cart.test.ts" would be a path.

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from itertools import islice
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, pieces, shorten
 from mcp_guard.core.shrink.textual.ordering import spread
-from mcp_guard.core.shrink.textual.shape import Shape, Source, counted
+from mcp_guard.core.shrink.textual.shape import Shape, Source
 
 _PIECE, _GLIMPSE, _GLIMPSES = 600, 160, 8
 _LONG_LINE, _FEW_LINES = 2000, 20

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 from functools import cached_property
 from itertools import chain
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, shorten
 from mcp_guard.core.shrink.textual.log import is_stamped
 from mcp_guard.core.shrink.textual.ordering import in_turns, spread
-from mcp_guard.core.shrink.textual.shape import Shape, Source, counted, share_of
+from mcp_guard.core.shrink.textual.shape import Shape, Source, share_of
 from mcp_guard.core.shrink.textual.templates import Severity, templates, without_digits
 
 _INDENT = " \t\xa0│├└─┬"

@@ -74,7 +74,3 @@ class Shape(ABC):
 def share_of(pattern: re.Pattern[str], lines: Sequence[str]) -> float:
     """The share of the lines that begin with the pattern."""
     return sum(map(bool, map(pattern.match, lines))) / max(len(lines), 1)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -7,10 +7,11 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import chain, takewhile
 
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.document import Outlined
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages
 from mcp_guard.core.shrink.textual.ordering import in_turns
-from mcp_guard.core.shrink.textual.shape import Source, counted, share_of
+from mcp_guard.core.shrink.textual.shape import Source, share_of
 from mcp_guard.core.shrink.textual.templates import without_digits
 
 _REFERENCE = re.compile(r" *(?:- .*\[ref=\w+\]|uid=\w+ )")
