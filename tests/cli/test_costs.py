@@ -42,3 +42,11 @@ def test_analyze_still_sees_the_servers_once_they_are_behind_the_gateway(rig, mo
 
     assert "big" in before
     assert run("analyze").stdout == before
+
+
+def test_a_server_of_a_named_configuration_can_be_picked(rig):
+    rig.server("a"), rig.server("b")
+
+    [report] = reports("analyze", "--config", rig.configure().config, "--only", "b")
+
+    assert [each["name"] for each in report["servers"]] == ["b"]

@@ -97,3 +97,15 @@ def test_ollama_is_checked_when_it_is_on():
         save("mcp-guard.yml", {"summarize": {"enabled": True, "url": f"http://127.0.0.1:{unused.getsockname()[1]}"}})
 
         assert problems()[-1]["subject"] == "Ollama"
+
+
+def test_only_the_named_servers_are_started(rig):
+    first, second, wrapped = rig.server("first"), rig.server("second"), rig.server("wrapped")
+    save_servers(CURSOR, first=first.entry, second=second.entry, wrapped=wrapped.entry)
+    install("--only", "wrapped", "--wrap")
+    install()
+
+    [failure] = problems("--only", "first,misspelt")
+
+    assert failure["subject"] == "server misspelt"
+    assert (first.starts, second.starts, wrapped.starts) == (1, 0, 0)

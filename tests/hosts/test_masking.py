@@ -1,5 +1,9 @@
+import json
+
 import pytest
 
+from mcp_guard.hosts.masking import hide, secrets_in
+from mcp_guard.hosts.variables import EDITOR
 from support.hosts import CURSOR, SAMPLES, SECRET, install, run, save, save_sample, save_servers
 
 PEM = "-----BEGIN PRIVATE KEY-----\nhunter2 line\n-----END PRIVATE KEY-----"
@@ -16,6 +20,18 @@ HIDING_PLACES = [
     {"command": "a", "args": ["postgres://me:hunter2@db/x"]},
     {"command": "a", "args": ['{"token": "hunter2"}']},
     {"command": "sh", "args": ["-c", "serve --token hunter2"]},
+    {"command": "a", "args": ["--password=a&b c,hunter2"]},
+    {"command": "a", "args": ["Server=db;Password=a hunter2;"]},
+    {"command": "a", "args": ["--privatekey", "hunter2"]},
+    {"command": "a", "args": ["-e", "DB_ACCESS=hunter2"]},
+    {"command": "a", "args": ["--header", "X-Whatever: hunter2"]},
+    {"command": "a", "args": ["-u", "me:hunter2"]},
+    {"command": "a", "args": ["mysql://me:a/hunter2@db/x"]},
+    {"command": "a", "args": ["me:hunter2@tcp(db)/x"]},
+    {"command": "a", "env": {"ANYTHING": "/hunter2+Ab9/Qw3=="}},
+    {"command": "a", "env": {"NESTED": {"a": ["hunter2"]}}},
+    {"url": "https://example.org/mcp?code=hunter2"},
+    {"url": "https://example.org/s/Zx-hunter2_Ab9-Qw3Er_t5Yu7-Io9/mcp"},
     {"url": "https://example.org/mcp?a=1&api_key=hunter2"},
     {"url": "https://example.org/s/hunter2aaaabbbbccccdddd/mcp"},
     {"url": "https://example.org", "headers": {"X-Whatever": "hunter2"}},
@@ -23,17 +39,48 @@ HIDING_PLACES = [
 
 
 @pytest.mark.parametrize("entry", HIDING_PLACES, ids=str)
-def test_a_secret_is_neither_printed_nor_copied_to_a_file_that_may_be_committed(entry, tmp_path):
-    save_servers(CURSOR, a=entry)
-    shared = save_servers(".roo/mcp.json", a=entry)
+def test_a_secret_is_recognised_wherever_it_hides(entry):
+    assert "hunter2" not in hide(json.dumps(entry, indent=2), secrets_in(entry, EDITOR), EDITOR)
+
+
+def test_a_secret_is_neither_printed_nor_copied_to_a_file_that_may_be_committed(tmp_path):
+    # A secret of its own for each, so that none is masked because another was recognised.
+    servers = {
+        f"s{n}": json.loads(json.dumps(entry).replace("hunter2", f"hunter2{chr(ord('A') + n % 26)}{n // 26}"))
+        for n, entry in enumerate(HIDING_PLACES)
+    }
+    save_servers(CURSOR, **servers)
+    shared = save_servers(".roo/mcp.json", **servers)
 
     for command in (["discover"], ["discover", "--json"], ["plan"], ["plan", "--wrap"]):
         assert "hunter2" not in run(*command).output
     run("init", "--config", "first.yml")
     install()
 
-    assert "hunter2" in shared.read_text()
+    assert shared.read_text().count("hunter2") == len(servers)
     assert "hunter2" not in (tmp_path / "mcp-guard.yml").read_text() + (tmp_path / "first.yml").read_text()
+
+
+def test_a_secret_beside_the_servers_is_masked_in_the_diffs_context():
+    save(CURSOR, '{\n"pin": 4711.25,\n"mcpServers": {\n"a": {"command": "a"}\n},\n"token": ["hunter2"]}')
+
+    shown = run("plan").output
+
+    assert ('"pin": ****' in shown, '"token": ["****"]' in shown) == (True, True)
+
+
+@pytest.mark.parametrize("mode", [(), ("--wrap",)], ids=["move", "wrap"])
+def test_a_secret_that_a_failing_server_repeats_is_masked_though_a_variable_brought_it(mode, monkeypatch):
+    monkeypatch.setenv("MINE", "hunter3")
+    env = {"LICENCE": "hunter2", "SEAT": "${env:MINE}"}
+    save_servers(".roo/mcp.json", a={"command": "sh", "args": ["-c", "echo bad $LICENCE $SEAT >&2"], "env": env})
+    save("mcp-guard.yml", "search: {semantic: false}\n")
+
+    printed = [run("install", *mode).output]
+    install(*mode)
+    printed += [run("doctor", status=1).output, run("analyze").output]
+
+    assert all("bad **** ****" in each for each in printed)
 
 
 def test_no_samples_secret_is_printed():
@@ -54,6 +101,8 @@ def test_a_secret_in_a_comment_or_an_escape_is_masked_too():
 
 def test_what_is_no_secret_stays_readable():
     env = {"TOKEN": "${env:TOKEN}", "LEVEL": "debug", "ROOT": "/srv/data", "MAX_TOKENS": "4000"}
-    save_servers(CURSOR, a={"command": "npx", "args": ["-y", "@scope/auth-server@1.2"], "env": env})
+    args = ["-y", "@scope/auth-server@1.2", "-e", "TOKEN", "-e", "PORT=80", "--header", "Authorization: ${env:A}"]
+    url = "https://example.org:8443/@me/mcp?read_only=true&features=docs&key=${env:KEY}"
+    save_servers(CURSOR, a={"command": "npx", "args": args, "env": env}, b={"url": url})
 
     assert "****" not in run("discover", "--json").output + run("plan").output

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import say
@@ -19,8 +18,6 @@ from mcp_guard.core.terminal import one_line
 from mcp_guard.hosts import launch, staying
 from mcp_guard.hosts.model import Entry, Listing, Machine
 from mcp_guard.hosts.places import Selection
-from mcp_guard.hosts.showing import masked_message
-from mcp_guard.indexing import Probe
 
 METHOD = "Tokens are estimated from each tool's name, description and input schema."
 _ON_DEMAND = (
@@ -85,7 +82,7 @@ def of_listing(machine: Machine, listing: Listing, selection: Selection) -> Repo
             report.servers.append(_server_cost(entry.name, [tool for tool in found.tools if _is_shown(entry, tool)]))
         else:
             error = (found and found.error) or reasons[entry.name] or "only its host can start it"
-            report.servers.append(ServerCost(entry.name, error=masked_message(error, entry.raw, place.host.syntax)))
+            report.servers.append(ServerCost(entry.name, error=error))
     for entry in listing.entries:
         if launch.gateway_mode(entry) == "start" and not staying.reason_not_to_start(entry, named=False):
             try:
@@ -96,13 +93,12 @@ def of_listing(machine: Machine, listing: Listing, selection: Selection) -> Repo
     return report
 
 
-def of_config(path: Path, selection: Selection) -> Report:
-    return Report(str(path), {"file": str(path)}, servers=_configured(load_config(path), selection))
+def of_config(config: Config, selection: Selection) -> Report:
+    return Report(str(config.path), {"file": str(config.path)}, servers=_configured(config, selection))
 
 
 def _configured(config: Config, selection: Selection) -> list[ServerCost]:
-    picked = {name: server for name, server in config.servers.items() if selection.picks(name)}
-    probes: Iterable[Probe] = probe(config.model_copy(update={"servers": picked})).values()
+    probes = probe(config, selection).values()
     return [ServerCost(p.name, error=p.error) if p.error else _server_cost(p.name, p.tools) for p in probes]
 
 

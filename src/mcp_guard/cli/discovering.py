@@ -10,7 +10,7 @@ import click
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.host_options import selected_listings, server_options
-from mcp_guard.config.load import FILE_NAME
+from mcp_guard.config.load import FILE_NAME, load_config
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line
 from mcp_guard.hosts import launch
@@ -86,8 +86,10 @@ def analyze_command(selection: Selection, config_path: Path | None, as_json: boo
     from mcp_guard.cli import costs
 
     machine = Machine.current()
-    reports = [costs.of_listing(machine, each, selection) for each in selected_listings(machine, selection)]
-    reports += [costs.of_config(config_path, selection)] if config_path else []
+    config = load_config(config_path) if config_path else None
+    listings = selected_listings(machine, selection, config.servers if config else ())
+    reports = [costs.of_listing(machine, each, selection) for each in listings]
+    reports += [costs.of_config(config, selection)] if config else []
     reports = [report for report in reports if report.servers or report.error]
     if as_json:
         say_json({"files": [report.fields() for report in reports]})

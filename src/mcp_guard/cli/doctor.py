@@ -13,20 +13,18 @@ import anyio
 import click
 
 from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.cli.host_options import place_options, selected_listings
+from mcp_guard.cli.host_options import server_options
 from mcp_guard.cli.probing import as_launched, probe, probe_entries
 from mcp_guard.config import Config, ConfigError, find_config, load_config
 from mcp_guard.core.amounts import counted
-from mcp_guard.core.model import GuardError, Json
+from mcp_guard.core.model import GuardError
 from mcp_guard.core.terminal import one_line
 from mcp_guard.hosts import health, launch
-from mcp_guard.hosts.discovery import read_listing
+from mcp_guard.hosts.discovery import discover, read_listing
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.model import Entry, Listing, Machine, Place
 from mcp_guard.hosts.places import Selection
 from mcp_guard.hosts.receipts import load_receipts
-from mcp_guard.hosts.showing import masked_message
-from mcp_guard.hosts.variables import ANY
 from mcp_guard.indexing import Probe
 from mcp_guard.ollama.summarizer import ollama_status
 from mcp_guard.search.finder import model_status
@@ -46,7 +44,7 @@ class Check:
 
 
 @click.command()
-@place_options
+@server_options
 @config_option
 @json_option
 def doctor_command(selection: Selection, config_path: Path | None, as_json: bool) -> None:
@@ -55,7 +53,7 @@ def doctor_command(selection: Selection, config_path: Path | None, as_json: bool
     Starts each server once, and calls no tool. Exits with 1 if a check fails.
     """
     checks = []
-    for check in _Doctor(Machine.current()).checks(selection, config_path):
+    for check in _Doctor(Machine.current(), selection).checks(config_path):
         checks.append(check)
         if not as_json:
             _show(check)
@@ -73,15 +71,16 @@ def _show(check: Check) -> None:
 
 
 class _Doctor:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
+    def __init__(self, machine: Machine, selection: Selection) -> None:
+        self._machine, self._selection = machine, selection
+        self._started: set[str] = set()
         self._configs: dict[Path | None, Config | None] = {}
 
-    def checks(self, selection: Selection, config_path: Path | None) -> Iterator[Check]:
+    def checks(self, config_path: Path | None) -> Iterator[Check]:
         """The hosts come first, so that a configuration's servers start with what its host would give them."""
         yield self._store()
-        listings = selected_listings(self._machine, selection)
-        if selection == Selection():
+        listings = discover(Files(self._machine), self._selection)
+        if self._selection == Selection(only=self._selection.only):
             listings += self._installed_elsewhere({listing.place for listing in listings})
         for listing in listings:
             yield from self._listing(listing, config_path)
@@ -90,6 +89,8 @@ class _Doctor:
         in_force = find_config(config_path)
         if in_force or not self._configs:
             yield from self._config(in_force)
+        for name in sorted(self._selection.only - self._started):
+            yield Check("fail", f"server {name}", "no gateway runs it", "`mcp-guard discover` lists the servers.")
         yield from self._models([config for config in self._configs.values() if config])
 
     def _installed_elsewhere(self, known: set[Place]) -> Iterator[Listing]:
@@ -112,7 +113,8 @@ class _Doctor:
             yield Check("fail", "host", listing.error, "Correct the file, or restore it from a backup.")
         for entry in filter(launch.gateway_mode, listing.entries):
             path = launch.config_in_use(self._machine, listing.place, entry)
-            if only_config is None or only_config.expanduser().resolve() == path.resolve():
+            is_picked = launch.gateway_mode(entry) == "start" or self._selection.picks(entry.name)
+            if is_picked and (only_config is None or only_config.expanduser().resolve() == path.resolve()):
                 yield from self._entry(listing.place, entry, path)
 
     def _entry(self, place: Place, entry: Entry, path: Path) -> Iterator[Check]:
@@ -128,8 +130,7 @@ class _Doctor:
             if path.is_file():
                 yield from self._config(path)
             if launch.gateway_mode(entry) == "wrap":
-                for found in probe_entries(self._machine, place, [entry]).values():
-                    yield _server(found, place.path, entry.raw)
+                yield from self._servers(probe_entries(self._machine, place, [entry]), place.path)
                 return
         if config := self._configs.get(path.resolve()):
             unpassed = health.unpassed_variables(place, entry, config)
@@ -149,8 +150,11 @@ class _Doctor:
             yield Check("warn", "configuration", "none was found", "Run `mcp-guard install` or `mcp-guard init`.")
         else:
             yield Check("ok", "configuration", str(path))
-            for name, found in probe(config).items():
-                yield _server(found, path, config.servers[name].model_dump(mode="json"))
+            yield from self._servers(probe(config, self._selection), path)
+
+    def _servers(self, probes: dict[str, Probe], path: Path) -> list[Check]:
+        self._started.update(probes)
+        return [_server(found, path) for found in probes.values()]
 
     def _models(self, configs: list[Config]) -> Iterator[Check]:
         for search in _distinct([config.search for config in configs]):
@@ -165,12 +169,12 @@ def _distinct(settings: list[_Settings]) -> list[_Settings]:
     return [each for at, each in enumerate(settings) if each not in settings[:at]]
 
 
-def _server(found: Probe, path: Path, entry: Json) -> Check:
+def _server(found: Probe, path: Path) -> Check:
     subject = f"server {found.name}"
     if found.needs_login:
         login = shlex.join(["mcp-guard", "login", found.name, "--config", str(path)])
         return Check("fail", subject, "it needs a login", f"Run `{login}`.")
     if found.error:
         fix = f"Correct its entry in {path}, or switch it off there."
-        return Check("fail", subject, masked_message(found.error, entry, ANY), fix)
+        return Check("fail", subject, found.error, fix)
     return Check("ok", subject, counted(len(found.tools), "tool"))

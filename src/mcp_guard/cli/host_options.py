@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -60,11 +60,11 @@ def server_options(command: _Command) -> _Command:
     return _only_option(place_options(command))
 
 
-def selected_listings(machine: Machine, selection: Selection) -> list[Listing]:
-    """Raises GuardError for a name under --only that is neither in a host nor behind its gateway."""
+def selected_listings(machine: Machine, selection: Selection, others: Iterable[str] = ()) -> list[Listing]:
+    """Raises GuardError for a name under --only that is not in a host, behind its gateway, or among `others`."""
     listings = discover(Files(machine), selection)
     known = {name for listing in listings for entry in listing.entries for name in _names(machine, listing, entry)}
-    if unknown := selection.only - known:
+    if unknown := selection.only - known - set(others):
         raise GuardError(f"No host has a server named {', '.join(sorted(unknown))}. `mcp-guard discover` lists them.")
     return listings
 

@@ -11,7 +11,6 @@ import click
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.discovering import NOTHING_FOUND
 from mcp_guard.cli.host_options import place_options, say_indented, selected_listings, server_options
-from mcp_guard.config import parse_config
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line, printable
 from mcp_guard.hosts.advice import notes
@@ -21,7 +20,7 @@ from mcp_guard.hosts.places import Selection
 from mcp_guard.hosts.planning import Request, Step, Veto, plan
 from mcp_guard.hosts.receipts import load_receipts
 from mcp_guard.hosts.rollback import Undo, plan_rollback, roll_back, selected_receipts
-from mcp_guard.hosts.showing import config_diff, file_diff, masked_message
+from mcp_guard.hosts.showing import config_diff, file_diff
 
 _wrap_option = click.option("--wrap", is_flag=True, help="Wrap each entry where it is, instead of moving it.")
 _yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
@@ -91,7 +90,11 @@ def _worth_telling(steps: Sequence[Step]) -> list[Step]:
 def _veto(machine: Machine, agreed: Sequence[Step], *, check: bool) -> Veto:
     """Lets through only the entries that the user saw, and that started."""
     seen = {(step.place, entry.name): entry.raw for step in agreed for entry in step.moving}
-    failed = {(step.place, name): why for step in agreed if check for name, why in _failures(machine, step).items()}
+    failed = {}
+    if check:
+        from mcp_guard.cli.probing import start_failures
+
+        failed = {(step.place, name): why for step in agreed for name, why in start_failures(machine, step).items()}
 
     def veto(place: Place, entry: Entry) -> str | None:
         if seen.get((place, entry.name)) == entry.raw:
@@ -100,32 +103,6 @@ def _veto(machine: Machine, agreed: Sequence[Step], *, check: bool) -> Veto:
         return next(stayed, None) or "its entry changed just now. Run `mcp-guard install` again"
 
     return veto
-
-
-def _failures(machine: Machine, step: Step) -> dict[str, str]:
-    from mcp_guard.cli.configuring import build_index
-    from mcp_guard.cli.probing import as_launched, probe_entries
-
-    if step.edit is None:
-        return {}
-    say(one_line(f"Starting the servers of {step.place}"), err=True)
-    if step.edit.gateway:
-        config = parse_config(step.edit.config.after or b"", step.edit.config.path)
-        new = {entry.name: config.servers[entry.name] for entry in step.moving}
-        with as_launched(machine, step.place, step.edit.gateway):
-            probes = build_index(config.model_copy(update={"servers": new}))
-    else:
-        probes = probe_entries(machine, step.place, step.moving)
-    failures = {}
-    for entry in step.moving:
-        if (probe := probes.get(entry.name)) and probe.needs_login:
-            failures[entry.name] = (
-                "it needs a login, and the host's cannot move. To move it anyway, "
-                "install it with --only and --no-check, then run `mcp-guard login`"
-            )
-        elif probe and probe.error:
-            failures[entry.name] = masked_message(probe.error, entry.raw, step.place.host.syntax)
-    return failures
 
 
 def _carry_out(machine: Machine, step: Step) -> str | None:

@@ -5,15 +5,27 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import chdir, contextmanager, suppress
+from dataclasses import replace
 
 import anyio
 
-from mcp_guard.config import Config
+from mcp_guard.cli.common import say
+from mcp_guard.cli.configuring import build_index
+from mcp_guard.config import Config, parse_config
+from mcp_guard.core.terminal import one_line
 from mcp_guard.hosts import launch
 from mcp_guard.hosts.entries import read_entry
 from mcp_guard.hosts.importing import Import, import_entry
 from mcp_guard.hosts.model import Entry, Machine, Place, UnmovableError
+from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.planning import Step
+from mcp_guard.hosts.showing import masked_message
 from mcp_guard.indexing import Probe, survey
+
+_NEEDS_LOGIN = (
+    "it needs a login, and the host's cannot move. To move it anyway, "
+    "install it with --only and --no-check, then run `mcp-guard login`"
+)
 
 
 @contextmanager
@@ -30,9 +42,10 @@ def as_launched(machine: Machine, place: Place, gateway: Entry) -> Iterator[None
         os.environ.update(hidden)
 
 
-def probe(config: Config) -> dict[str, Probe]:
+def probe(config: Config, selection: Selection | None = None) -> dict[str, Probe]:
     """Writes nothing, and calls no tool."""
-    return anyio.run(lambda: survey(config, store=False))
+    picked = _narrowed(config, filter(selection.picks, config.servers) if selection else config.servers)
+    return _masked(anyio.run(lambda: survey(picked, store=False)), picked)
 
 
 def probe_entries(machine: Machine, place: Place, entries: Iterable[Entry]) -> dict[str, Probe]:
@@ -47,3 +60,29 @@ def probe_entries(machine: Machine, place: Place, entries: Iterable[Entry]) -> d
     gateway = launch.serving(machine, place, {"command": launch.COMMAND}, imports)
     with as_launched(machine, place, read_entry(place.host, launch.COMMAND, gateway)):
         return probe(Config.model_validate({"servers": {each.name: each.server for each in imports}}))
+
+
+def start_failures(machine: Machine, step: Step) -> dict[str, str]:
+    """Why each of a plan's servers did not start. Those that move are indexed on the way."""
+    if step.edit is None:
+        return {}
+    say(one_line(f"Starting the servers of {step.place}"), err=True)
+    if step.edit.gateway:
+        planned = parse_config(step.edit.config.after or b"", step.edit.config.path)
+        config = _narrowed(planned, (entry.name for entry in step.moving))
+        with as_launched(machine, step.place, step.edit.gateway):
+            probes = _masked(build_index(config), config)
+    else:
+        probes = probe_entries(machine, step.place, step.moving)
+    return {name: _NEEDS_LOGIN if each.needs_login else each.error for name, each in probes.items() if each.error}
+
+
+def _narrowed(config: Config, names: Iterable[str]) -> Config:
+    return config.model_copy(update={"servers": {name: config.servers[name] for name in names}})
+
+
+def _masked(probes: dict[str, Probe], config: Config) -> dict[str, Probe]:
+    return {
+        name: replace(each, error=each.error and masked_message(each.error, config.servers[name], os.environ))
+        for name, each in probes.items()
+    }

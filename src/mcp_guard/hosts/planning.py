@@ -11,12 +11,12 @@ from pathlib import Path
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.hosts import destination, launch, staying
 from mcp_guard.hosts.configfile import ConfigFile
-from mcp_guard.hosts.discovery import discover, rules_for
+from mcp_guard.hosts.discovery import discover, read_listing, rules_for
 from mcp_guard.hosts.entries import read_entry
 from mcp_guard.hosts.files import Files, is_writable
 from mcp_guard.hosts.importing import Import, import_entry
 from mcp_guard.hosts.model import Change, Entry, Listing, Machine, Place, UnmovableError
-from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.places import Selection, find_places
 from mcp_guard.hosts.receipts import load_receipts
 
 Veto = Callable[[Place, Entry], str | None]
@@ -62,7 +62,9 @@ class _Planner:
     def __init__(self, files: Files, request: Request, veto: Veto) -> None:
         self._files, self._machine, self._request, self._veto = files, files.machine, request, veto
         self.listings = discover(files, request.selection)
-        self._neighbours = self.listings + discover(files, Selection())
+        listed = {listing.place for listing in self.listings}
+        others = (place for place in find_places(files, Selection()) if place not in listed)
+        self._neighbours = self.listings + [read_listing(files, place) for place in others]
         self._receipts = load_receipts(self._machine.state)
         self._gateways = [
             (listing.place, entry)

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mcp_guard.config import parse_config
-from mcp_guard.core.model import Json
+from mcp_guard.config import Server, parse_config
+from mcp_guard.core.model import GuardError, Json
 from mcp_guard.hosts.formats.document import Document
 from mcp_guard.hosts.formats.hunks import hunks
-from mcp_guard.hosts.masking import hide, secrets_in
+from mcp_guard.hosts.masking import hide, secrets_in, secrets_quoted
 from mcp_guard.hosts.model import Change, Entry
-from mcp_guard.hosts.variables import ANY, Spelled, Syntax
+from mcp_guard.hosts.variables import ANY, PLAIN, Spelled, Syntax
 
 
 def masked_server(entry: Entry, syntax: Syntax) -> Json:
@@ -29,9 +30,11 @@ def masked_server(entry: Entry, syntax: Syntax) -> Json:
     return dict(masked(entry.server))
 
 
-def masked_message(message: str, entry: Json, syntax: Syntax) -> str:
-    """A server that fails may repeat what it was given."""
-    return hide(message, secrets_in(entry, syntax), syntax)
+def masked_message(message: str, server: Server, environment: Mapping[str, str]) -> str:
+    """A server that fails may repeat what it was given, through a variable too."""
+    with suppress(GuardError):
+        server = server.expanded(environment)
+    return hide(message, secrets_in(server.model_dump(mode="json", exclude_unset=True), PLAIN), PLAIN)
 
 
 def address(server: Json) -> str:
@@ -39,17 +42,22 @@ def address(server: Json) -> str:
 
 
 def file_diff(change: Change, syntax: Syntax) -> str:
-    return _diff(change, secrets_in(Document(change.path, change.before or b"").value, syntax), syntax)
+    body = _body(change)
+    secrets = secrets_quoted(Document(change.path, change.before or b"").value, syntax, body)
+    return _headed(change, hide(body, secrets, syntax))
 
 
 def config_diff(change: Change) -> str:
-    config = parse_config(change.after or b"", change.path)
-    return _diff(change, secrets_in(config.model_dump(mode="json", exclude_unset=True), ANY), ANY)
+    config = parse_config(change.after or b"", change.path).model_dump(mode="json", exclude_unset=True)
+    return _headed(change, hide(_body(change), secrets_in(config, ANY), ANY))
 
 
-def _diff(change: Change, secrets: Iterable[str], syntax: Syntax) -> str:
+def _body(change: Change) -> str:
     old, new = (_lines(change.path, content) for content in (change.before, change.after))
-    body = hide("\n".join(map(str, hunks(old, new, context=2))), secrets, syntax)
+    return "\n".join(map(str, hunks(old, new, context=2)))
+
+
+def _headed(change: Change, body: str) -> str:
     return body and f"--- {'/dev/null' if change.before is None else change.path}\n+++ {change.path}\n{body}"
 
 

@@ -51,7 +51,7 @@ def parse(text: str) -> Any:
 
 def put(text: str, keys: Keys, value: Any) -> str:
     """Set a member of an object that exists."""
-    parent = _object_at(text, keys[:-1])
+    parent = _scan_object(text, _start_of(text, keys[:-1]))
     member = parent.find(keys[-1])
     if member is None:
         return _append(text, parent, keys[-1], value)
@@ -63,7 +63,8 @@ def put(text: str, keys: Keys, value: Any) -> str:
 
 def remove(text: str, keys: Keys) -> str:
     """Remove a member. The comments inside it stay, where it stood."""
-    while member := (parent := _object_at(text, keys[:-1])).find(keys[-1]):
+    start = _start_of(text, keys[:-1])
+    while member := (parent := _scan_object(text, start)).find(keys[-1]):
         if member.comma is not None:
             text = _cut(text[: member.comma] + text[member.comma + 1 :], member)
         else:
@@ -83,14 +84,14 @@ def _tokens(text: str, start: int) -> Iterator[re.Match[str]]:
     return (token for token in _TOKEN.finditer(text, start) if not token["comment"])
 
 
-def _object_at(text: str, keys: Keys) -> _Object:
-    found = _scan_object(text, 0)
+def _start_of(text: str, keys: Keys) -> int:
+    start = 0
     for key in keys:
-        member = found.find(key)
+        member = _scan_object(text, start).find(key)
         if member is None:
             raise KeyError(key)
-        found = _scan_object(text, member.value_start)
-    return found
+        start = member.value_start
+    return start
 
 
 def _scan_object(text: str, start: int) -> _Object:
