@@ -4,7 +4,19 @@ import stat
 import pytest
 
 from mcp_guard.config import load_config
-from support.hosts import CURSOR, SAMPLES, SECRET, WINDSURF, all_files, reports, run, save, save_sample, save_servers
+from support.hosts import (
+    CURSOR,
+    GEMINI,
+    SAMPLES,
+    SECRET,
+    WINDSURF,
+    all_files,
+    reports,
+    run,
+    save,
+    save_sample,
+    save_servers,
+)
 
 ON_AND_OFF = {
     "claude-code.json": ("claude-code", ["seeds", "frost"], []),
@@ -77,6 +89,18 @@ def test_init_gathers_the_servers_of_all_hosts(tmp_path):
     ]
     assert (config.policy.deny, report["variables"]) == (("db-2.drop",), ["MCP_DB_TOKEN"])
     assert stat.S_IMODE(config.path.stat().st_mode) == 0o600
+
+
+def test_init_gives_each_secret_a_variable_of_its_own():
+    test, live = ({"command": "db", "env": {"TOKEN": token}} for token in ("test-token", "live-token"))
+    save_servers(CURSOR, db=test, DB=live)
+    save_servers(WINDSURF, db=test)
+    save_servers(GEMINI, db=live)
+
+    report = json.loads(run("init", "--json").stdout)
+
+    assert report["servers"] == ["db", "DB", "db-2"]
+    assert report["variables"] == ["MCP_DB_TOKEN", "MCP_DB_TOKEN_2", "MCP_DB_2_TOKEN"]
 
 
 def test_init_without_servers_writes_a_starter_whose_examples_are_valid():

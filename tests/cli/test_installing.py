@@ -1,9 +1,8 @@
 """`install` with real servers, and the entry that it writes, started as a host would start it."""
 
+import io
 import json
 import os
-import pty
-import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -11,7 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from support import MCP_GUARD
 from support.host import text_of
 from support.hosts import CURSOR, SECRET, WINDSURF, all_files, reports, run, save, save_servers, servers_of
 
@@ -128,22 +126,21 @@ def test_the_other_commands_find_what_was_installed(rig):
 def test_a_terminal_is_asked_first_and_what_changes_meanwhile_is_kept(rig, answer):
     first, second = rig.server("first"), rig.server("second")
     path = save_servers(CURSOR, first=first.entry)
-    keyboard, terminal = pty.openpty()
-    with subprocess.Popen(
-        [*MCP_GUARD, "install"], stdin=terminal, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as child:
-        shown = b""
-        while b"Go ahead?" not in shown:
-            shown += os.read(child.stderr.fileno(), 4096) or pytest.fail(shown.decode())
-        save_servers(CURSOR, first=first.entry, second=second.entry)
-        before = all_files()
-        os.write(keyboard, f"{answer}\n".encode())
-        child.communicate()
-    os.close(keyboard)
-    os.close(terminal)
+    at_the_prompt = {}
 
-    assert b"will move: first" in shown
+    class Keyboard(io.BytesIO):
+        def isatty(self):
+            return True
+
+        def read1(self, size):
+            save_servers(CURSOR, first=first.entry, second=second.entry)
+            at_the_prompt.update(all_files())
+            return super().read1(size)
+
+    shown = run("install", status=0 if answer == "y" else 1, typed=Keyboard(f"{answer}\n".encode())).stderr
+
+    assert shown.index("will move: first") < shown.index("Go ahead?")
     if answer == "y":
         assert (list(servers_of(path)), second.starts) == (["second", "mcp-guard"], 0)
     else:
-        assert (all_files(), child.returncode) == (before, 1)
+        assert all_files() == at_the_prompt

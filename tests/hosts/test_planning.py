@@ -1,4 +1,3 @@
-import os
 import sys
 from pathlib import Path
 
@@ -104,6 +103,10 @@ def test_each_hosts_transports_and_timeouts_are_understood():
         ({"command": "a", "cwd": "tools"}, "relative to wherever the host runs"),
         ({"command": "a", "args": ["${config:python.path}"]}, "only the host can fill in"),
         ({"command": "a", "args": ["${PORT}"]}, "only the host can fill in"),
+        ({"command": "a", "url": "https://example.org"}, "both a command and a URL"),
+        ({"command": "a", "args": [None]}, "where a text belongs"),
+        ({"command": "a", "env": {"HOSTS": ["x"]}}, "where a text belongs"),
+        ({"command": "a", "disabled": "true"}, "switched off"),
         ("a", "no command or URL"),
     ],
 )
@@ -118,11 +121,13 @@ def test_an_entry_that_would_lose_something_stays_with_the_reason(entry, reason)
 def test_a_teams_files_hold_no_path_of_this_machine(tmp_path, wrap):
     paths = [save_sample(name) for name, place in SAMPLES.items() if not place.startswith(("~", "APP"))]
 
-    install("--config", tmp_path.parent / "elsewhere.yml", *wrap)
+    install("--config", "../elsewhere.yml", *wrap)
 
     for path in [*paths, *tmp_path.glob("*.yml")]:
         assert "mcp-guard" in path.read_text()
-        assert not any(str(mine) in path.read_text() for mine in (tmp_path.parent, sys.prefix, Path(sys.executable)))
+        assert not any(
+            str(mine) in path.read_text() for mine in (tmp_path.parent, "elsewhere", sys.prefix, Path(sys.executable))
+        )
 
 
 def test_scopes_keep_their_own_servers_under_names_that_do_not_hide_each_other():
@@ -235,9 +240,9 @@ def test_a_broken_configuration_stops_the_install(state):
     assert all_files() == before
 
 
-def test_a_read_only_file_is_left_alone(monkeypatch):
+def test_a_read_only_file_is_left_alone():
     path = save_servers(CURSOR, "a")
-    monkeypatch.setattr(os, "access", lambda name, mode: name != path)  # root may write anything
+    path.chmod(0o444)
 
     assert "read-only" in install(status=1)[0]["error"]
     assert list(servers_of(path)) == ["a"]
@@ -253,6 +258,12 @@ def test_wrapping_keeps_each_entry_and_its_rules_in_the_host():
     assert (tractor["autoApprove"], tractor["transport"]["env"]["TRACTOR_PIN"]) == (["fuel"], SECRET)
     assert load_config(tractor["transport"]["args"][4]).budget.bytes == 8000
     assert staying == {"gates", "trailer"}
+
+
+def test_a_teams_server_that_runs_outside_the_project_is_not_wrapped():
+    save_servers(".gemini/settings.json", a={"command": "a", "cwd": "../other"}, b={"command": "b", "cwd": "tools"})
+
+    assert install("--wrap")[0]["servers"] == ["b"]
 
 
 def test_the_plan_is_the_diff_that_install_makes():

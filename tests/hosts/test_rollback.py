@@ -121,6 +121,37 @@ def test_an_edited_configuration_is_kept():
     assert load_config(config).mode == "shadow"
 
 
+def test_a_configuration_that_a_renamed_entry_still_needs_is_kept():
+    path = save_servers(CURSOR, "a")
+    config = Path(install()[0]["config"])
+    save_servers(CURSOR, tools=servers_of(path)["mcp-guard"])
+
+    assert "still has `tools`" in run("rollback").stdout
+    assert (list(servers_of(path)), config.exists()) == (["tools", "a"], True)
+
+
+def test_read_only_files_are_not_rolled_back():
+    first, second = save_servers(CURSOR, "a"), save_servers(WINDSURF, "b")
+    config = Path(install()[1]["config"])
+    first.chmod(0o444)
+    config.chmod(0o400)
+
+    refused, restored = reports("rollback", status=1)
+
+    assert ("read-only" in refused["error"], list(servers_of(first))) == (True, ["mcp-guard"])
+    assert (restored["kept_configs"], list(servers_of(second))) == ([str(config)], ["b"])
+
+
+def test_a_scan_does_not_take_the_backups_for_hosts_files(tmp_path):
+    path = save_servers(CURSOR, "a")
+    original = path.read_bytes()
+    install()
+
+    assert [each["file"] for each in install("--scan", tmp_path)] == [str(path)]
+    run("rollback")
+    assert path.read_bytes() == original
+
+
 def test_one_host_is_rolled_back_alone():
     first, second = save_servers(CURSOR, "a"), save_servers(WINDSURF, "b")
     install("--config", "both.yml")

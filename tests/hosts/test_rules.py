@@ -6,7 +6,7 @@ import pytest
 
 from mcp_guard.config import load_config
 from mcp_guard.core.guard.rules import ref_refusal
-from support.hosts import CURSOR, GEMINI, install, save, save_sample, save_servers, servers_of, value_of
+from support.hosts import CURSOR, GEMINI, install, reports, run, save, save_sample, save_servers, servers_of, value_of
 
 CLAUDE = "~/.claude.json"
 CLAUDE_SETTINGS = "~/.claude/settings.json"
@@ -42,7 +42,8 @@ def test_a_samples_denied_tools_stay_denied(sample, allowed, denied):
         (CLAUDE, CLAUDE_SETTINGS, {"permissions": {"deny": ["mcp__a_b__drop_all"]}}),
         (CLAUDE, CLAUDE_SETTINGS, {"permissions": {"deny": ["mcp__*__drop*"]}}),
         (CURSOR, "~/.cursor/cli-config.json", {"permissions": {"deny": ["Mcp(a.b:drop*)"]}}),
-        (GEMINI, POLICY, '[[rule]]\nmcpName = "a.b"\ntoolName = ["drop_all", "drop.all"]\ndecision = "deny"'),
+        (GEMINI, POLICY, '[[rule]]\nmcpName = "a.b"\ntoolName = "drop_all"\ndecision = "deny"'),
+        (GEMINI, GEMINI, {"mcpServers": {"a.b": {"command": "a"}}, "tools": {"exclude": ["drop_all", "mcp_b_read"]}}),
         (GEMINI, POLICY, '[[rule]]\ntoolName = "mcp_*_drop*"\ndecision = "deny"'),
     ],
 )
@@ -50,7 +51,7 @@ def test_a_denial_in_another_file_is_carried(host_file, rule_file, rules):
     save_servers(host_file, "a.b")
     save(rule_file, rules)
 
-    assert runs(install()[0], "a.b.read", "a.b.drop_all", "a.b.drop.all") == ["a.b.read"]
+    assert runs(install()[0], "a.b.read", "a.b.drop_all", "a.b.drop.all", "a.b.drop/all") == ["a.b.read"]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +61,8 @@ def test_a_denial_in_another_file_is_carried(host_file, rule_file, rules):
         (CLAUDE, CLAUDE_SETTINGS, {"permissions": {"deny": ["mcp__a"]}}, "all its tools are denied"),
         (CLAUDE, CLAUDE_SETTINGS, {"hooks": {"PreToolUse": [{"matcher": "mcp__a__.*"}]}}, "a hook"),
         (CLAUDE, ".claude/settings.json", {"permissions": {"deny": ["mcp__a__push"]}}, "a rule of its own"),
+        (CLAUDE, "~/.claude/agents/x.md", "---\ndisallowedTools: mcp__a__push\n---\nUse mcp__b__get.", "the agent"),
+        (".mcp.json", ".claude/agents/team/x.md", "---\r\ntools: Read, mcp__a, mcp__b_c\r\n---\r\n", "the agent"),
         (".mcp.json", ".claude/settings.local.json", {"disabledMcpjsonServers": ["a"]}, "switched off"),
         (".mcp.json", ".claude/settings.local.json", {"enabledMcpjsonServers": ["b"]}, "not been told to trust"),
         (GEMINI, "~/.gemini/mcp-server-enablement.json", {"a": {"enabled": False}}, "switched off"),
@@ -92,6 +95,51 @@ def test_opencodes_rules_keep_a_server_in_place(rules):
     save(OPENCODE, {"mcp": {name: {"type": "local", "command": [name]} for name in "ab"}, **rules})
 
     assert install()[0]["servers"] == ["b"]
+
+
+def test_an_agent_in_a_markdown_file_keeps_opencodes_server_in_place():
+    save(OPENCODE, {"mcp": {name: {"type": "local", "command": [name]} for name in "ab"}})
+    save(".opencode/agent/review.md", "---\ndescription: no b_write\ntools:\n  a_write: false\n---\n")
+
+    assert install()[0]["servers"] == ["b"]
+
+
+@pytest.mark.parametrize("picked", [(), ("--host", "claude-code")])
+def test_a_file_that_two_hosts_share_through_a_link_keeps_the_rules_of_both(picked):
+    path = save_servers(".mcp.json", "a", b={"command": "b", "env": {"KEY": "${env:KEY}"}})
+    save(".cursor/cli.json", {"permissions": {"deny": ["Mcp(a:drop)"]}})
+    Path(".cursor/mcp.json").symlink_to(path)
+
+    [report] = install(*picked)
+
+    assert runs(report, "a.read", "a.drop") == ["a.read"]
+    assert "Cursor uses this file too" in report["staying"]["b"]
+
+
+def test_a_server_stays_if_the_users_list_of_allowed_tools_would_hide_it(state):
+    save(state / "mcp-guard.yml", "policy: {allow: [a.get]}\n")
+    save_servers(CURSOR, "b")
+
+    assert "none of its tools" in install()[0]["staying"]["b"]
+
+
+def test_a_denial_that_the_user_added_outlasts_a_rollback_and_a_new_install():
+    save_servers(CURSOR, "a", "b")
+    config = Path(install()[0]["config"])
+    config.write_text(config.read_text() + "policy: {deny: [a.drop]}\n")
+    run("rollback")
+    save_servers(CURSOR, "a")
+
+    assert runs(install()[0], "a.read", "a.drop") == ["a.read"]
+
+
+def test_rollback_says_that_a_rule_on_the_gateways_entry_lapses():
+    save_servers(CLAUDE, "a")
+    save_servers(CURSOR, "b")
+    install()
+    save(CLAUDE_SETTINGS, {"permissions": {"deny": ["mcp__mcp-guard__drop"]}})
+
+    assert [len(each["notes"]) for each in reports("rollback")] == [1, 0]
 
 
 def test_rules_that_cannot_be_read_keep_every_server_in_place():

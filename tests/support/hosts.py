@@ -61,8 +61,8 @@ def servers_of(path):
     return value_of(path)["mcpServers"]
 
 
-def run(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+def run(*arguments, status=0, typed=None):
+    result = CliRunner().invoke(main, list(map(str, arguments)), input=typed, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
 

@@ -15,9 +15,10 @@ from mcp_guard.core import jsontext, tokens
 from mcp_guard.core.model import Json, Tool
 from mcp_guard.core.surface import generic_tools
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts import launch, staying
+from mcp_guard.hosts import staying
 from mcp_guard.hosts.model import Entry, Listing, Machine
 from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.recognising import config_in_use, gateway_mode
 
 METHOD = "Tokens are estimated from each tool's name, description and input schema."
 _ON_DEMAND = (
@@ -73,7 +74,7 @@ class Report:
 def of_listing(machine: Machine, listing: Listing, selection: Selection) -> Report:
     place = listing.place
     report = Report(str(place), place.fields(), listing.error, place.host.settings.get("surface") == "native")
-    own = [each for each in listing.entries if launch.gateway_mode(each) != "start" and selection.picks(each.name)]
+    own = [each for each in listing.entries if gateway_mode(each) != "start" and selection.picks(each.name)]
     reasons = {each.name: staying.reason_not_to_start(each, named=bool(selection.only)) for each in own}
     probes = probe_entries(machine, place, [each for each in own if not reasons[each.name]])
     for entry in (each for each in own if each.enabled):
@@ -84,10 +85,10 @@ def of_listing(machine: Machine, listing: Listing, selection: Selection) -> Repo
             error = (found and found.error) or reasons[entry.name] or "only its host can start it"
             report.servers.append(ServerCost(entry.name, error=error))
     for entry in listing.entries:
-        if launch.gateway_mode(entry) == "start" and not staying.reason_not_to_start(entry, named=False):
+        if gateway_mode(entry) == "start" and not staying.reason_not_to_start(entry, named=False):
             try:
                 with as_launched(machine, place, entry):
-                    report.servers += _configured(load_config(launch.config_in_use(machine, place, entry)), selection)
+                    report.servers += _configured(load_config(config_in_use(machine, place, entry)), selection)
             except ConfigError as error:
                 report.error = str(error)
     return report

@@ -13,9 +13,9 @@ from mcp_guard.cli.host_options import selected_listings, server_options
 from mcp_guard.config.load import FILE_NAME, load_config
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts import launch
 from mcp_guard.hosts.model import Entry, Machine, Place
 from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.recognising import gateway_mode, servers_behind
 from mcp_guard.hosts.showing import address, masked_server
 from mcp_guard.hosts.starter import starter
 from mcp_guard.state import private_folder
@@ -61,8 +61,8 @@ def _server(machine: Machine, place: Place, entry: Entry) -> Json:
         "enabled": entry.enabled,
         "entry": masked_server(entry, place.host.syntax.on(machine.platform)),
         **{key: entry.tools(effect) if entry.has(effect) else None for key, effect in _TOOL_RULES.items()},
-        "gateway": launch.gateway_mode(entry),
-        "serves": launch.servers_behind(machine, place, entry),
+        "gateway": gateway_mode(entry),
+        "serves": servers_behind(machine, place, entry),
         "remarks": [*filter(None, [entry.obstacle]), *(rule.reason for rule in entry.rules if rule.effect == "bound")],
     }
 
@@ -109,7 +109,7 @@ def init_command(selection: Selection, config_path: Path | None, as_json: bool) 
     It goes in the working folder unless --config names another path. A file that exists is never overwritten.
     """
     machine = Machine.current()
-    path = Path(config_path or machine.environment.get("MCP_GUARD_CONFIG") or FILE_NAME).expanduser().absolute()
+    path = machine.absolute(config_path or machine.environment.get("MCP_GUARD_CONFIG") or FILE_NAME)
     if os.path.lexists(path):
         raise GuardError(f"{path} exists, and was left alone. Name another file with --config.")
     listings = selected_listings(machine, selection)
@@ -123,7 +123,7 @@ def init_command(selection: Selection, config_path: Path | None, as_json: bool) 
     left_out = draft.left_out + [(str(each.place.path), each.error) for each in listings if each.error]
     if as_json:
         reasons = [{"name": name, "reason": reason} for name, reason in left_out]
-        say_json({"config": str(path), "servers": draft.servers, "left_out": reasons, "variables": draft.secrets})
+        say_json({"config": str(path), "servers": draft.servers, "left_out": reasons, "variables": list(draft.secrets)})
         return
     say(f"Wrote {path}, " + (f"with {', '.join(draft.servers)}." if draft.servers else "with no servers yet."))
     for name, reason in left_out:

@@ -19,12 +19,13 @@ from mcp_guard.config import Config, ConfigError, find_config, load_config
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts import health, launch
+from mcp_guard.hosts import health
 from mcp_guard.hosts.discovery import discover, read_listing
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.model import Entry, Listing, Machine, Place
 from mcp_guard.hosts.places import Selection
 from mcp_guard.hosts.receipts import load_receipts
+from mcp_guard.hosts.recognising import config_in_use, gateway_mode, gateways_in
 from mcp_guard.indexing import Probe
 from mcp_guard.ollama.summarizer import ollama_status
 from mcp_guard.search.finder import model_status
@@ -84,7 +85,7 @@ class _Doctor:
             listings += self._installed_elsewhere({listing.place for listing in listings})
         for listing in listings:
             yield from self._listing(listing, config_path)
-        if not any(launch.gateway_mode(entry) for listing in listings for entry in listing.entries):
+        if not gateways_in(listings):
             yield Check("warn", "hosts", "none runs the gateway", "Run `mcp-guard install`.")
         in_force = find_config(config_path)
         if in_force or not self._configs:
@@ -111,9 +112,9 @@ class _Doctor:
     def _listing(self, listing: Listing, only_config: Path | None) -> Iterator[Check]:
         if listing.error:
             yield Check("fail", "host", listing.error, "Correct the file, or restore it from a backup.")
-        for entry in filter(launch.gateway_mode, listing.entries):
-            path = launch.config_in_use(self._machine, listing.place, entry)
-            is_picked = launch.gateway_mode(entry) == "start" or self._selection.picks(entry.name)
+        for entry in filter(gateway_mode, listing.entries):
+            path = config_in_use(self._machine, listing.place, entry)
+            is_picked = gateway_mode(entry) == "start" or self._selection.picks(entry.name)
             if is_picked and (only_config is None or only_config.expanduser().resolve() == path.resolve()):
                 yield from self._entry(listing.place, entry, path)
 
@@ -129,7 +130,7 @@ class _Doctor:
         with as_launched(self._machine, place, entry):
             if path.is_file():
                 yield from self._config(path)
-            if launch.gateway_mode(entry) == "wrap":
+            if gateway_mode(entry) == "wrap":
                 yield from self._servers(probe_entries(self._machine, place, [entry]), place.path)
                 return
         if config := self._configs.get(path.resolve()):

@@ -14,9 +14,9 @@ from mcp_guard.core.model import GuardError
 from mcp_guard.hosts.discovery import discover
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.known import HOSTS
-from mcp_guard.hosts.launch import servers_behind
 from mcp_guard.hosts.model import Entry, Listing, Machine
 from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.recognising import servers_behind
 
 _Command = Callable[..., None]
 

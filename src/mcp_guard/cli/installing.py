@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -19,7 +20,8 @@ from mcp_guard.hosts.model import Entry, Machine, Place
 from mcp_guard.hosts.places import Selection
 from mcp_guard.hosts.planning import Request, Step, Veto, plan
 from mcp_guard.hosts.receipts import load_receipts
-from mcp_guard.hosts.rollback import Undo, plan_rollback, roll_back, selected_receipts
+from mcp_guard.hosts.recognising import gateways_in
+from mcp_guard.hosts.rollback import Undo, roll_back, selected_receipts
 from mcp_guard.hosts.showing import config_diff, file_diff
 
 _wrap_option = click.option("--wrap", is_flag=True, help="Wrap each entry where it is, instead of moving it.")
@@ -80,7 +82,7 @@ def _request(machine: Machine, selection: Selection, config_path: Path | None, w
     if selection.only:
         selected_listings(machine, selection)
     named = config_path or machine.environment.get("MCP_GUARD_CONFIG")
-    return Request(selection, Path(named).expanduser().absolute() if named else None, wrap)
+    return Request(selection, machine.absolute(named) if named else None, wrap)
 
 
 def _worth_telling(steps: Sequence[Step]) -> list[Step]:
@@ -176,8 +178,7 @@ def rollback_command(selection: Selection, yes: bool, config_path: Path | None, 
         for path in dict.fromkeys(receipt.place.path for receipt in receipts):
             say(one_line(str(path)), err=True)
         click.confirm("Take the gateway out of these files?", abort=True, err=True)
-    undos = plan_rollback(receipts)
-    roll_back(undos, load_receipts(machine.state))
+    undos = roll_back(machine, receipts)
     if as_json:
         say_json({"files": [_undo_fields(undo) for undo in undos]})
     else:
@@ -185,6 +186,7 @@ def rollback_command(selection: Selection, yes: bool, config_path: Path | None, 
             _show_undo(undo)
         if not undos:
             say("Nothing to roll back.")
+        _show_unrecorded(machine, selection)
     if any(undo.error for undo in undos):
         sys.exit(1)
 
@@ -195,7 +197,8 @@ def _undo_fields(undo: Undo) -> Json:
         "file": str(undo.path),
         "outcome": outcome,
         "error": undo.error,
-        "backup": None if outcome == "restored" else str(undo.receipts[0].backup),
+        "backup": None if outcome == "restored" else str(undo.backup),
+        "notes": undo.notes,
         "kept_configs": [str(path) for path in undo.kept_configs],
     }
 
@@ -210,4 +213,15 @@ def _show_undo(undo: Undo) -> None:
     }
     say(one_line(messages[fields["outcome"]]), err=bool(undo.error))
     for path in undo.kept_configs:
-        say(one_line(f"  {path} was kept: it was edited, or is still in use. The host no longer reads it."))
+        say(one_line(f"  {path} was kept, as it was edited or is in use. Its policy no longer covers these servers."))
+    for note in undo.notes:
+        say(one_line(f"  {note}"))
+
+
+def _show_unrecorded(machine: Machine, selection: Selection) -> None:
+    """A teammate's install, an entry written by hand, or one in a project that has moved."""
+    recorded = {receipt.place for receipt in load_receipts(machine.state)}
+    with suppress(GuardError):  # a file that was named may be gone
+        for place, entry in gateways_in(selected_listings(machine, selection)):
+            if place not in recorded:
+                say(one_line(f"{place} still has `{entry.name}`, which no install here recorded. Take it out by hand."))

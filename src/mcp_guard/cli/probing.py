@@ -19,6 +19,7 @@ from mcp_guard.hosts.importing import Import, import_entry
 from mcp_guard.hosts.model import Entry, Machine, Place, UnmovableError
 from mcp_guard.hosts.places import Selection
 from mcp_guard.hosts.planning import Step
+from mcp_guard.hosts.recognising import environment_of, unwrapped
 from mcp_guard.hosts.showing import masked_message
 from mcp_guard.indexing import Probe, survey
 
@@ -30,7 +31,7 @@ _NEEDS_LOGIN = (
 
 @contextmanager
 def as_launched(machine: Machine, place: Place, gateway: Entry) -> Iterator[None]:
-    added = launch.environment_of(machine, place, gateway)
+    added = environment_of(machine, place, gateway)
     hidden = {name: os.environ[name] for name in added if name in os.environ}
     os.environ.update(added)
     try:
@@ -54,7 +55,7 @@ def probe_entries(machine: Machine, place: Place, entries: Iterable[Entry]) -> d
     imports: list[Import] = []
     for entry in entries:
         with suppress(UnmovableError):
-            imports.append(import_entry(machine, place, launch.unwrapped(entry), unwritten))
+            imports.append(import_entry(machine, place, unwrapped(entry), unwritten))
     if not imports:
         return {}
     gateway = launch.serving(machine, place, {"command": launch.COMMAND}, imports)

@@ -34,6 +34,8 @@ def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
 
 def _gateway_notes(step: Step, edit: Edit, *, checked: bool) -> Iterator[str]:
     title = step.place.host.title
+    if step.place.shared:
+        yield "Rules that others in your team have for these servers' tools will no longer match. Tell them."
     if step.place.host.rules_in_app:
         yield (
             f"What was switched off or denied inside {title} cannot be read from its files. "

@@ -124,6 +124,8 @@ class ConfigFile:
             allow = (*allow, *added)
         if own is not None and _reaches((rule for rule in allow if rule not in own), imported.name):
             raise UnmovableError(f"its list of allowed tools does not fit `policy.allow` in {self._source.path}")
+        if not _reaches(allow, imported.name):
+            raise UnmovableError(f"`policy.allow` for {self._source.path} would let none of its tools run")
         deny = tuple(dict.fromkeys([*self._policy.deny, *imported.deny]))
         return self._policy.model_copy(update={"allow": allow, "deny": deny})
 

@@ -6,8 +6,8 @@ The first takes the file that the other commands find by themselves.
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from itertools import count
 from pathlib import Path
 
 from mcp_guard.config.load import FILE_NAME
@@ -15,6 +15,7 @@ from mcp_guard.hosts.configfile import ConfigFile
 from mcp_guard.hosts.files import Files, read
 from mcp_guard.hosts.importing import Import
 from mcp_guard.hosts.model import Place
+from mcp_guard.hosts.names import numbered
 from mcp_guard.hosts.receipts import Receipt
 
 _TITLE = "Written by `mcp-guard install`"
@@ -43,11 +44,18 @@ def wrap_config(files: Files, place: Place) -> Path:
     return _folder(files, place) / f"mcp-guard.{place.host.name}-wrap.yml"
 
 
-def open_config(files: Files, place: Place, path: Path, model: ConfigFile | None) -> ConfigFile:
-    content = files.content(path)
-    if content is not None:
-        return ConfigFile(path, content)
-    return ConfigFile.new(path, f"{_TITLE} for {place.host.title}. It is yours to edit.", model)
+def title(place: Place) -> str:
+    return f"{_TITLE} for {place.host.title}. It is yours to edit."
+
+
+def kept_config(files: Files, place: Place, in_use: Collection[Path]) -> ConfigFile | None:
+    """The host's latest configuration that `rollback` kept, as it was edited. What it denies stays denied."""
+    paths = filter(Path.is_file, _folder(files, place).glob("mcp-guard*.yml"))
+    for path in sorted(paths, key=os.path.getmtime, reverse=True):
+        is_free = path.resolve() not in in_use and path != wrap_config(files, place)
+        if is_free and title(place).encode() in (content := read(path) or b""):
+            return ConfigFile(path, content)
+    return None
 
 
 def users_own_config(files: Files, place: Place, receipts: Sequence[Receipt]) -> ConfigFile | None:
@@ -67,5 +75,4 @@ def _folder(files: Files, place: Place) -> Path:
 
 def _candidates(folder: Path, host: str) -> Iterator[Path]:
     yield folder / FILE_NAME
-    yield folder / f"mcp-guard.{host}.yml"
-    yield from (folder / f"mcp-guard.{host}-{number}.yml" for number in count(2))
+    yield from (folder / f"mcp-guard.{name}.yml" for name in numbered(host))

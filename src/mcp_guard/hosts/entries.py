@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 from mcp_guard.core.model import Json, as_list, as_object
@@ -97,7 +98,7 @@ def amount(value: Any) -> float:
 
 
 def _own_rules(fields: Json) -> Iterator[Rule]:
-    if fields.get("disabled") is True or fields.get("enabled") is False:
+    if fields.get("disabled") or fields.get("enabled") is False:
         yield Rule("off")
     for key in _DENY_LISTS:
         if names := texts(fields.get(key)):
@@ -121,6 +122,8 @@ def _own_rules(fields: Json) -> Iterator[Rule]:
 def _obstacle(fields: Json, server: Json) -> str | None:
     if not (server.get("command") or server.get("url")):
         return "it has no command or URL, so the host or an extension starts it"
+    if fields.get("command") and any(map(fields.get, _URLS)):
+        return "it has both a command and a URL, and hosts differ on which counts"
     if fields.get("sandboxEnabled"):
         return "it runs in the host's sandbox"
     if fields.get("oauth") or fields.get("auth") or fields.get("authProviderType"):
@@ -128,6 +131,10 @@ def _obstacle(fields: Json, server: Json) -> str | None:
     for key, kind in (("args", list), ("env", dict), ("environment", dict), ("headers", dict)):
         if not isinstance(fields.get(key) or kind(), kind):
             return f"its `{key}` is not {'a list' if kind is list else 'an object'}"
+    maps = (as_object(fields.get(key)).values() for key in ("env", "environment", "headers", "http_headers"))
+    words = [fields.get("command"), *as_list(fields.get("args")), *chain.from_iterable(maps)]
+    if None in as_list(fields.get("args")) or any(isinstance(word, dict | list) for word in words):
+        return "it has a list, an object or null where a text belongs"
     if len(texts(fields.get("env_vars"))) < len(as_list(fields.get("env_vars"))):
         return "its `env_vars` holds more than names"
     if "url" in server and str(fields.get("type", "remote")).lower() not in {*_TRANSPORTS, "remote"}:

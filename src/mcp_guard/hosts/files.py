@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import shutil
 import tempfile
@@ -19,6 +20,7 @@ class Files:
         self.machine = machine
         self._contents: dict[Path, bytes | None] = {}
         self._documents: dict[Path, Document] = {}
+        self._markdown: dict[Path, list[Path]] = {}
 
     def content(self, path: Path) -> bytes | None:
         if path not in self._contents:
@@ -34,6 +36,11 @@ class Files:
     def value(self, path: Path) -> Json:
         return self.document(path).value
 
+    def markdown_under(self, folder: Path) -> list[Path]:
+        if folder not in self._markdown:
+            self._markdown[folder] = sorted(map(folder.joinpath, glob.glob("**/*.md", root_dir=folder, recursive=True)))  # noqa: PTH207 - follows links, and never raises
+        return self._markdown[folder]
+
     def stage(self, path: Path, content: bytes | None) -> None:
         self._contents[path] = content
         self._documents.pop(path, None)
@@ -48,9 +55,13 @@ def read(path: Path) -> bytes | None:
         raise GuardError(f"{path} cannot be read: {error.strerror}") from None
 
 
-def is_writable(path: Path) -> bool:
+def check_writable(path: Path) -> None:
+    """Replacing a file would get past its own permissions, and so would root."""
     target = path.resolve()
-    return os.access(target, os.W_OK) and os.access(target.parent, os.W_OK)
+    if not target.exists():
+        return
+    if not (target.stat().st_mode & 0o222 and os.access(target, os.W_OK) and os.access(target.parent, os.W_OK)):
+        raise GuardError(f"{path} is read-only, so it was left alone")
 
 
 def write(change: Change, *, mode: int = 0o600) -> None:
@@ -61,6 +72,7 @@ def write(change: Change, *, mode: int = 0o600) -> None:
     path, before, after = change.path, change.before, change.after
     if before == after:
         return
+    check_writable(path)
     target = path.resolve()
     if after is None:
         _expect(path, before)

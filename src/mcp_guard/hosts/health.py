@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mcp_guard.config import Config
-from mcp_guard.hosts import launch
 from mcp_guard.hosts.model import Entry, Machine, Place
+from mcp_guard.hosts.recognising import filled, named_config
 
 _REINSTALL = "Run `mcp-guard rollback`, then `mcp-guard install`."
 
@@ -21,11 +21,11 @@ class Fault:
 
 
 def entry_faults(machine: Machine, place: Place, entry: Entry) -> Iterator[Fault]:
-    command = launch.filled(machine, place, entry.argv[0])
+    command = filled(machine, place, entry.argv[0])
     if not shutil.which(command, path=machine.environment.get("PATH")):
         fix = _REINSTALL if os.path.isabs(command) else f"Put `{command}` on the PATH of {place.host.title}."  # noqa: PTH117
         yield Fault(f"its command {command} is not found", fix)
-    if (config := launch.named_config(machine, place, entry)) and not config.is_file():
+    if (config := named_config(machine, place, entry)) and not config.is_file():
         yield Fault(f"its configuration {config} is missing", f"Restore that file, or: {_REINSTALL}")
     if not entry.enabled:
         yield Fault("it is switched off", f"Switch it on in {place.host.title}.")
@@ -41,6 +41,7 @@ def unpassed_variables(place: Place, entry: Entry, config: Config) -> Iterator[F
     for name, server in config.enabled_servers.items():
         for variable in sorted(server.variables() - given):
             how = place.host.syntax.reference.replace("NAME", variable) or "its value"
-            fix = f'Add "{variable}" to' if launch.passes_by_name(place) else f"Set {variable} to {how} in"
-            key = "env_vars" if launch.passes_by_name(place) else "env"
-            yield Fault(f"it does not pass on {variable}, which `{name}` uses", f"{fix} the entry's `{key}`.")
+            fix = f"Set {variable} to {how} in the entry's `env`."
+            if place.host.passes_by_name:
+                fix = f"Add {variable} to the entry's `env_vars`."
+            yield Fault(f"it does not pass on {variable}, which `{name}` uses", fix)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -18,6 +17,7 @@ from mcp_guard.core.model import Json
 from mcp_guard.hosts.entries import foreign_keys
 from mcp_guard.hosts.masking import secrets_in
 from mcp_guard.hosts.model import Entry, Machine, Place, UnmovableError
+from mcp_guard.hosts.names import numbered
 from mcp_guard.hosts.variables import Spelled, Variable, translate
 
 
@@ -39,9 +39,10 @@ def import_entry(machine: Machine, place: Place, entry: Entry, config: Path, tak
         raise UnmovableError(f"the gateway has no setting for its `{keys[0]}`")
     syntax = place.host.syntax.on(machine.platform)
     secrets = set() if is_private(machine, config) else set(secrets_in(entry.server, syntax))
-    imported = Import(entry.name, deny=_refs(place, entry, entry.tools("deny")))
+    denied = (tool.replace("_", "?") if place.host.folds_names else tool for tool in entry.tools("deny"))
+    imported = Import(entry.name, deny=_refs(entry, denied))
     if entry.has("only"):
-        imported.allow = _refs(place, entry, entry.tools("only"))
+        imported.allow = _refs(entry, entry.tools("only"))
 
     def carried(value: Any, key: str) -> Any:
         if isinstance(value, dict):
@@ -75,14 +76,13 @@ def is_private(machine: Machine, config: Path) -> bool:
     )
 
 
-def _refs(place: Place, entry: Entry, tools: list[str]) -> list[str]:
-    """The rule `a_b` of a host that folds names holds for a tool `a.b` too."""
-    return [f"{glob.escape(entry.name)}.{t.replace('_', '[_.]') if place.host.folds_names else t}" for t in tools]
+def _refs(entry: Entry, tools: Iterable[str]) -> list[str]:
+    return [f"{glob.escape(entry.name)}.{tool}" for tool in tools]
 
 
 def _variable_name(server: str, key: str, taken: Collection[str]) -> str:
     stem = "_".join(["MCP", *re.findall(r"[A-Z0-9]+", f"{server} {key}".upper())])
-    return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}_{n}") not in taken)
+    return next(name for name in numbered(stem, "_") if name not in taken)
 
 
 def _anchored(path: str, place: Place, config: Path) -> str:

@@ -75,6 +75,7 @@ HOSTS = {
             (".codex/config.toml",),
             keys=(("mcp_servers",),),
             rules=codex.rules,
+            passes_by_name=True,
             call_timeout=CallTimeout("tool_timeout_sec", 1.0, 60),
             # Its models call tools from scripts, which rely on a result's shape.
             settings={"surface": "native", "profile": "conservative", "budget": {"bytes": 38000}},
@@ -113,6 +114,7 @@ HOSTS = {
             lambda machine: [gemini.user_file(machine)],
             (".gemini/settings.json",),
             rules=gemini.rules,
+            folds_names=True,
             call_timeout=CallTimeout("timeout", 0.001, 600),
             settings={"budget": {"bytes": 38000}},
         ),

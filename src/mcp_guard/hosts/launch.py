@@ -1,77 +1,25 @@
-"""The entry that starts the gateway: writing one in a host's shape, and recognising one."""
+"""Writing the entry that starts the gateway, in a host's shape."""
 
 from __future__ import annotations
 
 import os
-import re
 import shutil
 import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
-from mcp_guard.config.load import FILE_NAME, ConfigError, load_config
 from mcp_guard.core.model import Json, as_object
 from mcp_guard.hosts.entries import ALLOW_LISTS, amount, texts
 from mcp_guard.hosts.importing import Import
-from mcp_guard.hosts.model import Entry, Machine, Place, UnmovableError
-from mcp_guard.hosts.variables import WORKSPACE, Spelled, Variable, fill
+from mcp_guard.hosts.model import Entry, Machine, Place
+from mcp_guard.hosts.variables import Variable
 
 COMMAND = "mcp-guard"
 
-_IS_COMMAND = re.compile(r"(?:^|[/\\])mcp[-_]guard(?:\.exe|[@=\[][^/\\]*)?$", re.IGNORECASE)
 _STATE_VARIABLES = ("MCP_GUARD_HOME", "XDG_DATA_HOME")
 _NETWORK_VARIABLES = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE")
 _MODEL_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
-
-
-def gateway_mode(entry: Entry) -> str | None:
-    """`start` or `wrap`, if the entry runs the gateway."""
-    modes = (
-        mode for command, mode in pairwise(entry.argv) if mode in ("start", "wrap") and _IS_COMMAND.search(command)
-    )
-    return next(modes, None)
-
-
-def named_config(machine: Machine, place: Place, entry: Entry) -> Path | None:
-    """The configuration that a gateway's entry asks for."""
-    own = entry.argv[: entry.argv.index("--")] if "--" in entry.argv else entry.argv
-    words = [word for argument in own for word in (argument.split("=", 1) if "--config=" in argument else [argument])]
-    given = dict(pairwise(words)).get("--config") or entry.server.get("env", {}).get("MCP_GUARD_CONFIG")
-    if not given:
-        return None
-    return (place.project or machine.folder) / Path(filled(machine, place, given)).expanduser()
-
-
-def config_in_use(machine: Machine, place: Place, entry: Entry) -> Path:
-    """The configuration that a gateway's entry would load."""
-    beside = place.project / FILE_NAME if place.project else None
-    return named_config(machine, place, entry) or (beside if beside and beside.exists() else machine.state / FILE_NAME)
-
-
-def servers_behind(machine: Machine, place: Place, entry: Entry) -> list[str]:
-    """The servers that an entry serves, if it is the gateway's and its configuration can be read."""
-    try:
-        return list(load_config(config_in_use(machine, place, entry)).servers) if gateway_mode(entry) == "start" else []
-    except ConfigError:
-        return []
-
-
-def filled(machine: Machine, place: Place, text: str) -> str:
-    """A text as the host would expand it in this environment, as far as that can be known."""
-    values = {"HOME": str(machine.home), **machine.environment, WORKSPACE: str(place.project or machine.folder)}
-    try:
-        return fill(text, place.host.syntax.on(machine.platform), values)
-    except UnmovableError:
-        return text
-
-
-def environment_of(machine: Machine, place: Place, entry: Entry) -> dict[str, str]:
-    """What an entry adds to the gateway's environment. A variable that it passes on is left out while it is unset."""
-    given = {name: text for name, text in entry.server.get("env", {}).items() if not isinstance(text, Spelled | None)}
-    return {name: value for name, text in given.items() if (value := filled(machine, place, text))}
 
 
 def gateway_entry(place: Place, config: Path) -> Json:
@@ -86,7 +34,7 @@ def gateway_entry(place: Place, config: Path) -> Json:
 def serving(machine: Machine, place: Place, entry: Json, imports: Sequence[Import]) -> Json:
     """A gateway's entry, with what it must be given to run more servers."""
     variables = [variable for each in imports for variable in each.variables]
-    if any("url" in each.server for each in imports) and passes_by_name(place):
+    if any("url" in each.server for each in imports) and place.host.passes_by_name:
         variables += (Variable(name, "", None) for name in _NETWORK_VARIABLES)
     entry = _passing(machine, place, entry, variables, _MODEL_VARIABLES)
     if limit := place.host.call_timeout:
@@ -112,14 +60,6 @@ def wrapped(machine: Machine, place: Place, entry: Entry, config: Path) -> Json:
     return raw | {key: [*texts(raw[key]), "read_result"] for key in ALLOW_LISTS if raw.get(key)}
 
 
-def unwrapped(entry: Entry) -> Entry:
-    """The server behind a `wrap` entry. Any other entry is returned as it is."""
-    if gateway_mode(entry) != "wrap" or "--" not in entry.argv[:-1]:
-        return entry
-    command, *args = entry.argv[entry.argv.index("--") + 1 :]
-    return replace(entry, server={**entry.server, "command": command, "args": args})
-
-
 def _command(place: Place) -> list[str]:
     if place.shared:
         return [COMMAND]
@@ -134,10 +74,6 @@ def _config_option(place: Place, config: Path) -> list[str]:
     return ["--config", f"{folder}/{relative}" if (folder := place.host.syntax.workspace) else relative]
 
 
-def passes_by_name(place: Place) -> bool:
-    return place.host.name == "codex"
-
-
 def _passing(
     machine: Machine, place: Place, entry: Json, variables: Iterable[Variable], pinned: Iterable[str] = ()
 ) -> Json:
@@ -148,7 +84,7 @@ def _passing(
         env.setdefault("MCP_GUARD_HOME", str(machine.state))
         env["MCP_GUARD_PATH"] = _search_path(machine, str(env.get("MCP_GUARD_PATH", "")))
         env = env | {name: machine.environment[name] for name in pinned if name in machine.environment} | env
-    elif passes_by_name(place):
+    elif place.host.passes_by_name:
         names += _STATE_VARIABLES
     for variable in variables:
         if variable.in_host is None:

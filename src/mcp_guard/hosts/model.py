@@ -33,6 +33,10 @@ class Machine:
     def current(cls) -> Machine:
         return cls(sys.platform, Path.home(), Path.cwd(), state_folder(), dict(os.environ))
 
+    def absolute(self, typed: str | Path) -> Path:
+        """A path from the command line, with no `~` or `..` left in it."""
+        return Path(os.path.normpath(self.folder / Path(typed).expanduser()))
+
     def named_by(self, variable: str, otherwise: Path) -> Path:
         """The path in a variable, if it is set."""
         return self.folder / value if (value := self.environment.get(variable)) else otherwise
@@ -91,13 +95,17 @@ class Host:
     rules: Callable[[Files, Place, str], Iterable[Rule]] = lambda files, place, name: ()
     """The rules for a server that stand outside its entry."""
     folds_names: bool = False
-    """Its rules spell a dot in a tool's name as an underscore."""
+    """Its rules have an underscore for a character of a tool's name that models refuse, such as `.` or `/`."""
     rules_in_app: bool = False
     """It keeps some switches and tool rules where they cannot be read."""
     passes_environment: bool = False
     """Its servers get all of its variables, not only a few and those that their entry names."""
+    passes_by_name: bool = False
+    """An entry lists the variables to pass on under `env_vars`, as it cannot spell one in a text."""
     untyped_url: str | None = None
+    """The transport of a URL with no `type`, if that is not Streamable HTTP."""
     stdio_type: str | None = None
+    """The `type` that an entry with a command needs."""
     call_timeout: CallTimeout | None = None
     settings: Json = field(default_factory=dict)
     """The gateway's settings that suit it."""
@@ -116,6 +124,8 @@ class Place:
     keys: Keys
     scope: Scope = "user"
     project: Path | None = None
+    twins: tuple[Place, ...] = field(default=(), compare=False)
+    """The places of other hosts that a link makes the same file."""
 
     @property
     def shared(self) -> bool:

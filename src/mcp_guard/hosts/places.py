@@ -38,22 +38,31 @@ def find_places(files: Files, selection: Selection) -> list[Place]:
     machine = files.machine
     named = HOSTS[selection.hosts[0]] if len(selection.hosts) == 1 else None
     places = [place for spec in selection.files for place in _named(files, spec, named)]
-    for path in (path for folder in selection.folders for path in _scan(machine.folder / folder)):
-        places += _within(files, _identify(files, path, None))
-    if selection.builtin:
-        wanted = [place for place in _usual(machine) if not selection.hosts or place.host.name in selection.hosts]
-        places += (each for place in wanted if os.path.isfile(place.path) for each in _within(files, place))  # noqa: PTH113 - never raises
+    for path in (path for folder in selection.folders for path in _scan(machine.absolute(folder))):
+        if not path.resolve().is_relative_to(machine.state.resolve()):  # where the backups are
+            places += _within(files, _identify(files, path, None))
+    existing = (place for place in _usual(machine) if os.path.isfile(place.path))  # noqa: PTH113 - never raises
+    usual = [each for place in existing for each in _within(files, place)]
     unique: dict[tuple[Path, Keys], Place] = {}
-    for place in places:
+    for place in places + (usual if selection.builtin else []):
         if not selection.hosts or place.host.name in selection.hosts:
-            unique.setdefault((place.path.resolve(), place.keys), place)
-    return sorted(unique.values(), key=lambda place: place.scope != "user")
+            unique.setdefault(_identity(place), place)
+    found = (replace(place, twins=_twins(place, usual)) for place in unique.values())
+    return sorted(found, key=lambda place: place.scope != "user")
+
+
+def _identity(place: Place) -> tuple[Path, Keys]:
+    return place.path.resolve(), place.keys
+
+
+def _twins(place: Place, usual: list[Place]) -> tuple[Place, ...]:
+    return tuple(each for each in usual if each.host is not place.host and _identity(each) == _identity(place))
 
 
 def split_spec(machine: Machine, spec: str) -> tuple[Path, str]:
     """The file and the key path in `PATH#key.path`."""
     name, keys = (spec, "") if "#" not in spec or Path(spec).expanduser().exists() else spec.rsplit("#", 1)
-    return Path(os.path.normpath(machine.folder / Path(name).expanduser())), keys
+    return machine.absolute(name), keys
 
 
 def _usual(machine: Machine) -> Iterator[Place]:
@@ -130,7 +139,7 @@ def _readable(files: Files, path: Path) -> dict[str, Any]:
 
 def _scan(folder: Path) -> Iterator[Path]:
     tails = [name for host in HOSTS.values() for name in host.project_files if not name.endswith("settings.json")]
-    for parent, folders, names in os.walk(os.path.normpath(folder)):
+    for parent, folders, names in os.walk(folder):
         folders[:] = sorted(set(folders) - _NOT_SCANNED)
         for path in (Path(parent, name) for name in sorted(names)):
             if path.suffix in _SCANNED_SUFFIXES and (any(map(path.match, tails)) or _mentions_servers(path)):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 from mcp_guard.core.model import GuardError, Json
@@ -13,11 +12,13 @@ from mcp_guard.hosts import destination, launch, staying
 from mcp_guard.hosts.configfile import ConfigFile
 from mcp_guard.hosts.discovery import discover, read_listing, rules_for
 from mcp_guard.hosts.entries import read_entry
-from mcp_guard.hosts.files import Files, is_writable
+from mcp_guard.hosts.files import Files, check_writable
 from mcp_guard.hosts.importing import Import, import_entry
 from mcp_guard.hosts.model import Change, Entry, Listing, Machine, Place, UnmovableError
+from mcp_guard.hosts.names import numbered
 from mcp_guard.hosts.places import Selection, find_places
 from mcp_guard.hosts.receipts import load_receipts
+from mcp_guard.hosts.recognising import config_in_use, gateway_mode, gateways_in, named_config
 
 Veto = Callable[[Place, Entry], str | None]
 """A further reason for a server to stay, such as a failed start."""
@@ -49,7 +50,7 @@ class Edit:
     gateway: Entry | None
     """The gateway's entry as it will be. None if the servers are wrapped where they are."""
     settings_from: Path | None
-    """The user's own configuration, if a new one starts with its settings."""
+    """The configuration whose settings a new one starts with."""
 
 
 def plan(machine: Machine, request: Request, veto: Veto = lambda place, entry: None) -> list[Step]:
@@ -66,17 +67,12 @@ class _Planner:
         others = (place for place in find_places(files, Selection()) if place not in listed)
         self._neighbours = self.listings + [read_listing(files, place) for place in others]
         self._receipts = load_receipts(self._machine.state)
-        self._gateways = [
-            (listing.place, entry)
-            for listing in self._neighbours
-            for entry in listing.entries
-            if launch.gateway_mode(entry) == "start"
-        ]
+        self._gateways = [each for each in gateways_in(self._neighbours) if gateway_mode(each[1]) == "start"]
 
     def step(self, listing: Listing) -> Step:
-        step = Step(listing.place, has_gateway=any(map(launch.gateway_mode, listing.entries)), error=listing.error)
+        step = Step(listing.place, has_gateway=any(map(gateway_mode, listing.entries)), error=listing.error)
         for entry in listing.entries:
-            if self._request.selection.picks(entry.name) and not launch.gateway_mode(entry):
+            if self._request.selection.picks(entry.name) and not gateway_mode(entry):
                 with _stays(step, entry):
                     self._admit(listing.place, entry)
                     step.moving.append(entry)
@@ -90,7 +86,7 @@ class _Planner:
     def _admit(self, place: Place, entry: Entry) -> None:
         reason = staying.reason_not_to_start(entry, named=bool(self._request.selection.only))
         if self._request.wrap:
-            reason = reason or staying.reason_not_to_wrap(entry)
+            reason = reason or staying.reason_not_to_wrap(place, entry)
         else:
             reason = reason or staying.reason_not_to_move(place, entry, self._neighbours)
         if reason := reason or self._veto(place, entry):
@@ -98,7 +94,7 @@ class _Planner:
 
     def _wrap(self, step: Step) -> Edit:
         place = step.place
-        path = self._named_config(place) or destination.wrap_config(self._files, place)
+        path = self._requested_config(place) or destination.wrap_config(self._files, place)
         config, model = self._open(place, path)
         if self._files.content(path) is None:
             config.suggest({key: value for key, value in place.host.settings.items() if key != "surface"})
@@ -131,22 +127,25 @@ class _Planner:
 
     def _existing_gateway(self, place: Place) -> tuple[Entry, Path] | None:
         for entry in (entry for own, entry in self._gateways if own == place):
-            path = launch.named_config(self._machine, place, entry)
-            if path and destination.can_name(place, path) and self._named_config(place) in (None, path):
+            path = named_config(self._machine, place, entry)
+            if path and destination.can_name(place, path) and self._requested_config(place) in (None, path):
                 return entry, path
         return None
 
     def _new_gateway(self, step: Step) -> tuple[Entry, Path]:
         place = step.place
-        in_use = [launch.config_in_use(self._machine, *gateway) for gateway in self._gateways]
-        in_use += (each.config for each in self._receipts if each.place != place)
-        path = self._named_config(place) or destination.free_config(
-            self._files, place, {each.resolve() for each in in_use}, lambda path: list(self._importable(step, path))
+        path = self._requested_config(place) or destination.free_config(
+            self._files, place, self._configs_in_use(place), lambda path: list(self._importable(step, path))
         )
         name = self._gateway_name(place)
         return read_entry(
             place.host, name, launch.gateway_entry(place, path), rules_for(self._files, place, name)
         ), path
+
+    def _configs_in_use(self, place: Place) -> set[Path]:
+        in_use = [config_in_use(self._machine, *gateway) for gateway in self._gateways]
+        in_use += (each.config for each in self._receipts if each.place != place)
+        return {each.resolve() for each in in_use}
 
     def _gateway_name(self, place: Place) -> str:
         """An entry hides those of the same name in the host's other files."""
@@ -157,21 +156,24 @@ class _Planner:
 
         taken = {*self._members(place), *(entry.name for other, entry in self._gateways if rivals(other))}
         stem = launch.COMMAND if place.scope == "user" else f"{launch.COMMAND}-{place.scope}"
-        return next(name for n in count(1) if (name := stem if n == 1 else f"{stem}-{n}") not in taken)
+        return next(name for name in numbered(stem) if name not in taken)
 
     def _importable(self, step: Step, path: Path) -> Iterator[Import]:
         for entry in step.moving:
             with suppress(UnmovableError):
                 yield import_entry(self._machine, step.place, entry, path)
 
-    def _named_config(self, place: Place) -> Path | None:
+    def _requested_config(self, place: Place) -> Path | None:
         named = self._request.config
         return named if named and destination.can_name(place, named) else None
 
     def _open(self, place: Place, path: Path) -> tuple[ConfigFile, Path | None]:
-        is_new = self._files.content(path) is None
-        model = destination.users_own_config(self._files, place, self._receipts) if is_new else None
-        return destination.open_config(self._files, place, path, model), model.config.path if model else None
+        """The configuration, and the file whose settings it starts with if it is new."""
+        if (content := self._files.content(path)) is not None:
+            return ConfigFile(path, content), None
+        model = destination.kept_config(self._files, place, self._configs_in_use(place))
+        model = model or destination.users_own_config(self._files, place, self._receipts)
+        return ConfigFile.new(path, destination.title(place), model), model.config.path if model else None
 
     def _members(self, place: Place) -> Json:
         return self._files.document(place.path).members(place.keys)
@@ -183,8 +185,8 @@ class _Planner:
             Change(path, self._files.content(path), config.content()),
         )
         for change in changes:
-            if change.before != change.after and change.path.exists() and not is_writable(change.path):
-                raise GuardError(f"{change.path} is read-only, so it was left alone")
+            if change.before != change.after:
+                check_writable(change.path)
         for change in changes:
             self._files.stage(change.path, change.after)
         return changes

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from mcp_guard.core.model import GuardError, Json, as_object
+from mcp_guard.hosts.discovery import read_listing
 from mcp_guard.hosts.entries import BOOKKEEPING
-from mcp_guard.hosts.files import read, write
+from mcp_guard.hosts.files import Files, read, write
 from mcp_guard.hosts.formats.document import Document, replaced
 from mcp_guard.hosts.formats.hunks import hunks
-from mcp_guard.hosts.model import Change, Machine
-from mcp_guard.hosts.places import Selection, split_spec
-from mcp_guard.hosts.receipts import Receipt
+from mcp_guard.hosts.model import Change, Entry, Machine, Place
+from mcp_guard.hosts.places import Selection, find_places, split_spec
+from mcp_guard.hosts.receipts import Receipt, load_receipts
+from mcp_guard.hosts.recognising import gateway_mode, gateways_in, named_config
 
 _ABSENT: Any = object()
 
@@ -30,6 +33,11 @@ class Undo:
     """Whether the change gives back the very bytes from before the install."""
     error: str | None = None
     kept_configs: list[Path] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def backup(self) -> Path:
+        return self.receipts[0].backup
 
 
 class _EditedError(Exception):
@@ -58,41 +66,58 @@ def selected_receipts(
     return list(filter(is_picked, receipts))
 
 
-def plan_rollback(receipts: Sequence[Receipt]) -> list[Undo]:
+def roll_back(machine: Machine, receipts: Sequence[Receipt]) -> list[Undo]:
+    """The hosts' files first, so that none is left pointing at a configuration that is gone."""
     undos: dict[Path, Undo] = {}
     for receipt in receipts:
         undos.setdefault(receipt.place.path.resolve(), Undo(receipt.place.path, [])).receipts.append(receipt)
     for undo in undos.values():
         try:
-            document = now = Document(undo.path, read(undo.path) or b"")
-            if now.value:
-                for receipt in reversed(undo.receipts):
-                    document = _undone(document, receipt)
-                undo.change = Change(undo.path, now.content, document.content)
-                undo.exact = document.content == undo.receipts[0].file_change.before
-        except GuardError as error:
-            undo.error = f"{error} The file as it was before the install is {undo.receipts[0].backup}"
+            _restore_file(machine, undo)
+        except (GuardError, OSError) as error:
+            undo.error = f"{str(error).removesuffix('.')}. The file as it was before the install is {undo.backup}"
+    _restore_configs(machine, {each: undo for undo in undos.values() if not undo.error for each in undo.receipts})
     return list(undos.values())
 
 
-def roll_back(undos: Sequence[Undo], all_receipts: Sequence[Receipt]) -> None:
-    """The hosts' files first, so that none is left pointing at a configuration that is gone."""
-    for undo in undos:
-        try:
-            if undo.change:
-                write(undo.change)
-        except (GuardError, OSError) as error:
-            undo.error = str(error)
-    done = {receipt: undo for undo in undos if not undo.error for receipt in undo.receipts}
-    in_use = {receipt.config for receipt in all_receipts if receipt not in done}
-    for receipt in (each for each in reversed(all_receipts) if each in done):
+def _restore_file(machine: Machine, undo: Undo) -> None:
+    document = now = Document(undo.path, read(undo.path) or b"")
+    if not now.value:
+        return
+    gateways = _gateways(machine, undo.receipts)
+    for receipt in reversed(undo.receipts):
+        document = _undone(document, receipt)
+    undo.change = Change(undo.path, now.content, document.content)
+    write(undo.change)
+    undo.exact = document.content == undo.receipts[0].file_change.before
+    undo.notes += (
+        f"{place.host.title} had `{entry.name}` switched off or restricted. That does not cover the servers themselves."
+        for place, entry in gateways
+        if gateway_mode(entry) == "start" and any(map(entry.has, ("off", "deny", "ask", "only", "bound")))
+    )
+
+
+def _restore_configs(machine: Machine, done: dict[Receipt, Undo]) -> None:
+    receipts = load_receipts(machine.state)
+    in_use = {receipt.config for receipt in receipts if receipt not in done}
+    # An entry that was renamed, or copied to another host, is no longer the install's. It still needs its file.
+    gateways = _gateways(machine, receipts, find_places(Files(machine), Selection()))
+    named = {path.resolve() for each in gateways if (path := named_config(machine, *each))}
+    for receipt in (each for each in reversed(receipts) if each in done):
         undo, installed = done[receipt], receipt.config_change
-        now = read(installed.path)
-        if now == installed.after and installed.path not in in_use and undo.change:
-            write(Change(installed.path, now, installed.before))
-        elif now not in (None, installed.before) and installed.path not in undo.kept_configs:
+        is_needed = installed.path in in_use or (installed.before is None and installed.path.resolve() in named)
+        if undo.change and not is_needed:
+            with suppress(GuardError, OSError):  # edited or read-only, and reported as kept
+                write(Change(installed.path, installed.after, installed.before))
+        if read(installed.path) not in (None, installed.before) and installed.path not in undo.kept_configs:
             undo.kept_configs.append(installed.path)
         receipt.discard(keep_backup=not undo.exact)
+
+
+def _gateways(machine: Machine, receipts: Iterable[Receipt], others: Iterable[Place] = ()) -> list[tuple[Place, Entry]]:
+    files = Files(machine)
+    places = dict.fromkeys([*(receipt.place for receipt in receipts), *others])
+    return gateways_in(read_listing(files, place) for place in places)
 
 
 def _undone(document: Document, receipt: Receipt) -> Document:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 
-from mcp_guard.hosts import launch, staying
+from mcp_guard.hosts import staying
 from mcp_guard.hosts.configfile import ConfigFile
 from mcp_guard.hosts.importing import import_entry
 from mcp_guard.hosts.model import Entry, Listing, Machine, Place, UnmovableError
+from mcp_guard.hosts.names import numbered
 from mcp_guard.hosts.places import Selection
+from mcp_guard.hosts.recognising import gateway_mode
 
 _EXAMPLE = """\
 # servers:
@@ -29,8 +30,8 @@ class Starter:
     file: ConfigFile
     servers: list[str] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)
-    secrets: list[str] = field(default_factory=list)
-    """The variables that stand for secrets, which are not copied to a file that may be committed."""
+    secrets: dict[str, str | None] = field(default_factory=dict)
+    """By the variables that stand for them, as they are not copied to a file that may be committed."""
 
     def content(self) -> bytes:
         return self.file.content() + (b"" if self.servers else _EXAMPLE.encode())
@@ -40,7 +41,7 @@ def starter(machine: Machine, listings: Iterable[Listing], selection: Selection,
     draft = Starter(ConfigFile.new(path, "The configuration of mcp-guard."))
     for listing in listings:
         for entry in listing.entries:
-            if selection.picks(entry.name) and not launch.gateway_mode(entry):
+            if selection.picks(entry.name) and not gateway_mode(entry):
                 try:
                     _add(draft, machine, listing.place, entry, path, named=bool(selection.only))
                 except UnmovableError as reason:
@@ -52,11 +53,14 @@ def _add(draft: Starter, machine: Machine, place: Place, entry: Entry, path: Pat
     """The same server in two hosts is one server. Another of the same name gets a number."""
     if reason := staying.reason_not_to_start(entry, named=named) or staying.rule_in_the_way(place, entry, ()):
         raise UnmovableError(reason)
-    for name in (entry.name if n == 1 else f"{entry.name}-{n}" for n in count(1)):
-        imported = import_entry(machine, place, replace(entry, name=name), path)
-        if name not in draft.servers or draft.file.has(imported):
+    for name in numbered(entry.name):
+        imported = import_entry(
+            machine, place, replace(entry, name=name), path, () if name in draft.servers else draft.secrets
+        )
+        secrets = {variable.name: variable.in_host for variable in imported.variables if variable.is_secret}
+        if name not in draft.servers or (draft.file.has(imported) and secrets.items() <= draft.secrets.items()):
             break
     draft.file.add(imported)
     if name not in draft.servers:
         draft.servers.append(name)
-        draft.secrets += (variable.name for variable in imported.variables if variable.is_secret)
+        draft.secrets |= secrets

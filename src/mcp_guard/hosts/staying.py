@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
+from pathlib import Path
 
 from mcp_guard.hosts.model import Entry, Listing, Place
 
@@ -18,15 +20,19 @@ def reason_not_to_start(entry: Entry, *, named: bool) -> str | None:
     return None
 
 
-def reason_not_to_wrap(entry: Entry) -> str | None:
+def reason_not_to_wrap(place: Place, entry: Entry) -> str | None:
     if "url" in entry.server:
         return "only a server with a command can be wrapped"
+    if place.shared and place.project and not place.host.syntax.workspace:
+        folder = os.path.normpath(place.project / os.path.expanduser(entry.server.get("cwd", "")))  # noqa: PTH111 - never raises
+        if not Path(folder).is_relative_to(place.project):
+            return "it runs outside the project, where the team's configuration would not be found"
     return entry.obstacle
 
 
 def reason_not_to_move(place: Place, entry: Entry, neighbours: Iterable[Listing]) -> str | None:
     reason = rule_in_the_way(place, entry, neighbours)
-    return reason + _WRAP_HINT if reason and not reason_not_to_wrap(entry) else reason
+    return reason + _WRAP_HINT if reason and not reason_not_to_wrap(place, entry) else reason
 
 
 def reason_of_gateway(gateway: Entry, entry: Entry, *, named: bool) -> str | None:

@@ -52,6 +52,10 @@ class Syntax:
         """A text with each variable's default, or `blank`, in its place."""
         return re.sub(self.pattern, lambda found: found.groupdict().get("default") or blank, text)
 
+    def spellings(self, text: str) -> list[str]:
+        """The variables in a text, as it spells them."""
+        return [found[0] for found in re.finditer(self.pattern, text)]
+
     def split(self, text: str) -> Iterator[str | Variable]:
         """Raises UnmovableError for a variable that only the host can fill in."""
         start = 0

@@ -1,4 +1,4 @@
-"""Claude Code: permissions and hooks in its settings, and each project's switches in `.claude.json`."""
+"""Claude Code: permissions and hooks in its settings, its agents, and each project's switches in `.claude.json`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from mcp_guard.core.model import Json, as_object
 from mcp_guard.hosts.entries import texts
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.model import Machine, Place, Rule
-from mcp_guard.hosts.rules.common import folded, hook_rules, only_in, tools_after
+from mcp_guard.hosts.rules.common import agent_rules, folded, hook_rules, only_in, tools_after
 
 
 def user_file(machine: Machine) -> Path:
@@ -18,19 +18,23 @@ def user_file(machine: Machine) -> Path:
 
 def rules(files: Files, place: Place, name: str) -> Iterator[Rule]:
     machine = files.machine
-    personal = _settings(files, machine.named_by("CLAUDE_CONFIG_DIR", machine.home / ".claude"))
-    projects = files.document(user_file(machine) if place.shared else place.path).members(("projects",))
-    records = {Path(folder): as_object(record) for folder, record in projects.items()}
+    personal = machine.named_by("CLAUDE_CONFIG_DIR", machine.home / ".claude")
+    records = files.document(user_file(machine) if place.shared else place.path).members(("projects",))
+    projects = [place.project] if place.project else dict.fromkeys([*map(Path, records), *machine.projects])
+    folders = {project: project / ".claude" for project in projects if project != machine.home}
+    names_it = rf"mcp__{folded(name)}(?:__|(?![\w-]))"
+    yield from agent_rules(files, (each / "agents" for each in (personal, *folders.values())), names_it)
 
-    def of_project(folder: Path) -> list[Json]:
-        return [records.get(folder, {}), *([] if folder == machine.home else _settings(files, folder / ".claude"))]
+    def of_project(project: Path) -> list[Json]:
+        record = as_object(records.get(str(project)) or records.get(project.as_posix()))
+        return [record, *(_settings(files, folders[project]) if project in folders else ())]
 
     if place.project is None:
-        yield from _rules_in(personal, name)
-        for folder in dict.fromkeys([*records, *machine.projects]):
-            yield from only_in(f"the project {folder}", _rules_in(of_project(folder), name))
+        yield from _rules_in(_settings(files, personal), name)
+        for project in projects:
+            yield from only_in(f"the project {project}", _rules_in(of_project(project), name))
         return
-    sources = personal + of_project(place.project)
+    sources = _settings(files, personal) + of_project(place.project)
     yield from _rules_in(sources, name)
     if place.shared:
         yield from _consent(sources, name, in_use=files.content(user_file(machine)) is not None)

@@ -5,10 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any
 
 from mcp_guard.core.model import as_list, as_object
+from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.model import Rule
+
+_FRONT_MATTER = re.compile(r"---.*?\n---", re.DOTALL)
 
 
 def folded(name: str) -> str:
@@ -35,6 +39,14 @@ def only_in(where: object, rules: Iterable[Rule]) -> Iterator[Rule]:
             yield Rule("bound", reason=f"it is switched off in {where} alone")
         else:
             yield Rule("bound", reason=f"{where} has a rule of its own for it")
+
+
+def agent_rules(files: Files, folders: Iterable[Path], names_it: str) -> Iterator[Rule]:
+    """An agent's Markdown file grants and denies tools in its front matter."""
+    for path in (path for folder in folders for path in files.markdown_under(folder)):
+        head = _FRONT_MATTER.match((files.content(path) or b"").decode("utf-8-sig", "replace"))
+        if head and re.search(names_it, head[0]):
+            yield Rule("bound", reason=f"the agent {path} has a rule of its own for it")
 
 
 def hook_rules(hooks: Any, server: str) -> Iterator[Rule]:

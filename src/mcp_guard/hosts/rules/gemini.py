@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from mcp_guard.core.model import Json, as_list, as_object
-from mcp_guard.hosts.entries import texts
+from mcp_guard.hosts.entries import globs, texts
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.formats.lines import value_at
 from mcp_guard.hosts.model import Machine, Place, Rule
 from mcp_guard.hosts.rules.common import folded, hook_rules, only_in, tools_after
+
+_UNQUALIFIED = re.compile(r"(?!mcp_|.*__)[\w.-]+")
 
 
 def user_file(machine: Machine) -> Path:
@@ -36,7 +39,9 @@ def _rules_in(files: Files, path: Path, name: str) -> Iterator[Rule]:
         yield Rule("off", reason="it is in `mcp.excluded`")
     if (allowed := texts(value_at(settings, ("mcp", "allowed")))) and name not in allowed:
         yield Rule("off", reason="it is not in `mcp.allowed`")
-    if excluded := _qualified(name, texts(value_at(settings, ("tools", "exclude")))):
+    listed = texts(value_at(settings, ("tools", "exclude"))) + texts(settings.get("excludeTools"))
+    # A name with no server before it excludes that tool of every server.
+    if excluded := _qualified(name, listed) + globs(filter(_UNQUALIFIED.fullmatch, listed)):
         yield Rule("deny", excluded)
     yield from hook_rules(settings.get("hooks"), name)
     for policy in sorted(path.parent.glob("policies/*.toml")):

@@ -9,7 +9,7 @@ from pathlib import Path
 from mcp_guard.core.model import Json, as_object
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.model import Machine, Place, Rule
-from mcp_guard.hosts.rules.common import folded, only_in, tools_after
+from mcp_guard.hosts.rules.common import agent_rules, folded, only_in, tools_after
 
 FILE_NAMES = ("opencode.json", "opencode.jsonc")
 
@@ -26,6 +26,12 @@ def rules(files: Files, place: Place, name: str) -> Iterator[Rule]:
     in_force = dict.fromkeys([*user_files(files.machine), *beside, place.path])
     for path in in_force:
         yield from _file_rules(files.value(path), name)
+    projects = [place.project] if place.project else files.machine.projects
+    homes = dict.fromkeys(
+        [*(path.parent for path in user_files(files.machine)), *(each / ".opencode" for each in projects)]
+    )
+    agents = (home / each for home in homes for each in ("agent", "agents"))
+    yield from agent_rules(files, agents, rf"\n\s++[\"']?{folded(name)}[_*]")
     for folder in [] if place.project else files.machine.projects:
         for path in (folder / each for each in FILE_NAMES if folder / each not in in_force):
             yield from only_in(f"the project {folder}", _file_rules(files.value(path), name))
