@@ -130,6 +130,12 @@ def test_a_teams_files_hold_no_path_of_this_machine(tmp_path, wrap):
         )
 
 
+def test_a_timeout_that_cannot_move_is_pointed_out():
+    save("opencode.json", {"mcp": {"a": {"type": "local", "command": ["a"], "timeout": 90000}}})
+
+    assert any("`timeout` of a" in note for note in install()[0]["notes"])
+
+
 def test_scopes_keep_their_own_servers_under_names_that_do_not_hide_each_other():
     path = save_sample("claude-code.json")
 

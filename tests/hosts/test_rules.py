@@ -142,6 +142,13 @@ def test_rollback_says_that_a_rule_on_the_gateways_entry_lapses():
     assert [len(each["notes"]) for each in reports("rollback")] == [1, 0]
 
 
+def test_a_switch_counts_however_its_project_is_spelled():
+    projects = {"/srv/shop/": {"disabledMcpServers": ["a"]}, "/srv/shop": {}}
+    save(CLAUDE, {"mcpServers": {"a": {"command": "a"}}, "projects": projects})
+
+    assert "switched off in the project" in install()[0]["staying"]["a"]
+
+
 def test_rules_that_cannot_be_read_keep_every_server_in_place():
     save_servers(CLAUDE, "a")
     save(CLAUDE_SETTINGS, '{"permissions": ')

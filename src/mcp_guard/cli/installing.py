@@ -61,15 +61,11 @@ def install_command(
     machine = Machine.current()
     request = _request(machine, selection, config_path, wrap)
     steps = _worth_telling(plan(machine, request))
-    if any(step.edit for step in steps):
-        if not yes and sys.stdin.isatty():
+    asks, verb = not yes and sys.stdin.isatty(), "will be wrapped" if wrap else "will move"
+    if (asks or not no_check) and any(step.edit for step in steps):
+        if asks:
             for step in steps:
-                _show(
-                    step,
-                    _report(machine, step, checked=not no_check),
-                    "will be wrapped" if wrap else "will move",
-                    err=True,
-                )
+                _show(step, _report(machine, step, checked=not no_check), verb, err=True)
             click.confirm("Go ahead?", abort=True, err=True)
         # Hosts rewrite their files all the time, so the edits are worked out again once the waiting is over.
         steps = _worth_telling(plan(machine, request, _veto(machine, steps, check=not no_check)))

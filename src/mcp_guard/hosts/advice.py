@@ -19,7 +19,7 @@ def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
     if edit is None:
         return
     if edit.settings_from:
-        yield f"{edit.config.path} starts with the settings of {edit.settings_from}, which is left as it is."
+        yield f"{edit.config.path} starts with the settings of {edit.settings_from}, but not its servers."
     if place.shared:
         yield f"Commit {edit.config.path.name} with this file. Everyone who uses it needs `{COMMAND}` on their PATH."
         if not shutil.which(COMMAND, path=machine.environment.get("PATH")):
@@ -41,6 +41,8 @@ def _gateway_notes(step: Step, edit: Edit, *, checked: bool) -> Iterator[str]:
             f"What was switched off or denied inside {title} cannot be read from its files. "
             "Add such tools to `policy.deny`, or leave their servers out with --only."
         )
+    if not step.place.host.call_timeout and (timed := [each.name for each in step.moving if each.raw.get("timeout")]):
+        yield f"The `timeout` of {', '.join(timed)} does not move. If calls need it, set it on the gateway's entry."
     others = parse_config(edit.config.before or b"").servers.keys() - {entry.name for entry in step.moving}
     if others and not step.has_gateway:
         yield (

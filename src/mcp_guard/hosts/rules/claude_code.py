@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,15 +20,17 @@ def user_file(machine: Machine) -> Path:
 def rules(files: Files, place: Place, name: str) -> Iterator[Rule]:
     machine = files.machine
     personal = machine.named_by("CLAUDE_CONFIG_DIR", machine.home / ".claude")
-    records = files.document(user_file(machine) if place.shared else place.path).members(("projects",))
-    projects = [place.project] if place.project else dict.fromkeys([*map(Path, records), *machine.projects])
+    records = defaultdict(list)  # on Windows, one folder may be spelled in two ways
+    user = files.document(user_file(machine) if place.shared else place.path)
+    for folder, record in user.members(("projects",)).items():
+        records[Path(folder)].append(as_object(record))
+    projects = [place.project] if place.project else dict.fromkeys([*records, *machine.projects])
     folders = {project: project / ".claude" for project in projects if project != machine.home}
     names_it = rf"mcp__{folded(name)}(?:__|(?![\w-]))"
     yield from agent_rules(files, (each / "agents" for each in (personal, *folders.values())), names_it)
 
     def of_project(project: Path) -> list[Json]:
-        record = as_object(records.get(str(project)) or records.get(project.as_posix()))
-        return [record, *(_settings(files, folders[project]) if project in folders else ())]
+        return [*records[project], *(_settings(files, folders[project]) if project in folders else ())]
 
     if place.project is None:
         yield from _rules_in(_settings(files, personal), name)
