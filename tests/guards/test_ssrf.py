@@ -58,6 +58,7 @@ async def test_a_private_address_is_found_in_any_spelling_with_no_lookup(host):
         {"urls": ["localhost:3000/admin"]},
         {"url": "//10.0.0.1/x"},
         {"url": "0/admin"},
+        {"repo": "git@10.0.0.1:team/app.git"},
         {"urls": "https://example.com/, http://10.0.0.1/"},
         {"downloads": {"http://10.0.0.1/a": "a.txt"}},
         {"host": "::1"},
@@ -87,6 +88,8 @@ async def test_block_refuses_and_names_the_rule(arguments):
         {"code": "fetch('http://10.0.0.1')"},
         {"query": "127.0.0.1"},
         {"path": "C:\\Users\\me"},
+        {"old_string": "http://localhost:3000", "edits": [{"newText": "http://10.0.0.1"}]},
+        {"repo": "git@example.com:team/app.git"},
     ],
     ids=str,
 )

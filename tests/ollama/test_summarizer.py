@@ -17,6 +17,7 @@ from support.ollama import MockOllama, article, opening_of, paragraph, says
 REF = "r" + "1" * 25
 ARTICLE = text_result(article())
 DIFF = "--- a/notes.md\n+++ b/notes.md\n@@ -0,0 +1,63 @@\n" + textwrap.indent(article(), "+", bool)
+FILE = {"uri": "file:///notes.md", "text": article()}
 SEARCH = Origin(Tool("wiki", {"name": "search"}))
 
 
@@ -125,6 +126,7 @@ async def test_a_lower_target_ratio_asks_for_fewer_words(make, ollama):
         pytest.param({}, ARTICLE | {"isError": True}, SEARCH, id="error"),
         pytest.param({}, ARTICLE, Origin(Tool("files", {"name": "read_file"}), {"path": "a.md"}), id="file read"),
         pytest.param({}, text_result(json.dumps(article().split("\n\n"), indent=1)), SEARCH, id="data"),
+        pytest.param({}, {"content": [{"type": "resource", "resource": FILE}]}, SEARCH, id="embedded file"),
         pytest.param({}, text_result(DIFF), SEARCH, id="diff"),
         pytest.param({}, text_result(article(200)), SEARCH, id="too long for any summary to fit"),
         pytest.param({}, text_result(f"{article(4)}\n```\n{article()}```"), SEARCH, id="too little of it is prose"),

@@ -31,6 +31,11 @@ def deliver(result, focus="", **settings):
     return shrunk.result if shrunk else result
 
 
+@cache
+def delivered_sample(name, format):
+    return deliver(sample(name), format=format)
+
+
 def planted(result, old, new):
     [text] = texts_of(result)
     assert old in text
@@ -48,7 +53,7 @@ def test_the_check_stands_on_nothing_that_parses_or_shrinks_results():
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("name", [each.name for each in SAMPLES])
 def test_no_sample_has_a_value_changed(name, format):
-    assert check(sample(name), deliver(sample(name), format=format)).changes == ()
+    assert check(sample(name), delivered_sample(name, format)).changes == ()
 
 
 @pytest.mark.parametrize(
@@ -56,7 +61,7 @@ def test_no_sample_has_a_value_changed(name, format):
     [("get_order", "unchanged"), ("list_customers", "equivalent"), ("list_issues", "cut"), ("build_log", "cut")],
 )
 def test_the_verdict_says_what_happened(name, verdict):
-    assert str(check(sample(name), deliver(sample(name)))) == verdict
+    assert str(check(sample(name), delivered_sample(name, "auto"))) == verdict
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -89,7 +94,7 @@ def test_pruning_is_reported_with_its_fields(format):
     ],
 )
 def test_a_planted_change_is_caught(name, old, new, format):
-    delivered = planted(deliver(sample(name), format=format), old, new)
+    delivered = planted(delivered_sample(name, format), old, new)
 
     assert check(sample(name), delivered).verdict == "value changed"
 

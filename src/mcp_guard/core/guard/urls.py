@@ -15,14 +15,19 @@ from mcp_guard.core.words import words
 
 _WEB_SCHEMES = {"http", "https", "ws", "wss", "ftp"}
 _HOST_KEYS = {"url", "urls", "uri", "uris", "host", "hosts", "hostname", "endpoint"}
-_URL_KEYS = _HOST_KEYS | {
+_GIT_KEYS = {"remote", "repo", "repository"}
+_URL_KEYS = {
+    *_HOST_KEYS,
+    *_GIT_KEYS,
     *("href", "link", "links", "src", "source", "target", "address", "location", "webhook", "callback", "proxy"),
-    *("page", "site", "website", "feed", "resource", "server", "remote", "repo", "repository", "path", "file", "image"),
+    *("page", "site", "website", "feed", "resource", "server", "path", "file", "image"),
 }
 _LIST_KEYS = {"urls", "uris", "hosts", "links"}
+_SIDE_OF_AN_EDIT = re.compile(r"(?:old|new)_?(?:string|str|text)", re.IGNORECASE)
 
 _IGNORED = "".join(map(chr, range(0x21)))
 _SCHEME = re.compile(r"(?:(?:view-source|jar|blob|jdbc|feed):)*+([a-z][a-z0-9+.-]{0,30}):([/\\]*+)", re.IGNORECASE)
+_SCP_USER = re.compile(r"[\w.-]++@(?=[^\s/@]+:)")
 _WHITESPACE = re.compile(r"\s")
 # Browsers end the host at a backslash, and most libraries do not. A URL is judged as each of them reads it.
 _AUTHORITIES = (re.compile(r"[^/?#\\]*+"), re.compile(r"[^/?#]*+"))
@@ -35,7 +40,7 @@ def requested_hosts(arguments: Json) -> dict[str, bool]:
     pending: list[tuple[str, Any]] = [("", arguments)]
     while pending:
         key, value = pending.pop()
-        if isinstance(value, str):
+        if isinstance(value, str) and not _SIDE_OF_AN_EDIT.fullmatch(key):
             noun = _last_word(key[-32:])
             for text in {value, *value.replace(",", " ").split()} if noun in _LIST_KEYS else (value,):
                 for host, surely in _hosts_in(text, noun):
@@ -62,7 +67,7 @@ def _hosts_in(value: str, noun: str) -> Iterator[tuple[str, bool]]:
         if name in _WEB_SCHEMES or len(slashes) > 1:
             yield from _hosts_at(text, scheme.end(), surely=name in _WEB_SCHEMES)
             return
-    if noun in _HOST_KEYS:
+    if noun in _HOST_KEYS or (noun in _GIT_KEYS and _SCP_USER.match(text)):
         yield from _hosts_at(text, 2 if text.startswith("//") else 0, surely=False)
 
 
