@@ -21,19 +21,18 @@ ALLOW_LISTS = ("enabled_tools", "includeTools")
 _DENY_LISTS = ("disabled_tools", "disabledTools", "excludeTools")
 _URLS = ("httpUrl", "serverUrl", "url")
 _TIMEOUTS = {"startup_timeout_sec": ("start", 1.0), "startup_timeout_ms": ("start", 0.001)}
-_CARRIED = (
-    BOOKKEEPING
-    | {*ALLOW_LISTS, *_DENY_LISTS, *_URLS, *_TIMEOUTS, "args", "command", "cwd", "env", "envFile", "environment"}
-    | {
-        "bearer_token_env_var",
-        "env_http_headers",
-        "env_vars",
-        "headers",
-        "http_headers",
-        "tool_timeout_sec",
-        "transport",
-    }
-)
+_OF_A_COMMAND = ("args", "command", "cwd", "env", "env_vars", "envFile", "environment")
+_OF_A_URL = (*_URLS, "bearer_token_env_var", "env_http_headers", "headers", "http_headers")
+_CARRIED = {
+    *BOOKKEEPING,
+    *ALLOW_LISTS,
+    *_DENY_LISTS,
+    *_OF_A_COMMAND,
+    *_OF_A_URL,
+    *_TIMEOUTS,
+    "tool_timeout_sec",
+    "transport",
+}
 _TRANSPORTS = {"http": "http", "streamablehttp": "http", "streamable-http": "http", "sse": "sse"}
 
 

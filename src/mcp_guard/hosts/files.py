@@ -38,7 +38,8 @@ class Files:
 
     def markdown_under(self, folder: Path) -> list[Path]:
         if folder not in self._markdown:
-            self._markdown[folder] = sorted(map(folder.joinpath, glob.glob("**/*.md", root_dir=folder, recursive=True)))  # noqa: PTH207 - follows links, and never raises
+            names = glob.glob("**/*.md", root_dir=folder, recursive=True)  # noqa: PTH207 - follows links
+            self._markdown[folder] = [folder / name for name in sorted(names)]
         return self._markdown[folder]
 
     def stage(self, path: Path, content: bytes | None) -> None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from mcp_guard.config import Config
 from mcp_guard.hosts.model import Entry, Machine, Place
@@ -23,7 +23,7 @@ class Fault:
 def entry_faults(machine: Machine, place: Place, entry: Entry) -> Iterator[Fault]:
     command = filled(machine, place, entry.argv[0])
     if not shutil.which(command, path=machine.environment.get("PATH")):
-        fix = _REINSTALL if os.path.isabs(command) else f"Put `{command}` on the PATH of {place.host.title}."  # noqa: PTH117
+        fix = _REINSTALL if Path(command).is_absolute() else f"Put `{command}` on the PATH of {place.host.title}."
         yield Fault(f"its command {command} is not found", fix)
     if (config := named_config(machine, place, entry)) and not config.is_file():
         yield Fault(f"its configuration {config} is missing", f"Restore that file, or: {_REINSTALL}")

@@ -54,9 +54,8 @@ def _add(draft: Starter, machine: Machine, place: Place, entry: Entry, path: Pat
     if reason := staying.reason_not_to_start(entry, named=named) or staying.rule_in_the_way(place, entry, ()):
         raise UnmovableError(reason)
     for name in numbered(entry.name):
-        imported = import_entry(
-            machine, place, replace(entry, name=name), path, () if name in draft.servers else draft.secrets
-        )
+        taken = () if name in draft.servers else draft.secrets
+        imported = import_entry(machine, place, replace(entry, name=name), path, taken)
         secrets = {variable.name: variable.in_host for variable in imported.variables if variable.is_secret}
         if name not in draft.servers or (draft.file.has(imported) and secrets.items() <= draft.secrets.items()):
             break

@@ -26,15 +26,16 @@ def rules(files: Files, place: Place, name: str) -> Iterator[Rule]:
     in_force = dict.fromkeys([*user_files(files.machine), *beside, place.path])
     for path in in_force:
         yield from _file_rules(files.value(path), name)
-    projects = [place.project] if place.project else files.machine.projects
-    homes = dict.fromkeys(
-        [*(path.parent for path in user_files(files.machine)), *(each / ".opencode" for each in projects)]
-    )
-    agents = (home / each for home in homes for each in ("agent", "agents"))
-    yield from agent_rules(files, agents, rf"\n\s++[\"']?{folded(name)}[_*]")
+    yield from agent_rules(files, _agent_folders(files.machine, place), rf"\n\s++[\"']?{folded(name)}[_*]")
     for folder in [] if place.project else files.machine.projects:
         for path in (folder / each for each in FILE_NAMES if folder / each not in in_force):
             yield from only_in(f"the project {folder}", _file_rules(files.value(path), name))
+
+
+def _agent_folders(machine: Machine, place: Place) -> list[Path]:
+    homes = [path.parent for path in user_files(machine)]
+    homes += (project / ".opencode" for project in ([place.project] if place.project else machine.projects))
+    return [home / name for home in dict.fromkeys(homes) for name in ("agent", "agents")]
 
 
 def _file_rules(settings: Json, name: str) -> Iterator[Rule]:
