@@ -120,9 +120,13 @@ class Query:
 
 
 def rank(texts: Sequence[str], words: str) -> list[int]:
-    """The indexes of the texts that match, best first. Equals keep their order."""
-    totals = total(Query(words).scores(texts))
-    return sorted(totals, key=lambda index: (-round(totals[index], 1), index))
+    """The indexes of the texts that match, best first."""
+    return best_first(total(Query(words).scores(texts)))
+
+
+def best_first(scores: Scores) -> list[int]:
+    """The indexes by score. Those that are all but equal keep their order."""
+    return sorted(scores, key=lambda index: (-round(scores[index], 1), index))
 
 
 def total(scores: Sequence[Scores]) -> Scores:

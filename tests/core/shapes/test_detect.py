@@ -137,3 +137,8 @@ def test_a_tag_that_repeats_anywhere_is_a_list_everywhere():
 def test_aligned_names_and_values_may_hold_single_spaces():
     text = "NAME   RESTARTS     LAST NODE\nweb    2 (4m ago)   <none>\ndb     0            n1\n"
     assert parse_data(text).value[0] == {"NAME": "web", "RESTARTS": "2 (4m ago)", "LAST NODE": "<none>"}
+
+
+def test_a_rule_with_plus_signs_under_an_aligned_header_is_no_row():
+    text = "St   Name    Version\n+++-=======-=======\nii   amber   1.2-1\nii   birch   3.0-2\n"
+    assert [row["Name"] for row in parse_data(text).value] == ["amber", "birch"]

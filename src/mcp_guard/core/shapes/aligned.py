@@ -10,7 +10,7 @@ from mcp_guard.core.shapes.data import Data
 from mcp_guard.core.shapes.grid import MAX_TITLE_LINES, MIN_ROWS, is_header, records_of
 
 _WORD = re.compile(r"\S+")
-_RULE = re.compile(r"[\s=─-]*+")
+_RULE = re.compile(r"[\s=+─-]*+")
 _MIN_COLUMNS = 3
 _MAX_HEADER_LENGTH = 1000
 _GLANCE = 20

@@ -98,3 +98,8 @@ def test_breaks_in_preformatted_html_do_not_move_the_numbers_of_later_lines():
 
 def test_html_that_the_converter_takes_for_binary_is_shown_as_text():
     assert "Handbook" in project(texts.html(3) + "\0" * 9000, Brief(600)).text
+
+
+def test_a_heading_without_a_name_brings_its_words():
+    extra = "\n  - heading [level=1] [ref=h1]:\n    - code [ref=h2]: refund(order)\n  - paragraph [ref=h3]: Pays back."
+    assert "[ref=h1]:\n- code [ref=h2]: refund(order)" in project(texts.snapshot(300) + extra, Brief(1200)).text

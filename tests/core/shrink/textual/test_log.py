@@ -4,6 +4,7 @@ from mcp_guard.core.shrink.text import project
 from mcp_guard.core.shrink.view import Brief
 from mcp_guard.core.tokens import estimate
 from support import texts
+from support.views import title
 
 
 def with_line(log, inserted, at=1500):
@@ -81,3 +82,49 @@ def test_a_test_run_that_names_files_is_no_list_of_paths():
     run = "\n".join(f"PASS src/part{n}/cart.test.ts" for n in range(2000))
     shown = project(with_line(run, "FAIL src/tax.test.ts\n  Expected: 108\n  Received: 100"), Brief(800)).text
     assert "1501: FAIL src/tax.test.ts\n1502:   Expected: 108\n1503:   Received: 100" in shown
+
+
+def test_a_level_of_one_letter_counts_as_its_word():
+    lines = [f"I0131 10:00:00.{n:06}      1 sync.go:7] step {title(n)} begins" for n in range(2000)]
+    lines[777] = "E0131 10:00:00.000777      1 lease.go:9] the lease is lost"
+    lines[999] = "W0131 10:00:00.000999      1 probe.go:3] the plugin folder is gone"
+    view = project("\n".join(lines), Brief(400))
+    assert "errors in 1, warnings in 1" in view.summary
+    assert lines[777] in view.text
+    assert lines[999] in view.text
+
+
+def test_a_level_padded_after_the_time_is_no_trace():
+    lines = [f"2025-03-01 10:00:00.123  INFO served request {n}" for n in range(2000)]
+    lines[777] = "2025-03-01 10:00:00.123 ERROR the lease is lost"
+    assert project("\n".join(lines), Brief(1500)).text.count("served request") == 2  # the ends
+
+
+def test_a_long_error_is_not_repeated_for_each_id():
+    reason = "is forbidden: " + "the quota of this namespace is used up, " * 5
+    errors = [f"ERROR pod web-7d9-{title(n).replace(' ', '')} {reason}" for n in range(40)]
+    assert project(with_line(texts.log(3000), "\n".join(errors)), Brief(1500)).text.count("is forbidden") == 1
+
+
+def test_the_address_that_a_server_listens_on_is_shown():
+    lines = [f"{title(n)} controller {title(n * 7)}" for n in range(2000)]
+    lines[777] = "now listening on 127.0.0.1:8443"
+    assert lines[777] in project("\n".join(lines), Brief(800)).text
+
+
+@pytest.mark.parametrize(
+    ("line", "usual", "huge"),
+    [
+        ("-rw-r--r-- 1 ada ada {:>11} Mar  3 10:00 part{}.bin", "4096", "98765432"),
+        ("sent {} of part {}", "90 KB", "2 GB"),
+    ],
+)
+def test_the_largest_by_far_is_shown(line, usual, huge):
+    lines = [line.format(huge if n == 777 else usual, n) for n in range(2000)]
+    assert lines[777] in project("\n".join(lines), Brief(800)).text
+
+
+def test_a_rare_diagnostic_brings_its_place():
+    lines = [f"E501 Line too long\n  --> src/a.py:{n}:89" for n in range(900)]
+    lines[400] = "B011 Do not assert False\n  --> src/b.py:12:5"
+    assert "B011 Do not assert False\n802:   --> src/b.py:12:5" in project("\n".join(lines), Brief(800)).text

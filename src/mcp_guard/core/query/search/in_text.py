@@ -12,7 +12,7 @@ from itertools import accumulate
 from mcp_guard.core import tokens
 from mcp_guard.core.query.answer import Passage
 from mcp_guard.core.query.search.hits import MOST_ANCHORS, Match
-from mcp_guard.core.relevance import Query, Scores, total
+from mcp_guard.core.relevance import Query, Scores, best_first, total
 
 _PIECE = re.compile(r".{40,300}?(?:[.!?]\s++|[。！？])|.{1,300}\Z|.{150,300}[\s,;，；、]|.{300}", re.DOTALL)
 _LONG_LINE = 300
@@ -82,13 +82,12 @@ class TextHaystack:
         scores |= dict.fromkeys(self._peaks(equals), top + 0.1)
         # The tenth line of one kind tells less than the first of another.
         kinds: Counter[tuple[float, str]] = Counter()
-        for index in sorted(scores, key=lambda index: (-round(scores[index], 1), index)):
+        for index in best_first(scores):
             for varying, weight in _KINDS:
                 kind = varying.sub("0", self._pieces[index])
                 scores[index] *= (1 + kinds[weight, kind]) ** -weight
                 kinds[weight, kind] += 1
-        ranked = sorted(scores, key=lambda index: (-round(scores[index], 1), index))
-        return [Match(scores[index], index, self._offsets[index] // (2 * _NEAR_CHARS)) for index in ranked]
+        return [Match(scores[index], index, self._offsets[index] // (2 * _NEAR_CHARS)) for index in best_first(scores)]
 
     def _peaks(self, equals: list[int]) -> Iterator[int]:
         """Of many equal matches where a number follows a word, as in `duration=12`, the one with the largest."""

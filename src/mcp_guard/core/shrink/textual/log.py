@@ -4,26 +4,31 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice, takewhile
 
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote, shorten
+from mcp_guard.core.shrink.textual.measures import peaks
 from mcp_guard.core.shrink.textual.ordering import in_turns, spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source, share_of
-from mcp_guard.core.shrink.textual.templates import Severity, Template, templates, without_digits
+from mcp_guard.core.shrink.textual.templates import Severity, Template, plain_words, templates, without_digits
 
-_STAMP = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d[\d.,:+Z-]{0,16}\]? "
-_TRACE = re.compile(rf"(?:{_STAMP})?(?:\s|at |Caused by|E  |goroutine |[\w.]{{0,80}}(?:Error|Exception)\b|\d* +\|)")
+_STAMP = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d |[IWEF]\d{4} )?\d\d:\d\d:\d\d[\d.,:+Z-]{0,16}\]? "
+# After a time, a space or a padded number only lines up the next column, and is no indentation.
+_TRACE = re.compile(
+    rf"\s|{_STAMP}(?:\t|  ++\D)"
+    rf"|(?:{_STAMP})?(?: ?at |Caused by|E  |goroutine |[\w.]{{0,80}}(?:Error|Exception)\b|\d* +\|)"
+)
 _STEP = re.compile(rf"(?:{_STAMP})?(?:\$ |\+ |> \w|##\[group|(?:---|~~~|\+\+\+|==>) \w|.{{0,12}}(?:Step|STEP) \d)")
 _LOCATION = re.compile(r"([^\s:(]{1,200}[./][^\s:(]{1,80})[:(]\d+[:,)]")
-_DURATION = re.compile(r"(?<![\w.:-])(\d{1,9}(?:\.\d{1,9})?) ?(ms|s)\b")
+_POINTER = re.compile(r" *--> ")
+_ADDRESS = re.compile(r"(?:[lL]istening|[sS]erving|[rR]unning|[sS]tarted|[rR]eady)\b.{0,40}(?:\bport \d|\S:\d{2,5}\b)")
 _REPORTED = {"errors": Severity.ERROR, "warnings": Severity.WARNING}
 _END_LINES, _TRACE_LINES, _LONGEST_TRACE = 5, 4, 200
 _USUAL, _MOST_FILES, _MOST_SCANNED = 5, 12, 5000
 _WIDTH, _ERROR_WIDTH = 200, 400
-_SLOWER = 10
 
 
 class Log(Shape):
@@ -55,12 +60,13 @@ class Log(Shape):
         take(chain.from_iterable(map(self._trace, failures[:_MOST_SCANNED])), 0.25)
         take(self._telling(warnings), 0.2)
         take(_firsts(usual := _commonest(worded, _USUAL)), 0.15)
-        take(chain.from_iterable(map(self._slowest, usual)), 0.1)
-        take(in_turns([self._rarest(self._of(Severity.SUSPECT)), self._rarest(worded)]), 0.2)
+        take(in_turns(peaks(self._lines, template.indexes) for template in usual), 0.1)
+        take(self._addresses(worded), 0.08)
+        take(self._with_pointers(in_turns([self._rarest(self._of(Severity.SUSPECT)), self._rarest(worded)])), 0.2)
         take(chain(failures, in_turns(map(self._variants, errors))), 0.2, _ERROR_WIDTH)
         take(in_turns(map(self._variants, warnings)), 0.1)
         take(spread([index for index in _firsts(self._templates) if _STEP.match(self._lines[index])]), 0.15)
-        take(self._rarest(worded), 0.8 - excerpt.used)
+        take(self._with_pointers(self._rarest(worded)), 0.8 - excerpt.used)
         take(in_turns(map(self._variants, self._templates)), 0.5 - excerpt.used)
 
     def nearby(self, index: int) -> Iterable[int]:
@@ -82,12 +88,12 @@ class Log(Shape):
         return Quote(index, shorten(self._lines[index], width) + (f" [×{count}]" if count > 1 else ""))
 
     def _ends(self) -> list[int]:
-        """The first and last lines, but not those that repeat one another with other numbers."""
+        """The first and last lines, but not those that repeat one another."""
         every = range(len(self._lines))
         ends = in_turns([every[:_END_LINES], every[::-1][:_END_LINES]])
-        forms: dict[bytes, int] = {}
+        forms: dict[Hashable, int] = {}
         for index in ends:
-            forms.setdefault(without_digits(self._lines[index][:_WIDTH]), index)
+            forms.setdefault(_form(self._lines[index]), index)
         return list(forms.values())
 
     def _telling(self, found: list[Template]) -> list[int]:
@@ -106,33 +112,34 @@ class Log(Shape):
         )
         return _firsts(in_turns(sorted(family, key=_size) for family in ordered))
 
+    def _addresses(self, found: list[Template]) -> Iterator[int]:
+        """Where a server says that it can be reached."""
+        return (index for index in _firsts(found[:_MOST_SCANNED]) if _ADDRESS.search(self._lines[index], 0, _WIDTH))
+
+    def _with_pointers(self, indexes: Iterable[int]) -> Iterator[int]:
+        """Each line, and the next where that names the place in the source that it is about."""
+        for index in indexes:
+            yield index
+            if index + 1 < len(self._lines) and _POINTER.match(self._lines[index + 1]):
+                yield index + 1
+
     def _trace(self, index: int) -> list[int]:
         """Both ends of the indented lines that follow, and the end of those that lead up to it."""
 
         def run(indexes: range) -> list[int]:
-            return list(takewhile(lambda at: _TRACE.match(self._lines[at]), indexes[:_LONGEST_TRACE]))
+            trace = takewhile(lambda at: _TRACE.match(self._lines[at]), indexes[:_LONGEST_TRACE])
+            return [at for at in trace if self._lines[at].strip(" E?^~|+-")]  # not the marks under a line
 
         below, above = run(range(index + 1, len(self._lines))), run(range(index - 1, -1, -1))
         leads_up = above[:2] if not below or self._lines[index].startswith("E ") else []
         return [*below[:_TRACE_LINES], *reversed(below[-_TRACE_LINES:]), *leads_up]
 
     def _variants(self, template: Template) -> Iterator[int]:
-        """A template's lines that differ in more than their numbers, the rarest first."""
-        forms: dict[bytes, list[int]] = defaultdict(list)
+        """A template's lines that do not repeat one another, the rarest first."""
+        forms: dict[Hashable, list[int]] = defaultdict(list)
         for index in template.indexes:
-            forms[without_digits(self._lines[index][:_WIDTH])].append(index)
+            forms[_form(self._lines[index])].append(index)
         return (indexes[0] for indexes in sorted(islice(spread(list(forms.values())), _MOST_SCANNED), key=len))
-
-    def _slowest(self, template: Template) -> list[int]:
-        """The line that took longest, if it took many times what is usual."""
-        if not _DURATION.search(self._lines[template.indexes[0]], 0, _ERROR_WIDTH):
-            return []
-        timed = sorted(
-            (float(took[1]) * (1 if took[2] == "ms" else 1000), index)
-            for index in template.indexes
-            if (took := _DURATION.search(self._lines[index], 0, _ERROR_WIDTH))
-        )
-        return [timed[-1][1]] if timed[-1][0] > timed[len(timed) // 2][0] * _SLOWER else []
 
     def _files(self) -> str:
         """Where a compiler's or a search's lines point."""
@@ -144,6 +151,11 @@ class Log(Shape):
 def is_stamped(source: Source) -> bool:
     """Whether lines begin with the time of day, which makes a log of whatever else they look like."""
     return share_of(re.compile(_STAMP), source.sample) > 0.2
+
+
+def _form(line: str) -> Hashable:
+    """What lines share that repeat one another. Another name is worth a short line, but not a long one."""
+    return without_digits(line) if len(line) <= _WIDTH else plain_words(line[:_ERROR_WIDTH])
 
 
 def _firsts(found: Iterable[Template]) -> Iterator[int]:

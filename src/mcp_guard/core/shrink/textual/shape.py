@@ -9,7 +9,7 @@ from functools import cached_property
 from heapq import nlargest
 from itertools import compress
 
-from mcp_guard.core.relevance import Query, total
+from mcp_guard.core.relevance import Query, best_first, total
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages
 from mcp_guard.core.shrink.textual.screen import visible
 
@@ -60,7 +60,7 @@ class Shape(ABC):
             for term in scores:
                 if context and index not in term:
                     totals[index] += _CONTEXT_WORTH * max(term.get(at, 0) for at in context)
-        return {index: totals[index] for index in sorted(totals, key=lambda at: (-round(totals[at], 1), at))}
+        return {index: totals[index] for index in best_first(totals)}
 
     def context(self, index: int) -> Iterable[int]:
         """The passages without which a match cannot be understood, such as its heading."""

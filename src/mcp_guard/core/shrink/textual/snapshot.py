@@ -9,7 +9,7 @@ from itertools import chain, takewhile
 
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.document import Outlined
-from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, shorten
 from mcp_guard.core.shrink.textual.ordering import in_turns
 from mcp_guard.core.shrink.textual.shape import Source, share_of
 from mcp_guard.core.shrink.textual.templates import without_digits
@@ -18,6 +18,7 @@ _REFERENCE = re.compile(r" *(?:- .*\[ref=\w+\]|uid=\w+ )")
 _NODE = re.compile(r"( *)(?:- '?|uid=\w+ )(/?[A-Za-z]+)((?: \[[^\]]*\])*+:?$)?")
 _LEVEL = re.compile(r'level="?([1-6])')
 _NAME = re.compile(r'"([^"]*)"')
+_NAMELESS_HEADING = re.compile(r"- heading(?: \[[^\]]*\])*+:")
 _HANDLE = re.compile(r" \[ref=\w+\]")
 _CELLS = {"cell", "gridcell", "columnheader", "rowheader"}
 _ALERTS = {"alert", "alertdialog", "dialog", "status"}
@@ -53,6 +54,9 @@ class Snapshot(Outlined):
         excerpt.take(lead, 0.35, _LEAD_WIDTH)
         excerpt.take(self._varied(self._with({"link"})), 0.15, _WIDTH)
 
+    def heading(self, index: int) -> Quote:
+        return replace(super().heading(index), text=shorten(self.passages.texts[index], _WIDTH))
+
     def _with(self, roles: set[str]) -> list[int]:
         return [index for index, role in enumerate(self._roles) if role in roles]
 
@@ -85,7 +89,9 @@ def parse(source: Source) -> Snapshot | None:
             continue
         text = line.strip().replace(_CLICKABLE, "")
         inline = role in _INLINE
-        if inline and depth == run_depth and run_lines < _RUN_LINES and (role in _TEXT or roles[-1] in _TEXT):
+        if inline and rows and _NAMELESS_HEADING.fullmatch(rows[-1][0]):  # its words are in its first node
+            rows[-1] = f"{rows[-1][0]}\n{text}", rows[-1][1], number
+        elif inline and depth == run_depth and run_lines < _RUN_LINES and (role in _TEXT or roles[-1] in _TEXT):
             rows[-1] = f"{rows[-1][0]}\n{text}", rows[-1][1], number
             roles[-1], run_lines = "text", run_lines + 1
         else:

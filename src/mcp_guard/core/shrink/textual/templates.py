@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import chain
+from itertools import chain, filterfalse
 
 Words = tuple[bytes, ...]
 
@@ -22,13 +22,18 @@ _PLAIN = bytes.maketrans(
     _SEPARATORS + _DIGITS + bytes(range(0x80, 0x100)),
     b" " * len(_SEPARATORS) + b"0" * len(_DIGITS) + (_LETTERS * 5)[:0x80],  # other scripts count as letters
 )
+_CALENDAR = frozenset(b"jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun".split())
 _UNSPACED_NUMBER = re.compile(r"[0-9](?:(?<=[^\x00-\x7f][0-9])|(?=[^\x00-\x7f]))")
 # Numbers and signs that decide whether a line is bad news are spelled as words before they are masked.
+# So is a level that is one letter before the date, as in E0131.
 # Source that a compiler quotes behind a gutter says nothing of its own, and a CONSTANT_NAME is plain words.
 _SPELLED = [
     (re.compile(pattern), word)
     for pattern, word in [
         (r"\n(?: {0,8}\d{1,6})? {1,8}\|.*", "\n"),
+        (r"\n[EF]\d{4} (?=\d\d:)", "\nerror "),
+        (r"\nW\d{4} (?=\d\d:)", "\nwarning "),
+        (r"\nI\d{4} (?=\d\d:)", "\ninfo "),
         (r"_(?<=[A-Z]_)(?=[A-Z])", " "),
         (r'" [45]\d\d ', " failed "),
         (r"""status(?:_?[cC]ode)?["=: ]{1,3}[45]\d\d\b""", " failed "),
@@ -67,23 +72,32 @@ class Template:
 
 def templates(lines: Sequence[str]) -> list[Template]:
     """The lines' templates, in the order of their first lines."""
-    text = "\n".join([line[:_WIDTH] for line in lines])
+    text = "\n".join(["", *[line[:_WIDTH] for line in lines]])
     for pattern, word in _SPELLED:
         text = pattern.sub(word, text)
     if not text.isascii():
         text = _UNSPACED_NUMBER.sub(" 0 ", _FOREIGN_FAILURE.sub(" failed ", text))
     forms: dict[bytes, list[int]] = defaultdict(list)
-    for index, form in enumerate(_masked(text).split(b"\n") if lines else ()):
+    for index, form in enumerate(_masked(text).split(b"\n")[1:]):
         forms[form].append(index)
     groups: dict[Words, list[int]] = defaultdict(list)
     for form, indexes in forms.items():
-        groups[tuple(filter(bytes.isalpha, form.split()))[:_MOST_WORDS]] += indexes
+        groups[_words(form)[:_MOST_WORDS]] += indexes
     found = [Template(words, _severity(words), sorted(indexes)) for words, indexes in groups.items()]
     return _merged(found) if len(found) <= _MOST_MERGED else found
 
 
 def without_digits(line: str) -> bytes:
     return line.encode(errors="replace").translate(None, _DIGITS)
+
+
+def plain_words(text: str) -> Words:
+    """The words that are no part of an id, a path or a date."""
+    return _words(_masked(text))
+
+
+def _words(masked: bytes) -> Words:
+    return tuple(filterfalse(_CALENDAR.__contains__, filter(bytes.isalpha, masked.split())))
 
 
 def _masked(text: str) -> bytes:
