@@ -43,3 +43,9 @@ def test_the_main_text_of_an_object_gets_more_room_than_its_urls():
     text = view({"body": body, "repo": {f"url_{n}": f"https://example.com/repo/{n}" for n in range(900)}})
     assert body in text
     assert text.count("https://") < 10
+
+
+def test_a_long_run_of_similar_values_leaves_room_for_the_rest():
+    released = {f"1.{n}.0": f"2025-03-{n % 28 + 1:02}T10:00:{n % 60:02}Z" for n in range(600)}
+    needs = {title(n): f"^{n}.1" for n in range(30)}
+    assert f"{title(0)}=^0.1" in view({"name": "kelp", "released": released, "needs": needs})

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from support.views import orders, title, true_tokens, view
+from support.views import WORDS, orders, title, true_tokens, view
 
 
 def notable(text):
@@ -105,3 +105,67 @@ def test_numbers_with_separators_are_not_guessed_at_and_the_note_says_so():
     text = view("item;price\n" + "".join(f"{title(n)};{n},250\n" for n in range(900)))
     assert "text to sql, for their commas or units: price" in text
     assert "|2,250" in text
+
+
+def header(text):
+    return re.search(r"^#\|(.*)", text, re.M)[1].split("|")
+
+
+def projects(count):
+    return [
+        {
+            "name": f"{title(n).replace(' ', '-')}",
+            "full_name": f"team{n}/{title(n).replace(' ', '-')}",
+            "type": ("Library", "Service", "Plugin")[n % 3],
+            "description": f"Turns {title(n * 5)} into {title(n * 11)}",
+            "owner": {"login": f"user{n % 7}", "html_url": f"https://code.example/user{n % 7}"},
+            "homepage": f"https://docs.example/{n * 977}",
+            **{f"{word}_count": n * (at + 3) % 1009 for at, word in enumerate(WORDS)},
+        }
+        for n in range(count)
+    ]
+
+
+def test_a_row_says_what_the_record_is_and_whose_without_saying_it_twice():
+    names = header(view(projects(400)))
+    assert {"full_name", "type", "description", "owner.login"} <= set(names)
+    assert not {"name", "owner.html_url"} & set(names)
+
+
+def test_a_focus_that_names_a_field_makes_it_a_column_of_the_ordinary_rows():
+    text = view(projects(400), focus="homepage")
+    assert "homepage" in header(text)
+    assert "\n399|" in text
+
+
+def test_a_match_shows_the_url_that_the_focus_names():
+    assert f"https://docs.example/{217 * 977}" in view(projects(400), focus="team217 homepage")
+
+
+def test_a_focus_that_most_records_match_hides_nothing_of_the_ordinary_view():
+    assert "\n2999|2999|" in view(orders(3000), focus="open")
+
+
+def test_the_records_where_a_range_ends_are_shown():
+    rows = [{"day": f"day {n}", "degrees": 10 + n * 7 % 20} for n in range(2000)]
+    rows[777]["degrees"], rows[999]["degrees"] = 31, 8
+    rows = [row | {"degrees": row["degrees"] + n / 10_000} for n, row in enumerate(rows)]
+    assert all(f"\n{n}|day {n}|" in view(rows) for n in (777, 999))
+
+
+def test_one_failure_with_many_generated_names_is_told_once():
+    rows = [{"id": n, "message": f"Created the pod number {n} as planned"} for n in range(2000)]
+    for n in range(500, 510):
+        rows[n]["message"] = f"Error creating the pod web-7d9-{WORDS[n % 13]}: no quota left"
+    assert len(notable(view(rows))) == 1
+
+
+def test_a_name_that_ends_in_err_is_no_failure():
+    rows = [{"name": title(n)} for n in range(2000)]
+    rows[777]["name"] = "Robert Kerr"
+    assert notable(view(rows)) == []
+
+
+def test_texts_in_inner_lists_are_gathered_once_each():
+    rows = [{"id": n, "rules": [{"verbs": ["get", "list"]}, {"verbs": ["get", title(n)]}]} for n in range(900)]
+    assert f"[get, list, {title(0)}]" in view(rows)

@@ -1,4 +1,4 @@
-"""Views of data: all of it pruned if that fits, else a report on its records, else an outline."""
+"""Views of data: all of it pruned if that fits, else a tree, a report on its records, or an outline."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import replace
 from mcp_guard.core.shapes.columns import columns
 from mcp_guard.core.shapes.data import Data
 from mcp_guard.core.shapes.records import spaced
-from mcp_guard.core.shrink import outline
+from mcp_guard.core.shrink import hierarchy, outline
 from mcp_guard.core.shrink import text as text_shapes
 from mcp_guard.core.shrink.formats import named_prose, rewrite, with_prose
 from mcp_guard.core.shrink.note import listing
@@ -30,7 +30,11 @@ def project(data: Data, brief: Brief) -> View:
     lead, trail = (_prose(text, brief) for text in (data.lead, data.trail))
     inner = replace(brief, tokens=brief.tokens - estimate(lead) - estimate(trail))
     pruning = Pruning(brief.settings)
-    view = report.project(data, inner, pruning) or outline.project(data, inner, pruning)
+    view = (
+        hierarchy.project(data, inner, pruning)
+        or report.project(data, inner, pruning)
+        or outline.project(data, inner, pruning)
+    )
     return replace(
         view,
         text="\n".join(filter(None, (lead, view.text, trail))),

@@ -16,6 +16,7 @@ from mcp_guard.core.shapes.records import Steps, json_path, weight
 from mcp_guard.core.shrink import text as text_shapes
 from mcp_guard.core.shrink.prune import Pruning, is_empty, is_url
 from mcp_guard.core.shrink.roles import WORTH, Role, role_of
+from mcp_guard.core.shrink.textual.templates import without_digits
 from mcp_guard.core.shrink.trouble import is_bad_news, sign_in
 from mcp_guard.core.shrink.values import capped, name_of, place_of, shorten, shown, text_of
 from mcp_guard.core.shrink.view import Brief, View
@@ -30,6 +31,7 @@ _LONG_TEXT = 1500
 _MAX_MISSES = 20
 _MAX_LONG = 5
 _MAX_URLS = 8
+_FEW_ALIKE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +95,7 @@ def _entries(root: Any, brief: Brief, pruning: Pruning) -> Iterator[_Entry]:
         at, parent, share = queue.popleft()
         keys = [step for step in at if isinstance(step, str)]
         most = left // 2 + 1 if type(parent) is dict else min(left // 2 + 1, pruning.max_items or left)
+        alike: Counter[bytes] = Counter()
         for position, (step, value) in enumerate(islice(_members(parent), most)):
             here = [*keys, step] if isinstance(step, str) else keys
             nested = _is_nested(value)
@@ -100,6 +103,9 @@ def _entries(root: Any, brief: Brief, pruning: Pruning) -> Iterator[_Entry]:
                 continue
             left -= 1
             later = 1 / (1 + position) if type(parent) is list else 1 / (1 + position / 200)
+            if type(value) is str and (form := without_digits(value[:_LENGTH])):
+                later /= 1 + alike[form] / _FEW_ALIKE  # the twentieth date or version tells little
+                alike[form] += 1
             worth = share * later / math.log2(1 + len(parent)) ** 0.7
             if not (nested and value):
                 yield _Entry(at, len(parent), step, value, _leaf_worth(here, value, worth, pruning))
@@ -167,7 +173,10 @@ def _written_within(entries: list[_Entry], matches: list[_Entry], brief: Brief) 
 def _lengths(matches: list[_Entry], ranked: list[_Entry], tokens: int) -> dict[Steps, int]:
     """The values that get more characters than usual: the most telling long ones, and the matches."""
     long = (each for each in ranked if not _is_nested(each.value) and weight(each.value) > _LENGTH)
-    lengths = {each.path: max(tokens // place, _LENGTH) for place, each in enumerate(islice(long, _MAX_LONG), 1)}
+    lengths = {
+        each.path: max(tokens // place // (1 if type(each.value) is str else 6), _LENGTH)
+        for place, each in enumerate(islice(long, _MAX_LONG), 1)
+    }
     return {each.path: 3 * _LENGTH for each in matches} | lengths
 
 

@@ -25,6 +25,7 @@ class Role(Enum):
     LABEL = "what the record is called"
     MESSAGE = "what it says"
     STATUS = "how it stands"
+    KIND = "what sort of thing it is"
     ID = "what it is fetched by"
     TIME = "when"
     PERSON = "who"
@@ -45,6 +46,7 @@ WORTH = {
     Role.ID: 7.0,
     Role.TIME: 6.5,
     Role.PERSON: 5.0,
+    Role.KIND: 4.5,
     Role.BODY: 4.0,
     Role.MEASURE: 4.0,
     Role.OTHER: 3.5,
@@ -58,6 +60,7 @@ _ROLE_WORDS = {
     Role.LABEL: "name title subject label headline path filename image",
     Role.MESSAGE: "message msg statement error",
     Role.STATUS: "state status conclusion level severity phase reason result outcome health priority event action",
+    Role.KIND: "type kind",
     Role.ID: "id key number sha uuid hash symbol code identifier ip",
     Role.PERSON: "author login user username owner assignee creator actor committer sender from",
     Role.BODY: "description summary body text content snippet comment abstract details note query",
@@ -82,7 +85,8 @@ def role_of(keys: Sequence[str], value: Any) -> Role:
     if type(value) is not str:
         return Role.OTHER
     if is_url(value):
-        return Role.LINK if keys[-1].rpartition(".")[2].lstrip("@") in MAIN_URL_KEYS else Role.URL
+        is_main = keys[-1].rpartition(".")[2].lstrip("@") in MAIN_URL_KEYS
+        return Role.LINK if is_main and _named_role(tuple(keys[-2:-1])) is not Role.PERSON else Role.URL
     if len(value) < 200 and _DATE.fullmatch(value):
         return Role.TIME
     if len(value) < 200 and named is not Role.ID and _OPAQUE.fullmatch(value):

@@ -15,7 +15,12 @@ _STEMS = (
     *("denied", "refused", "reject", "timeout", "timed out", "back-off", "backoff", "oom", "evict", "abort"),
     *("cancel", "revert", "block", "broken", "invalid", "unable", "cannot", "unavailable", "overdue", "expired"),
 )
-_WHOLE_WORD = {"err": r"err(?:ors?|ored)?\b", "block": r"block(?:ed|er)\b", "oom": r"\boom", "revert": r"\brevert"}
+_WHOLE_WORD = {
+    "err": r"err(?:ors?|ored|(?<![a-z]err))\b",
+    "block": r"block(?:ed|er)\b",
+    "oom": r"\boom",
+    "revert": r"\brevert",
+}
 _SIGNS = {stem: re.compile(_WHOLE_WORD.get(stem, stem)) for stem in _STEMS}
 _ANY_SIGN = re.compile("|".join(sign.pattern for sign in _SIGNS.values()), re.IGNORECASE)
 _GOOD_NEWS = frozenset(("ok", "success", "succeeded", "passed", "healthy", "ready", "valid"))

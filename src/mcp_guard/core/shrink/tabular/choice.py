@@ -13,16 +13,26 @@ from mcp_guard.core.shrink.values import text_of
 # What each further field of a role is worth, beside the one before.
 _DECAY = {
     Role.ID: 0.25,
-    Role.LINK: 0.5,
+    Role.LINK: 0.2,
     Role.STATUS: 0.65,
     Role.URL: 0.3,
     Role.OPAQUE: 0.3,
     Role.TIME: 0.7,
     Role.PERSON: 0.35,
+    Role.KIND: 0.6,
     Role.LABEL: 0.6,
 }
 # The least worth at which a field can stand for its role.
-_ESSENTIAL = {Role.LABEL: 3, Role.MESSAGE: 3, Role.ID: 5.5, Role.STATUS: 5, Role.TIME: 3}
+_ESSENTIAL = {
+    Role.LABEL: 3,
+    Role.MESSAGE: 3,
+    Role.ID: 5.5,
+    Role.STATUS: 5,
+    Role.TIME: 3,
+    Role.PERSON: 4,
+    Role.KIND: 4.5,
+}
+_MAX_BRIEF_COST = 20
 _MAX_ESSENTIAL = 8
 _MAX_MISSES = 2
 _USUAL_DECAY = 0.88
@@ -45,7 +55,11 @@ def ranked(fields: Sequence[Field]) -> list[Field]:
         best = max(merits, key=merits.__getitem__)
         if merits.pop(best) < _MIN_MERIT:
             break
-        chosen.append(best)
+        # A full name stands in for the short one that it holds.
+        if short := next((field for field in chosen if _is_part(field, best, cells)), None):
+            chosen[chosen.index(short)] = best
+        else:
+            chosen.append(best)
         for field in [field for field in merits if not field.kept]:
             if _repeats(cells[field], cells[best]):
                 del merits[field]
@@ -60,18 +74,19 @@ def ranked(fields: Sequence[Field]) -> list[Field]:
 
 
 def essential(fields: Sequence[Field]) -> list[Field]:
-    """Of the ranked fields, those without which a row says too little: a name, a message, an id, a state, a time.
+    """Of the ranked fields, those without which a row says too little: what it is, how it stands, when and who.
 
     Where records differ in kind, it takes several fields to give each record a name.
     """
     covered = dict.fromkeys(_ESSENTIAL, 0.0)
     # Whatever the fields are called, the words that best tell the records apart belong to every row.
-    worded = [field for field in fields if field.role in (*WORDED, Role.OTHER) and field.presence > 0.5]
+    worded = [field for field in fields if field.role in (*WORDED, Role.KIND, Role.OTHER) and field.presence > 0.5]
     main = max(worded, key=lambda field: field.worth * field.variety, default=None)
+    brief = next((field for field in worded if field.role is Role.BODY and _is_brief(field)), None)
     chosen: list[Field] = []
     for field in fields:
         wanted = covered.get(field.role, 1) + field.presence / 2 < 1 and field.worth >= _ESSENTIAL.get(field.role, 0)
-        if field.kept or field is main or (wanted and len(chosen) < _MAX_ESSENTIAL):
+        if field.kept or field in (main, brief) or (wanted and len(chosen) < _MAX_ESSENTIAL):
             chosen.append(field)
             covered[field.role] = covered.get(field.role, 1) + field.presence
     return chosen or list(fields[:1])
@@ -90,6 +105,16 @@ def fitting(fields: Sequence[Field], width: float, rows: int) -> list[Field]:
         elif (misses := misses + 1) > _MAX_MISSES:
             break
     return chosen
+
+
+def _is_brief(text: Field) -> bool:
+    """A record's own description, where that is a line or less."""
+    return len(text.column.keys) == 1 and text.variety > 0.8 and text.cost < _MAX_BRIEF_COST
+
+
+def _is_part(name: Field, longer: Field, cells: dict[Field, list[str]]) -> bool:
+    are_names = name.role is longer.role is Role.LABEL and not name.kept
+    return are_names and longer.cost < 2 * name.cost + 2 and _repeats(cells[name], cells[longer], shortest=2)
 
 
 def _probed(field: Field, probes: Sequence[int]) -> list[str]:

@@ -36,7 +36,7 @@ class Field:
     total: int
     """How many records there are, with the field or without."""
     kept: bool
-    """Whether the settings ask for it."""
+    """Whether the settings or the focus ask for it."""
 
     @property
     def name(self) -> str:
@@ -156,10 +156,14 @@ def _gathered(inner: Column, outer: Column, owners: Sequence[int]) -> Column:
     rows, values = [], []
     owned = zip(map(owners.__getitem__, inner.rows), inner.values, strict=True)
     for row, group in groupby(owned, key=itemgetter(0)):
-        items = [item for _, value in group for item in (value if isinstance(value, Several) else (value,))]
+        items = [item for _, value in group for item in (value if _is_gathered(value) else (value,))]
         rows.append(row)
-        values.append(Several(dict.fromkeys(items) if inner.types == {str} else items))
+        values.append(Several(dict.fromkeys(items) if set(map(type, items)) == {str} else items))
     return Column(f"{outer.name}[].{inner.name}", outer.keys + inner.keys, rows, values, frozenset((Several,)))
+
+
+def _is_gathered(value: Any) -> bool:
+    return isinstance(value, Several) or (type(value) is list and set(map(type, value)) == {str})
 
 
 def _filled(column: Column) -> Column:

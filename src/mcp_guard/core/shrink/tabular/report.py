@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain, repeat
 
 from mcp_guard.core.model import Json
-from mcp_guard.core.relevance import rank
 from mcp_guard.core.shapes.data import Data, is_formatted_number
-from mcp_guard.core.shapes.records import Records, spaced, weight, without
+from mcp_guard.core.shapes.records import Records, weight, without
 from mcp_guard.core.shrink import outline
 from mcp_guard.core.shrink.note import listing
 from mcp_guard.core.shrink.prune import Pruning
-from mcp_guard.core.shrink.roles import Role
 from mcp_guard.core.shrink.tabular.choice import essential, fitting, ranked
 from mcp_guard.core.shrink.tabular.fields import Field, fields_of
+from mcp_guard.core.shrink.tabular.filling import SAMPLE_ROWS, fill, fill_with_matches, lead_with_matches
+from mcp_guard.core.shrink.tabular.focus import asked_by
 from mcp_guard.core.shrink.tabular.overview import overview
 from mcp_guard.core.shrink.tabular.rows import RowWriter
 from mcp_guard.core.shrink.tabular.sheet import Sheet
-from mcp_guard.core.shrink.tabular.standouts import Standout, standouts
-from mcp_guard.core.shrink.values import shorten, text_of
+from mcp_guard.core.shrink.values import shorten
 from mcp_guard.core.shrink.view import Brief, View
 from mcp_guard.core.tokens import estimate
 
@@ -29,17 +27,9 @@ _MIN_WIDTH = 24
 """The tokens of the narrowest row that still says enough. If every record can have one, every record is listed."""
 _WIDTH = 46
 _MIN_COLUMN_WORTH = 1.8
-_HEAD_ROWS = 3
-_SAMPLE_ROWS = 10
-_MIN_COVERAGE = 0.3
-"""A sample that cannot show this share of the records is kept short: one more row would seldom spare a search."""
-_MATCH_TOKENS = (260, 140, 70)
-_NOTABLE_TOKENS = (50, 100)
-_MAX_MATCHES = 12
 _OUTSIDE_SHARES = (0.125, 0.45)
 _MIN_REPORT_TOKENS = 250
 _TITLE_TOKENS = 50
-_MAX_STUDIED = 200
 
 
 def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
@@ -53,24 +43,26 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
     varying = [field for field in fields if not field.is_constant]
     if not varying:
         constant, varying = [], constant
+    asked = asked_by(brief.focus, varying)
+    varying = [replace(field, kept=True) if field is asked.field else field for field in varying]
     if not (telling := ranked(varying)):
         return None
 
     total = len(records.rows)
     most = min(total, brief.settings.max_items or total)
-    matches = rank(_searchable(varying), brief.focus) if brief.focus.strip() else []
     narrowest = max(_MIN_WIDTH, sum(field.cost for field in essential(telling)))
-    lists_all = not matches and most == total and total * (narrowest + 2) <= brief.tokens * 0.8
+    lists_all = not asked.is_selective and most == total and total * (narrowest + 2) <= brief.tokens * 0.8
     envelope, second_list = _outside(data, records, brief, pruning)
-    tallies = total > _SAMPLE_ROWS or not lists_all
-    usual = overview(constant, telling, brief.tokens // (8 if matches else 4), tallies=tallies)
+    tallies = total > SAMPLE_ROWS or not lists_all
+    usual = overview(constant, telling, brief.tokens // (8 if asked.is_selective else 4), tallies=tallies)
     room = brief.tokens - estimate("\n".join([*envelope, *usual.lines, *second_list]))
 
     sheet = Sheet(_writer(varying, telling, room, lists_all=lists_all), room, most)
-    if matches:
-        _fill_with_matches(sheet, matches, brief.focus)
+    if asked.is_selective:
+        fill_with_matches(sheet, asked, brief.focus)
     else:
-        _fill(sheet, lists_all=lists_all)
+        lead_with_matches(sheet, asked.matches, brief.focus)
+        fill(sheet, lists_all=lists_all)
     if not (sheet.rows or usual.lines):
         return None
 
@@ -79,8 +71,10 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
     summary = _summary(data, records, len(sheet.rows), hidden, unstudied)
     if formatted := [field.name for field in telling if _holds_formatted_numbers(field)]:
         summary += f"; text to sql, for their commas or units: {listing(formatted)}"
-    if brief.focus.strip():
-        summary += f"; {len(matches):,} match the focus" if matches else "; no record matches the focus"
+    if asked.matches:
+        summary += f"; {len(asked.matches):,} match the focus"
+    elif brief.focus.strip() and not asked.field:
+        summary += "; no record matches the focus"
     rows = sheet.lines(markdown=brief.settings.format == "markdown-table")
     lines = [*envelope, *usual.lines, *rows, *second_list]
     value = usual.value | sheet.value() | ({"outside": envelope + second_list} if envelope or second_list else {})
@@ -92,7 +86,7 @@ def _outside(data: Data, records: Records, brief: Brief, pruning: Pruning) -> tu
     rest = replace(data, value=without(data.value, records.steps))
     share = min(max(weight(rest.value) / weight(data.value), _OUTSIDE_SHARES[0]), _OUTSIDE_SHARES[1])
     brief = replace(brief, tokens=int(brief.tokens * share))
-    has_list = brief.tokens > _MIN_REPORT_TOKENS and rest.records and len(rest.records.rows) > _SAMPLE_ROWS
+    has_list = brief.tokens > _MIN_REPORT_TOKENS and rest.records and len(rest.records.rows) > SAMPLE_ROWS
     if has_list and (view := project(rest, replace(brief, tokens=brief.tokens - _TITLE_TOKENS), pruning)):
         return [], [f"\nAlso {view.summary}:", *view.text.split("\n")]
     return outline.lines(rest.value, brief, pruning), []
@@ -102,65 +96,11 @@ def _writer(varying: Sequence[Field], telling: Sequence[Field], room: int, *, li
     total = varying[0].total
     width = 0.85 * room / total - 3 if lists_all else min(_WIDTH, room / 5)
     worthy = telling if lists_all else [field for field in telling if field.worth >= _MIN_COLUMN_WORTH] or telling
-    chosen = fitting(worthy, width, total if lists_all else _SAMPLE_ROWS)
+    chosen = fitting(worthy, width, total if lists_all else SAMPLE_ROWS)
     texts = sum(field.cost for field in chosen if field.is_clipped)
     spare = max(0, width - sum(field.cost + len(field.name) / 4 / total for field in chosen)) if lists_all else 0
     columns = [field for field in varying if field in chosen]
     return RowWriter(columns, telling, varying, 1 + min(8, spare / (texts + 1)))
-
-
-def _fill(sheet: Sheet, *, lists_all: bool) -> None:
-    writer, room = sheet.writer, sheet.room
-    total = writer.varying[0].total
-    # Lists tend to start with the newest or the best, and one fuller record shows what the others hold.
-    sheet.add("Rows", [writer.detailed(0, room // 16)])
-    notable = [each for each in standouts(writer.varying, writer.kind_of) if each.failing or not lists_all]
-    _add_notable(sheet, notable, leave=sheet.room / 2 if lists_all else min(sheet.room / 4, _HEAD_ROWS * writer.cost))
-    novel = _novel(writer, total)
-    if not lists_all and (room < _MIN_COVERAGE * len(novel) * writer.cost or len(novel) > _MAX_STUDIED / 2):
-        novel = novel[:_SAMPLE_ROWS]
-    sample = chain(range(_HEAD_ROWS), [total - 1], novel, range(total) if lists_all else ())
-    sheet.add("Rows", sheet.plain(sample))
-
-
-def _fill_with_matches(sheet: Sheet, matches: Sequence[int], focus: str) -> None:
-    writer, room = sheet.writer, sheet.room
-    # Where many records match, the focus is a filter and none of them is the one that was meant.
-    allowances = _MATCH_TOKENS if len(matches) < _MAX_MATCHES / 2 else _MATCH_TOKENS[1:]
-    best = zip(matches[:_MAX_MATCHES], chain(allowances, repeat(allowances[-1])), strict=False)
-    sheet.add("Matches", (writer.matching(row, focus, min(tokens, room // 3)) for row, tokens in best), leave=room // 8)
-    matching = set(matches)
-    notable = [each for each in standouts(writer.varying, writer.kind_of) if each.failing or each.row in matching]
-    notable = sorted(
-        (each for each in notable if each.row not in sheet.rows), key=lambda each: each.row not in matching
-    )
-    _add_notable(sheet, notable[:_HEAD_ROWS], leave=writer.cost)
-    sheet.add("Rows", sheet.plain([0]))
-
-
-def _add_notable(sheet: Sheet, notable: Sequence[Standout], *, leave: float) -> None:
-    least, most = _NOTABLE_TOKENS
-    tokens = int(max(least, min(sheet.room * 0.7 / (len(notable) or 1) - sheet.writer.cost, most)))
-    rows = (sheet.writer.notable(each, tokens) for each in notable if each.row not in sheet.rows)
-    sheet.add("Notable", rows, leave=leave)
-
-
-def _searchable(fields: Sequence[Field]) -> list[str]:
-    """Each record's values. The name of a field that few records have is something to find them by, too."""
-    texts: list[list[str]] = [[] for _ in range(fields[0].total)]
-    for field in fields:
-        if field.role is not Role.URL or field.variety > 0.5:
-            label = f"{field.name} " if field.presence < 0.7 else ""
-            for row, value in zip(field.column.rows, field.column.values, strict=True):
-                texts[row].append(label + (value if type(value) is str else text_of(value)))
-    return list(map(" | ".join, texts))
-
-
-def _novel(writer: RowWriter, total: int) -> Sequence[int]:
-    """The first row of each kind. Of a long list only a sample is studied."""
-    studied = range(total) if total <= _MAX_STUDIED else [*range(_SAMPLE_ROWS), *spaced(range(_SAMPLE_ROWS, total), 30)]
-    rows = sorted({writer.kind_of(row): row for row in reversed(studied)}.values())
-    return range(total) if 4 * len(rows) > 3 * len(studied) else rows
 
 
 def _summary(data: Data, records: Records, rows: int, hidden: Sequence[str], unstudied: int) -> str:

@@ -20,7 +20,7 @@ from mcp_guard.core.tokens import estimate
 _FAILURE_LENGTH = 260
 _MATCH_LENGTH = 320
 _MAX_PARTICULAR = 6
-_MIN_EXTRA_WORTH = 1.0
+_MIN_EXTRA_WORTH = 1.1
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class RowWriter:
         return (
             main
             if any(field.role is not Role.STATUS for field in main)
-            else [field for field in self.columns if field.role in (Role.STATUS, Role.OTHER)]
+            else [field for field in self.columns if field.role in (Role.STATUS, Role.KIND, Role.OTHER)]
         )
 
     @cached_property
@@ -102,7 +102,7 @@ class RowWriter:
         longer = {
             field: shorten(value, _MATCH_LENGTH, around=place_of(focus, value))
             for field, value in map(held.__getitem__, hits)
-            if field.role is not Role.URL and (len(field.counts) != 1 or field.is_sparse)
+            if (field.role is not Role.URL or rank([field.name], focus)) and (len(field.counts) != 1 or field.is_sparse)
         }
         first = {field: value for field, value in longer.items() if field not in self.columns}
         return self._row(
@@ -154,7 +154,7 @@ def _failure(value: Any, field: Field, stretch: float = 1.0) -> Any:
         return shorten(value, length)
     if field.role is Role.BODY:
         sign = sign_in(value)
-        return shorten(value, length, around=sign.start() if sign else 0)
+        return shorten(value, 2 * length, around=sign.start() if sign else 0)
     if "\n" in value.strip():
         return shorten(value, max(length, _FAILURE_LENGTH // 2))
     return shorten(value, max(length, _FAILURE_LENGTH), around=len(value))

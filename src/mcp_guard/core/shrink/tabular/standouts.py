@@ -17,13 +17,22 @@ from mcp_guard.core.shrink.trouble import is_bad_news, troubled
 from mcp_guard.core.shrink.values import text_of
 
 _WORD = re.compile(r"[^\W_]+")
+_DIGIT = re.compile(r"[0-9]")
 _NO_DIGITS = dict.fromkeys(b"0123456789")
-_FAILURE_WEIGHTS = {Role.STATUS: 12.0, Role.MESSAGE: 8.0, Role.LABEL: 7.0, Role.OTHER: 5.0, Role.BODY: 3.0}
+_FAILURE_WEIGHTS = {
+    Role.STATUS: 12.0,
+    Role.MESSAGE: 8.0,
+    Role.LABEL: 7.0,
+    Role.KIND: 5.0,
+    Role.OTHER: 5.0,
+    Role.BODY: 3.0,
+}
 _RARITY_WEIGHTS = {
     Role.STATUS: 2.5,
     Role.MESSAGE: 1.5,
     Role.LABEL: 1.5,
     Role.MEASURE: 1.5,
+    Role.KIND: 1.5,
     Role.OTHER: 1.3,
     Role.FLAG: 1.0,
     Role.BODY: 1.0,
@@ -90,7 +99,9 @@ def standouts(fields: Sequence[Field], kind_of: Callable[[int], Hashable]) -> li
             queue = sorted([*queue, entry])
         elif (best := score(row)) >= _MIN_SCORE:
             reasons = [oddity for _, oddity in weighed(row)]
-            if (story := (kind_of(row), reasons[0])) in told:
+            # A message that differs only in its ids is no new reason.
+            reason = reasons[0].field if reasons[0].field.role is Role.MESSAGE else reasons[0]
+            if (story := (kind_of(row), reason)) in told:
                 continue
             told.add(story)
             picks.append(Standout(row, best, tuple({each.field: 0 for each in reasons}), reasons[0].failing))
@@ -101,7 +112,10 @@ def standouts(fields: Sequence[Field], kind_of: Callable[[int], Hashable]) -> li
 
 def template(text: str) -> str:
     """A text without the words that hold a digit, which are what varies between records of one kind."""
-    return " ".join(filter(str.isalpha, _WORD.findall(text, 0, 200)))
+    chunks = text[:200].split()
+    if len(chunks) > 3:  # in a sentence, the whole of a name such as web-7f9c-xkqzp varies
+        chunks = [chunk for chunk in chunks if not _DIGIT.search(chunk)]
+    return " ".join(filter(str.isalpha, _WORD.findall(" ".join(chunks))))
 
 
 def _failures(field: Field) -> Iterator[_Oddity]:
