@@ -38,8 +38,9 @@ def test_colour_codes_go_without_a_note():
     assert view("\x1b[1;32mok\x1b[0m test passed\n" * 300) == "ok test passed\n" * 300
 
 
-def test_overwritten_text_is_never_dropped_without_a_snapshot():
-    assert shrunk("sent 10%\rsent 90%\n" * 150) is None
+@pytest.mark.parametrize("line", ["sent 10%\rsent 90%", "1\x1b[5C2", "10\x1b[1G90", "\x1b]8;;https://a.example\x07a"])
+def test_nothing_but_colours_goes_without_a_snapshot(line):
+    assert view(f"\x1b[1;32m{line}\x1b[0m\x1b[K\n" * 100) == f"{line}\n" * 100
 
 
 def test_a_result_with_no_cheaper_form_is_untouched():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_guard.core.model import Tool
-from mcp_guard.core.shrink.text import is_verbatim, project, tidy
+from mcp_guard.core.shrink.text import is_verbatim, project
 from mcp_guard.core.shrink.view import Brief, Origin
 from mcp_guard.core.tokens import estimate
 from support import texts
@@ -105,16 +105,6 @@ def test_any_text_has_one_view_within_its_budget_made_of_its_own_characters(text
     for read in view.reads:
         first, last = map(int, read["lines"].split("-"))
         assert 1 <= first <= last <= text.count("\n") + 1
-
-
-@given(st.text("ab1% \r\n\x1b[;m"))
-def test_tidying_keeps_every_line_in_its_place(text):
-    assert tidy(text).count("\n") == text.count("\n")
-
-
-def test_tidying_folds_colours_and_progress_but_keeps_lines_that_end_in_a_lone_cr():
-    assert tidy("\x1b[1;32mok\x1b[0m\nLoading 5%\rLoading 70%\rLoading 100%, done\n") == "ok\nLoading 100%, done\n"
-    assert tidy("pears,1\rpears,2\rplums,3") == "pears,1\rpears,2\rplums,3"
 
 
 @pytest.mark.parametrize(

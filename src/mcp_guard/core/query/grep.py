@@ -11,10 +11,9 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.query.answer import Answer, Value, gather
-from mcp_guard.core.query.lines import split_lines
 from mcp_guard.core.query.tree import Path, is_leaf, leaf_text, members
 from mcp_guard.core.shapes.detect import Data, parse_data
-from mcp_guard.core.shrink.textual.screen import visible
+from mcp_guard.core.shapes.screen import split_lines, visible
 
 _LONG_LINE = 400
 _AROUND_MATCH = 120

@@ -8,15 +8,11 @@ from collections.abc import Iterator
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.query.answer import Answer, Passage
+from mcp_guard.core.shapes.screen import split_lines
 
 _NOISE = re.compile(r"lines?|[l#\s\[\]()]")
 _RANGE = re.compile(r"([0-9]{0,12})(?:(-|–|—|:|\.\.\.?|to)([0-9]{0,12})(?:end|\$)?)?")
 _PAIR = re.compile(r"([0-9]{1,12}),([0-9]{1,12})")
-
-
-def split_lines(text: str) -> list[str]:
-    """The lines as editors and grep count them: only a line feed ends one."""
-    return text.replace("\r\n", "\n").removesuffix("\n").split("\n")
 
 
 def read_lines(text: str, query: str, as_json: bool) -> Answer:

@@ -10,6 +10,7 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import META_KEY, Json, as_list, as_object, block_text, text_block, texts_of
 from mcp_guard.core.settings.shaping import Budget, Shaping
 from mcp_guard.core.shapes.evidence import Evidence
+from mcp_guard.core.shapes.screen import uncoloured
 from mcp_guard.core.shrink import data as data_shapes
 from mcp_guard.core.shrink import text as text_shapes
 from mcp_guard.core.shrink.cost import result_tokens
@@ -130,9 +131,7 @@ def _lossless_form(evidence: Evidence, settings: Shaping, *, at_any_size: bool) 
     data, tokens = evidence.data, settings.budget.tokens
     if data is None:
         plain = settings.format not in JSON_FORMATS and len(evidence.text) <= _MAX_CHARACTERS_A_TOKEN * tokens
-        # What a terminal would overwrite is still something said, so only a view, with its snapshot, may drop it.
-        overwrites = evidence.text.count("\r") > evidence.text.count("\r\n")
-        return Rewrite(text_shapes.tidy(evidence.text), "tidy") if plain and not overwrites else None
+        return Rewrite(uncoloured(evidence.text), "uncoloured") if plain else None
     if not data.is_exact:
         return None
     if not at_any_size and not data_shapes.may_fit(data, tokens):

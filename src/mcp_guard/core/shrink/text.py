@@ -7,15 +7,13 @@ from collections.abc import Callable
 
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import Json
-from mcp_guard.core.shrink.textual import code, diff, entries, focus, html, markdown, paths, plain, report, snapshot
+from mcp_guard.core.shapes.markup import is_html
+from mcp_guard.core.shrink.textual import code, diff, entries, focus, html, markdown, paths, plain, sections, snapshot
 from mcp_guard.core.shrink.textual.excerpt import Excerpt
 from mcp_guard.core.shrink.textual.log import Log
-from mcp_guard.core.shrink.textual.screen import tidy
 from mcp_guard.core.shrink.textual.shape import Shape, Source
 from mcp_guard.core.shrink.view import Brief, Origin, View
 from mcp_guard.core.words import words
-
-__all__ = ["is_verbatim", "project", "tidy"]
 
 # The surest signs come first. What has none is command output.
 _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
@@ -28,7 +26,7 @@ _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
     markdown.parse,
     entries.parse,
     markdown.parse_prose,
-    report.parse,
+    sections.parse,
 )
 _MATCHES_SHARE, _OVERVIEW_SHARE = 0.7, 0.3
 _OVERVIEW = "\nOverview:\n"
@@ -64,7 +62,7 @@ def project(text: str, brief: Brief) -> View:
 
 def is_verbatim(text: str, origin: Origin) -> bool:
     """Whether an agent may edit against these exact characters: a file read, a diff or source code."""
-    return _reads_a_file(origin) or diff.is_diff(text) or (code.is_code(text) and not html.is_html(text))
+    return _reads_a_file(origin) or diff.is_diff(text) or (code.is_code(text) and not is_html(text))
 
 
 def _shape(source: Source) -> Shape:

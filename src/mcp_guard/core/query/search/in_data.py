@@ -10,8 +10,8 @@ from heapq import nlargest
 from typing import Any
 
 from mcp_guard.core.query.answer import Value
-from mcp_guard.core.query.search.fields import Fields
 from mcp_guard.core.query.search.hits import MOST_ANCHORS, Match
+from mcp_guard.core.query.search.neighbours import Neighbours
 from mcp_guard.core.query.tree import Path, Tree, is_leaf, leaf_text, members
 from mcp_guard.core.relevance import Query, Scores, total
 from mcp_guard.core.shrink.roles import NUMBERS
@@ -39,11 +39,11 @@ class DataHaystack:
         self._favour_the_unusual()
         self.scores = query.weigh(self._holders, self._leaves)
         self._indexes = {path: index for index, path in enumerate(self._paths)}
-        self._fields = Fields(self._tree, query, self._worths)
+        self._neighbours = Neighbours(self._tree, query, self._worths)
         self.matches = self._matches(total(self.scores))
 
     def show(self, anchor: int, allowance: int) -> Value | None:
-        return self._fields.around(self._paths[anchor], allowance)
+        return self._neighbours.around(self._paths[anchor], allowance)
 
     def _worths(self, leaf: Path) -> list[float]:
         index = self._indexes.get(leaf)

@@ -6,15 +6,13 @@ from itertools import islice
 
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.query.answer import Answer, describe
-from mcp_guard.core.query.lines import split_lines
 from mcp_guard.core.query.search.hits import best_hits
 from mcp_guard.core.query.search.in_data import DataHaystack
 from mcp_guard.core.query.search.in_text import TextHaystack
-from mcp_guard.core.query.search.markup import html_lines
 from mcp_guard.core.relevance import Query
 from mcp_guard.core.shapes.detect import Data, parse_data
-from mcp_guard.core.shrink.textual.html import is_html
-from mcp_guard.core.shrink.textual.screen import visible
+from mcp_guard.core.shapes.markup import html_lines, is_html
+from mcp_guard.core.shapes.screen import split_lines, visible
 
 _MOST_HITS = 100
 _MOST_PROSE = 2000

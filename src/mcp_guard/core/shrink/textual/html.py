@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from html import unescape
 
+from mcp_guard.core.shapes.markup import is_html
 from mcp_guard.core.shrink.textual import markdown
 from mcp_guard.core.shrink.textual.document import Document
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, shorten
 from mcp_guard.core.shrink.textual.shape import Source
 
-_PAGE = re.compile(r"^\s{0,80}<(?:!doctype html|html[\s>])", re.IGNORECASE | re.MULTILINE)
-_BLOCK_END = re.compile(r"</(?:p|div|li|td|h[1-6]|a|span)>")
 _TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{1,1000})<", re.IGNORECASE)
 _CHROME = [
     *("nav", "svg", "select", "button", "template", "noscript", "iframe", "[aria-hidden=true]"),
@@ -34,13 +33,6 @@ class Page(Document):
     def fill(self, excerpt: Excerpt) -> None:
         excerpt.say([f"Title: {self.title}"] if self.title else [], 0.15)
         super().fill(excerpt)
-
-
-def is_html(text: str) -> bool:
-    opening = text[:20_000].lstrip()
-    if (page := _PAGE.search(opening, 0, 1000)) and "```" not in opening[: page.start()]:
-        return opening.count("\n", 0, page.start()) < 4 or opening.startswith("<")
-    return opening.startswith("<") and "\n## " not in opening and len(_BLOCK_END.findall(opening)) > len(opening) / 500
 
 
 def parse(source: Source) -> Page | None:

@@ -10,8 +10,8 @@ from heapq import nlargest
 from itertools import compress
 
 from mcp_guard.core.relevance import Query, best_first, total
+from mcp_guard.core.shapes.screen import visible
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages
-from mcp_guard.core.shrink.textual.screen import visible
 
 _SAMPLE_RUNS, _RUN_LINES, _SAMPLE_WIDTH = 8, 40, 300
 _MOST_CONSIDERED, _CONTEXT_WORTH = 2000, 0.7

@@ -22,7 +22,7 @@ _PADDING = re.compile(r"(?<=\S) {3,}")
 _TOP, _WIDTH, _MOST_DEPTH = -1, 220, 8
 
 
-class Report(Shape):
+class Sections(Shape):
     name = "report"
 
     def __init__(self, passages: Passages) -> None:
@@ -81,14 +81,14 @@ class Report(Shape):
         return Quote(index, shorten(line, _WIDTH + padding))
 
 
-def parse(source: Source) -> Report | None:
+def parse(source: Source) -> Sections | None:
     sample = source.sample
     top = [line for line in sample if not _depth(line)]
     labels = [without_digits(label[0]) for label in map(_LABEL.match, top) if label]
     sectioned = len(labels) > len(top) * 0.7 and len(set(labels)) > len(labels) / 3
     nested = len(top) < len(sample) * 0.05
     drawn = share_of(_BRANCH, sample) > 0.6
-    return Report(source.filled) if (sectioned or nested or drawn) and not is_stamped(source) else None
+    return Sections(source.filled) if (sectioned or nested or drawn) and not is_stamped(source) else None
 
 
 def _depth(line: str) -> int:

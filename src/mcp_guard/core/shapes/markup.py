@@ -1,12 +1,14 @@
-"""The words of an HTML page, on the same lines as in the original. Unlike a view, it keeps menus and footers."""
+"""Telling HTML from other text, and finding its words."""
 
 from __future__ import annotations
 
 import html
 import re
 
-from mcp_guard.core.query.lines import split_lines
+from mcp_guard.core.shapes.screen import split_lines
 
+_PAGE = re.compile(r"^\s{0,80}<(?:!doctype html|html[\s>])", re.IGNORECASE | re.MULTILINE)
+_BLOCK_END = re.compile(r"</(?:p|div|li|td|h[1-6]|a|span)>")
 _MARKUP = re.compile(
     r"<!--.*?(?:-->|\Z)|<(?P<hidden>script|style|svg)\b.*?(?:</(?P=hidden)\s*+>|\Z)|<[/!]?(?P<tag>[a-z][\w:-]*+)[^<>]*+>",
     re.IGNORECASE | re.DOTALL,
@@ -16,8 +18,15 @@ _DESCRIBING = re.compile(r"""\s(?:alt|name|property|content)=(?:"([^"]*+)"|'([^'
 _SPACES = re.compile(r"[ \t\r]++")
 
 
+def is_html(text: str) -> bool:
+    opening = text[:20_000].lstrip()
+    if (page := _PAGE.search(opening, 0, 1000)) and "```" not in opening[: page.start()]:
+        return opening.count("\n", 0, page.start()) < 4 or opening.startswith("<")
+    return opening.startswith("<") and "\n## " not in opening and len(_BLOCK_END.findall(opening)) > len(opening) / 500
+
+
 def html_lines(page: str) -> list[str]:
-    """The page's words, without its tags and scripts. A heading is marked as in Markdown."""
+    """The page's words on their own lines, for searching: unlike a view, it keeps menus, footers and alt texts."""
     lines = split_lines(_MARKUP.sub(_stand_in, page))
     return [_SPACES.sub(" ", html.unescape(line).replace("\n", " ")).strip() for line in lines]
 

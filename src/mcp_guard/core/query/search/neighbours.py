@@ -29,7 +29,7 @@ _REPEATED = 0.4
 _UP, _DOWN, _INTO_ANOTHER_RECORD = 0.85, 0.8, 0.35
 
 
-class Fields:
+class Neighbours:
     def __init__(self, tree: Tree, query: Query, worths: Callable[[Path], Sequence[float]]) -> None:
         """`worths` gives what each term of the query is worth in a leaf, or nothing if none is there."""
         self._tree = tree
