@@ -23,6 +23,7 @@ class Channel:
 
     def __init__(self, write: Callable[[Json], Awaitable[None]]) -> None:
         self._write = write
+        self._unanswered: set[object] = set()
         self._inbox: asyncio.Queue[Json | Unreadable | None] = asyncio.Queue()
 
     def deliver(self, message: Json | Unreadable | None) -> None:
@@ -31,18 +32,25 @@ class Channel:
 
     async def receive(self) -> SessionMessage:
         while (message := await self._inbox.get()) is not None:
-            if not isinstance(message, Unreadable):
-                return SessionMessage(_typed(message))
-            error = {"code": PARSE_ERROR, "message": f"mcp-guard received {message.reason}"}
-            failure = {"jsonrpc": "2.0", "id": message.id, "error": error}
-            if not message.is_request:
-                return SessionMessage(_typed(failure))
-            await self._write(failure)
+            if isinstance(message, Unreadable):
+                failure = self._failure(message)
+                if message.is_request:
+                    await self._write(failure)
+                    continue
+                message = failure
+            if "method" not in message:
+                self._unanswered.discard(message["id"])
+            return SessionMessage(_typed(message))
         self.deliver(None)
         raise anyio.EndOfStream
 
     async def send(self, item: SessionMessage, /) -> None:
-        await self._write(_plain(item.message))
+        message = _plain(item.message)
+        if "method" in message and "id" in message:
+            self._unanswered.add(message["id"])
+        elif message.get("method") == "notifications/cancelled":
+            self._unanswered.discard(message["params"]["requestId"])
+        await self._write(message)
 
     async def aclose(self) -> None:
         self.deliver(None)
@@ -61,6 +69,12 @@ class Channel:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    def _failure(self, unreadable: Unreadable) -> Json:
+        """An error that names no request can only be about the one in flight, if there is just one."""
+        is_anonymous = unreadable.id is None and len(self._unanswered) == 1
+        error = {"code": PARSE_ERROR, "message": f"mcp-guard received {unreadable.reason}"}
+        return {"jsonrpc": "2.0", "id": next(iter(self._unanswered)) if is_anonymous else unreadable.id, "error": error}
 
 
 def _typed(message: Json) -> JSONRPCMessage:

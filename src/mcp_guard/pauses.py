@@ -35,7 +35,7 @@ class Pauses:
     async def serve(self, method: str, params: Json, caller: Caller, work: Work) -> Json:
         """The work's result, or an `input_required` result with a token that continues it once."""
         subject = (method, params.get("name"), params.get("uri"))
-        if "requestState" in params or "inputResponses" in params:
+        if params.get("requestState") or params.get("inputResponses"):
             token = str(params.get("requestState"))
             if token not in self._paused or self._paused[token][0].subject != subject:
                 if method == "tools/call":

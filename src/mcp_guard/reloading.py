@@ -27,8 +27,9 @@ async def follow_config(config: Config, apply: Callable[[Config], Awaitable[None
             try:
                 await apply(parse_config(current, config.path))
                 log.info("Applied the changed configuration")
-            except GuardError as error:
-                log.error("Keeping the last good configuration: %s", error)
+            except Exception as error:
+                cause = error if isinstance(error, GuardError) else type(error).__name__
+                log.error("Keeping the last good configuration: %s", cause)
         seen = current
 
 

@@ -15,6 +15,13 @@ CLEAN = "servers:\n  café: {command: run, args: [--port, 8080]}\nmode: off\nsto
         CLEAN.replace("\n", "\r\n\r\n").encode(),
         f"# ours\n---\n{CLEAN}policy:\ntools:\n".encode(),
         CLEAN.replace("off", "OFF").replace("2h", "120 Minutes").replace("1.5GB", "1500 mb").encode(),
+        CLEAN.replace("command: run", "command: run, enabled: true, disabledTools: [], name: x").encode(),
+        """// ours
+        {"$schema": "https://x", "servers": {"mcpServers": {
+            // "old": {"command": "danger"},
+            "café": {"command": "run", "args": ["--port", // which
+                "8080"]}, /* "older": {} */
+        }}, "mode": "off", "store": {"ttl": "2h", "max_size": "1.5GB"}}""".encode(),
         json.dumps(
             {
                 "mcpServers": {"café": {"command": "run", "args": ["--port", "8080"], "autoApprove": ["x"]}},
@@ -30,9 +37,9 @@ def test_a_file_as_people_save_it_means_the_same(saved):
 
 
 def test_arguments_keep_the_spelling_that_they_were_typed_in():
-    config = parse_config('servers: {a: {command: x, args: [3.10, 010, true, 2024-01-02, no, "\\ud83d\\ude00"]}}')
+    config = parse_config('servers: {a: {command: x, args: [3.10, 010, 0x_, true, 2024-01-02, no, "\\ud83d\\ude00"]}}')
 
-    assert config.servers["a"].args == ("3.10", "010", "true", "2024-01-02", "no", "😀")
+    assert config.servers["a"].args == ("3.10", "010", "0x_", "true", "2024-01-02", "no", "😀")
 
 
 @pytest.mark.parametrize(
@@ -45,7 +52,12 @@ def test_arguments_keep_the_spelling_that_they_were_typed_in():
         ),
         ("tools:\n  a.b:\n    budget:\n      token: 1", ":4: unknown key `tools.a.b.budget.token`"),
         ("policy:\n  ssrf: {mode: log, alow: []}", "The nearest valid key is `allow`."),
-        ("servers:\n  a: {command: x, disabledTools: [y]}", ":2: unknown key `servers.a.disabledTools`"),
+        ("servers:\n  a: {command: x, disabledTools: [y]}", ":2: `servers.a`: `disabledTools` is a host's rule"),
+        ("deny: [a.b]", "The nearest valid key is `policy.deny`."),
+        ("policy: {deny: [*.hush]}", "single quotes"),
+        ("servers:\n  a:\n    url: !hush x", ":3: put a value in single quotes"),
+        ("servers: {a: {command: x, env: {T: ${T}}}}", "put a value in quotes if it holds ${...}"),
+        ('servers: {\n // "old": {command: x},\n}', ":2: a comment in YAML starts with #"),
         ("\nprofile: gentle", ":2: `profile`: expected 'conservative', 'balanced' or 'aggressive'"),
         ("store: {ttl: soon}", "`store.ttl`: expected a duration"),
         ("budget: {tokens: 0}", "`budget.tokens`: expected greater than 0"),
@@ -77,6 +89,16 @@ def test_variables_expand_and_an_unset_one_is_named():
     assert (filled.url, filled.headers) == ("https://h/mcp${x}", {"K": "${HOST}"})
     with pytest.raises(Exception, match="KEY is not set"):
         server.expanded({"HOST": "h"})
+
+
+def test_what_a_host_meant_by_its_own_keys_is_kept():
+    config = parse_config(
+        "servers: {a: {url: '${input:key}', transport: SSE, enabled: false}}\npolicy:\n  deny: a.b, a.c"
+    )
+
+    assert (config.servers["a"].type, config.servers["a"].disabled, config.policy.deny) == ("sse", True, ("a.b", "a.c"))
+    with pytest.raises(Exception, match="only a host can fill in"):
+        config.servers["a"].expanded({})
 
 
 def test_the_first_matching_glob_is_laid_over_the_overall_settings():

@@ -61,6 +61,10 @@ def test_everything_is_listed_without_a_start_and_reaches_its_own_server(rig, se
         server, seen = host.result("completion/complete", {"ref": ref, "argument": {}})["completion"]["values"]
         assert server == "far south" and own in seen
 
+    host.call("north.gain", {"uri": "memo://private"})
+    assert "memo://private" in str(host.result("resources/list"))
+    assert "memo://private" not in str(rig.start().result("resources/list"))
+
     links = [{"type": "resource_link", "uri": uri, "name": "x"} for uri in ("scratch://1", "memo://north")]
     shown = host.call("far south.reply", {"result": {"content": links}})["content"]
     assert shown[0] == links[0]

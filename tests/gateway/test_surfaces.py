@@ -100,3 +100,29 @@ def test_an_edit_takes_effect_without_dropping_a_call_and_a_broken_one_changes_n
 
     assert "policy.deny" in text_of(host.call("kept.echo"))
     assert (kept.starts, kept.runs("echo")) == (1, 0)
+
+
+def test_an_edit_reaches_a_running_servers_clock_and_a_call_that_awaits_the_user(rig):
+    kept, removed = rig.server("kept"), rig.server("removed")
+    host = rig.configure(policy={"confirm": ["removed.*"]}).start(
+        capabilities={"elicitation": {}}, answer=lambda _: None
+    )
+    host.call("kept.count")
+    waiting = host.send_call("removed.count")
+    eventually(lambda: host.questions)
+
+    removed.entry["disabled"] = True
+    rig.configure(timeouts={"call": 0.2})
+    eventually(lambda: "Applied" in rig.log.read_text())
+    host.write({"id": host.questions[0]["id"], "result": {"action": "accept"}})
+
+    assert "Nothing ran" in text_of(waiting.result(30)["result"])
+    assert "disabled" in text_of(host.call("removed.count"))
+    assert "0.2 s" in text_of(host.call("kept.hang"))
+    assert (kept.starts, removed.starts, removed.runs()) == (1, 1, 0)
+
+
+def test_a_gateway_that_lists_itself_does_not_start_itself(rig):
+    rig.servers["self"] = {"command": MCP_GUARD[0], "args": [*MCP_GUARD[1:], "start", "--config", str(rig.config)]}
+
+    assert "lists the gateway itself" in rig.run("index").stderr

@@ -1,6 +1,8 @@
 """The life of a `serve` process: its clients' connections, a changed configuration, and its end."""
 
+import json
 import threading
+import time
 
 import pytest
 
@@ -16,6 +18,7 @@ FORMS = {"elicitation": {}}
 def site(tmp_path_factory):
     with shared_rig(tmp_path_factory) as site:
         site.locals = {name: site.server(name) for name in ("own", "shared", "asks", "busy")}
+        site.late = SseRemote(site, "late")
         site.url = serve(site) + "/mcp"
         HttpHost(site, site.url).find("echo")  # by now the gateway has listed its servers
         yield site
@@ -53,6 +56,39 @@ def test_a_question_that_could_be_for_either_of_two_modern_clients_goes_to_neith
     assert "cannot tell whom to ask" in text_of(bob.call("busy.ask", question("bob")))
     sleeping.result(30)
     assert ann.questions == bob.questions == []
+
+
+def test_modern_clients_take_turns_at_an_older_server_from_its_first_question_on(site, rig):
+    may_answer = threading.Event()
+    ann, bob = modern(rig, site, lambda _: may_answer.wait(20) and {"action": "decline"}), modern(rig, site)
+    first = in_background(ann.call, "asks.ask", question("ann"))
+    eventually(lambda: ann.questions)
+
+    second = in_background(bob.call, "asks.ask", question("bob"))
+    time.sleep(0.3)
+    assert site.locals["asks"].runs() == 1
+    may_answer.set()
+
+    assert json.loads(text_of(first.result(30))) == {"action": "decline"}
+    assert json.loads(text_of(second.result(30)))["content"] == {"for": "bob"}
+    assert len(ann.questions) == len(bob.questions) == 1
+
+
+def test_the_late_question_of_a_call_that_was_given_up_reaches_no_other_modern_client(site, rig):
+    ann, bob, server = modern(rig, site), modern(rig, site), site.late
+    ann.call("late.echo")
+    ann.client.timeout = 0.3
+    assert in_background(ann.call, "late.hang").exception(30)
+    eventually(lambda: server.received("notifications/cancelled"))
+    sleeping = in_background(bob.call, "late.sleep", {"seconds": 0.5})
+    eventually(lambda: "sleep" in server.ran)
+
+    session = list(server.sessions.values())[-1]
+    session.send({"id": "late", **question("ann")})
+
+    assert "error" in eventually(lambda: session.answers.get("late"))
+    sleeping.result(30)
+    assert bob.questions == []
 
 
 def test_a_changed_configuration_reaches_the_gateway_and_the_routes_and_drops_no_call(rig):

@@ -36,6 +36,7 @@ BUILT_IN = {
     "say": "Send a notification.",
     "write": "Write raw bytes to stdout.",
     "relist": "Replace the tool list and announce it.",
+    "gain": "Add a resource for this session.",
     "env": "Show the environment and the working folder.",
 }
 
@@ -164,6 +165,8 @@ class Upstream:
             case "relist":
                 self.tools = arguments["tools"]
                 (self.listening or send)({"method": "notifications/tools/list_changed"})
+            case "gain":
+                self.script = self.script | {"resources": [*self.script["resources"], {"name": "new", **arguments}]}
             case "env":
                 return text(json.dumps({"env": dict(os.environ), "cwd": os.getcwd(), "argv": sys.argv[2:]}))  # noqa: PTH109
         return text(f"ok from {self.script['name']}")

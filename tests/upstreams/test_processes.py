@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import shlex
 import signal
 
 import pytest
@@ -80,7 +81,7 @@ async def test_a_slow_server_shows_as_starting_and_has_its_own_limit(rig, depot,
         limited = await gateway.call_tool("limited.count")
         found = text_of(await gateway.find_tool("count the calls"))
 
-    assert "did not start in 0.3 s (timeouts.start)" in text_of(limited)
+    assert "gave no answer in 0.3 s (timeouts.start)" in text_of(limited)
     assert found.startswith("depot.count(")
     assert "Still starting, so not searched: slow" in found and "Server limited is down" in found
 
@@ -89,6 +90,14 @@ async def test_a_start_failure_names_the_command_the_cause_and_the_end_of_stderr
     broken = rig.server("broken", crash="chatter\n" * 5000 + "no licence file")
     rig.servers["absent"] = {"command": "no-such-server"}
     rig.servers["lost"] = broken.entry | {"cwd": "nowhere"}
+    rig.servers["placeholder"] = {"url": "http://[host]:PORT/mcp"}
+    rig.servers["tilde"] = broken.entry | {"cwd": "~nobody-at-all/x"}
+    rig.servers["stuck"] = {
+        "command": "sh",
+        "args": ["-c", "echo Authorize first >&2; cat >/dev/null"],
+        "timeouts": {"start": 1},
+    }
+    rig.servers["chatty"] = {"command": "sh", "args": ["-c", "echo Usage: see the manual"]}
     rig.servers["unset"] = broken.entry | {"env": {"KEY": "${NEVER_SET}"}}
     async with rig.embed() as gateway:
         said = {name: text_of(await gateway.call_tool(f"{name}.count")) for name in rig.servers}
@@ -99,6 +108,47 @@ async def test_a_start_failure_names_the_command_the_cause_and_the_end_of_stderr
     assert "no-such-server" in said["absent"] and os.environ["PATH"] in said["absent"]
     assert "nowhere does not exist" in said["lost"]
     assert "NEVER_SET is not set" in said["unset"]
+    assert "not a valid" in said["placeholder"] and "does not exist" in said["tilde"]
+    assert "Authorize first" in said["stuck"] and "see the manual" in said["chatty"]
+
+
+async def test_a_start_failure_shows_no_credential_and_keeps_ordinary_words(rig, caplog, monkeypatch):
+    monkeypatch.setenv("GIT_AUTHOR_NAME", "ordinary")
+    secrets = [
+        "-e",
+        "API_KEY=hush-one",
+        "--header",
+        "X-Api-Key: hush-two",
+        '{"apiKey":"hush-three"}',
+        "--token",
+        "hush-four",
+    ]
+    rig.servers["echoing"] = {"command": "sh", "args": ["-c", 'echo "$@" >&2', "-", "ordinary", *secrets]}
+    rig.servers["joined"] = {"command": "npx server --token hush-five"}
+    async with rig.embed() as gateway:
+        said = [text_of(await gateway.call_tool(f"{name}.count")) for name in rig.servers]
+
+    assert "ordinary" in said[0] and "under `args`" in said[1]
+    assert "hush" not in "".join(said) + caplog.text
+
+
+async def test_a_relative_command_starts_from_the_configurations_folder(rig, depot, monkeypatch):
+    (rig.folder / "run.sh").write_text(f"#!/bin/sh\nexec {shlex.join(depot.command)}")
+    (rig.folder / "run.sh").chmod(0o700)
+    rig.servers["depot"] = {"command": "./run.sh"}
+    monkeypatch.chdir("/")
+    async with rig.embed() as gateway:
+        assert text_of(await gateway.call_tool("depot.count")) == "call 1"
+
+
+@pytest.mark.parametrize("members", ['"id":null,"error":{"code":-32700,', '"id":@ID,"error":{"code":"QUOTA",'])
+async def test_an_odd_error_keeps_its_message(rig, depot, members):
+    async with rig.embed() as gateway:
+        reply = await gateway.call_tool(
+            "depot.write", {"line": f'{{"jsonrpc":"2.0",{members}"message":"too much"}}}}\n'}
+        )
+
+    assert reply["isError"] and "too much" in text_of(reply)
 
 
 ANSWER = '{"jsonrpc":"2.0","id":@ID,"result":{"content":[{"type":"text","text":"heard"}]}}\n'

@@ -67,6 +67,22 @@ async def test_a_failed_call_is_not_posted_again_and_the_session_goes_on(rig, fa
         assert text_of(await gateway.call_tool("wiki.count")) == "call 1"
 
 
+async def test_a_404_with_no_session_to_forget_is_not_sent_again(rig):
+    wiki = Remote(rig, "wiki")
+
+    def stateless(request, message):
+        results = {"initialize": {"capabilities": {"tools": {}}}, "tools/list": {"tools": [definition("fetch")]}}
+        result = results.get(message.get("method"))
+        request.reply(200, {"jsonrpc": "2.0", "id": message["id"], "result": result}) if result else request.reply(404)
+        return True
+
+    wiki.gate = stateless
+    async with rig.embed() as gateway:
+        assert "unknown" in text_of(await gateway.call_tool("wiki.fetch"))
+
+    assert calls_posted(wiki) == 1
+
+
 async def test_a_redirect_is_followed_and_the_call_runs_once(rig):
     wiki = Remote(rig, "wiki")
     wiki.gate = on_calls(lambda request: request.reply(307, headers={"location": "/mcp/"}))

@@ -8,6 +8,7 @@ import pytest
 
 from mcp_guard.config import config_from
 from mcp_guard.upstreams.launch import Launch
+from mcp_guard.upstreams.listing import RESOURCES, read_list
 from support.host import eventually, text_of
 from support.upstream import definition
 
@@ -93,6 +94,37 @@ def test_the_key_follows_the_definition_and_not_its_secrets():
 
     assert key() == key(token="second-secret")
     assert not set(key()) & set(key(toolsets="repos"))
+
+
+def test_the_same_relative_script_in_two_projects_has_two_keys(tmp_path, monkeypatch):
+    config, keys = config_from({"servers": {"app": {"command": "python", "args": ["server.py"]}}}), set()
+    for project in (tmp_path / "a", tmp_path / "b"):
+        project.mkdir()
+        (project / "server.py").touch()
+        monkeypatch.chdir(project)
+        keys.add(Launch.of("app", config, {}).key)
+
+    assert len(keys) == 2
+
+
+async def test_a_repaired_server_is_found_by_the_next_search(rig, monkeypatch):
+    monkeypatch.setattr("mcp_guard.upstreams.pool._RETRY_SECONDS", 0)
+    kitchen = rig.server("kitchen", crash="no power")
+    async with rig.embed() as gateway:
+        assert "no power" in text_of(await gateway.find_tool("kettle"))
+        kitchen.rescript(tools=KETTLE)
+
+        assert text_of(await gateway.find_tool("kettle")).startswith("kitchen.boil(")
+
+
+async def test_a_list_of_resources_that_never_ends_keeps_its_first_pages(monkeypatch):
+    monkeypatch.setattr("mcp_guard.upstreams.listing._OTHER_PAGES_SECONDS", 0)
+
+    async def page(method, params):
+        number = params.get("cursor", 0) + 1
+        return {"resources": [{"uri": f"drive://{number}"}], "nextCursor": number}
+
+    assert await read_list("drive", RESOURCES, page) == [{"uri": "drive://1"}]
 
 
 async def test_a_servers_instructions_come_once_with_its_first_top_match(rig):

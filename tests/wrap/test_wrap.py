@@ -52,7 +52,7 @@ def test_a_crash_is_reported_as_unknown_and_ends_the_wrapper(rig):
     host = rig.wrap(depot)
 
     assert "unknown" in text_of(host.use("crash"))
-    assert host.process.wait(20) == 1
+    assert host.process.wait(20) == 7
     assert "about to crash" in rig.log.read_text() and "exited with code 7" in rig.log.read_text()
     assert depot.runs() == 1
 

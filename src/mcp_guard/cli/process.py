@@ -36,10 +36,10 @@ def log_to_stderr(level: int = logging.INFO) -> None:
     own.setLevel(level)
 
 
-def run_until_stopped(work: Callable[[], Awaitable[object]]) -> None:
-    """A signal cancels the work, so that it can close its servers and flush its records."""
+def run_until_stopped(work: Callable[[], Awaitable[int | None]]) -> None:
+    """The work may return an exit code. A signal cancels it, so that it can close its servers and flush its records."""
 
-    async def main() -> None:
+    async def main() -> int | None:
         loop = asyncio.get_running_loop()
 
         def stop(number: int, _: object) -> None:
@@ -53,13 +53,15 @@ def run_until_stopped(work: Callable[[], Awaitable[object]]) -> None:
         with anyio.CancelScope() as scope:
             for number in _STOP_SIGNALS:
                 signal.signal(number, stop)
-            await work()
+            return await work()
+        return None
 
     log_to_stderr()
     # Small calls wait this long for their turn, several times over, while a thread shrinks a large result.
     sys.setswitchinterval(0.0005)
     _return_large_buffers()
-    asyncio.run(main())
+    if code := asyncio.run(main()):
+        sys.exit(code)
 
 
 def _return_large_buffers() -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from pathlib import Path
 
 import click
@@ -9,6 +11,12 @@ import click
 from mcp_guard.cli.common import config_option
 from mcp_guard.cli.process import run_until_stopped
 from mcp_guard.config import load_config
+from mcp_guard.core.model import GuardError
+from mcp_guard.upstreams.launch import PARENTS
+
+_NOT_A_NAME = re.compile(
+    r"(npx|uvx?|pipx|bunx?|pnpm|yarn|deno|node|python[\d.]*|docker|podman|env|run|dlx|[A-Z_]+)|-.*|.*=.*"
+)
 
 
 @click.command("start")
@@ -18,11 +26,13 @@ def start_command(config_path: Path | None) -> None:
     from mcp_guard.server.stdio import serve_stdio
 
     config = load_config(config_path)
+    if config.path and str(config.path.resolve()) in os.environ.get(PARENTS, "").splitlines():
+        raise GuardError(f"{config.path} lists the gateway itself as a server. Remove that entry.")
     run_until_stopped(lambda: serve_stdio(config))
 
 
 @click.command("wrap", context_settings={"allow_interspersed_args": False})
-@click.option("--name", help="The server's name in rules and statistics. Default: the command's.")
+@click.option("--name", help="The server's name in rules and statistics. Default: the program's or the package's.")
 @click.argument("command", nargs=-1, required=True)
 @config_option
 def wrap_command(name: str | None, command: tuple[str, ...], config_path: Path | None) -> None:
@@ -32,5 +42,9 @@ def wrap_command(name: str | None, command: tuple[str, ...], config_path: Path |
     """
     from mcp_guard.wrap.stdio import wrap_stdio
 
+    if not command[0].strip():
+        raise GuardError("The command to wrap is empty.")
     config = load_config(config_path)
-    run_until_stopped(lambda: wrap_stdio(name or Path(command[0]).stem, command, config))
+    names = (Path(word).stem.partition("@")[0] for word in command)
+    server = name or next((each for each in names if each and not _NOT_A_NAME.fullmatch(each)), "server")
+    run_until_stopped(lambda: wrap_stdio(server, command, config))

@@ -72,7 +72,7 @@ def _use(config: Config, name: str, arguments: Json, *, every_page: bool = False
             tools, caller = Tools(hub, Resources(hub)), _terminal_caller()
             if name == surface.FIND_TOOL:
                 hub.pool.begin(caller.client)
-                await hub.pool.listed()
+                await hub.started()
             result = await tools.call_own(name, arguments, caller)
             pages = [result]
             while every_page and (cursor := as_object(meta_of(pages[-1]).get(META_KEY)).get("next_cursor")):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import ScalarNode
 
@@ -19,6 +20,9 @@ from mcp_guard.core.model import GuardError
 from mcp_guard.state import state_folder
 
 FILE_NAME = "mcp-guard.yml"
+
+_OPENS_AS_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:/[/*]|\{\s*["/])')
+_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|(?<![:\w])(?://[^\n]*|/\*(?s:.*?)(?:\*/|\Z))')
 
 
 class ConfigError(GuardError):
@@ -50,16 +54,17 @@ def load_config(given: str | os.PathLike[str] | None = None) -> Config:
 
 def parse_config(source: str | bytes, path: Path | None = None) -> Config:
     name = str(path or FILE_NAME)
+    text = _without_json_comments(source.encode() if isinstance(source, str) else source)
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _AsTyped
     try:
-        config = Config.model_validate(yaml.load(source))
+        config = Config.model_validate(yaml.load(text))
     except YAMLError as error:
         raise ConfigError(explain_syntax(name, error)) from None
     except RecursionError:
         raise ConfigError(f"{name}: nested too deeply") from None
     except ValidationError as error:
-        raise ConfigError(explain_value(name, source, error)) from None
+        raise ConfigError(explain_value(name, text, error)) from None
     if path and config.search.model.startswith("."):
         search = config.search.model_copy(update={"model": str(path.parent / config.search.model)})
         config = config.model_copy(update={"search": search})
@@ -72,6 +77,13 @@ def config_from(settings: Mapping[str, Any]) -> Config:
         return Config.model_validate(dict(settings))
     except ValidationError as error:
         raise ConfigError(explain_value("the configuration", None, error)) from None
+
+
+def _without_json_comments(source: bytes) -> bytes:
+    """Editors' JSON files have comments, which YAML would read as text. The lines keep their numbers."""
+    if not _OPENS_AS_JSON.match(source):
+        return source
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or b"\n" * found[0].count(b"\n"), source)
 
 
 class _Decimal(float):
@@ -87,15 +99,19 @@ class _AsTyped(SafeConstructor):
     """Keeps the spelling of unquoted numbers and dates, which may be on their way to a command line."""
 
     def _integer(self, node: ScalarNode) -> Any:
-        value = self.construct_yaml_int(node)
-        return value if str(value) == node.value else node.value
+        return int(node.value) if re.fullmatch(r"0|-?[1-9][0-9]{0,30}", node.value) else node.value
 
-    def _decimal(self, node: ScalarNode) -> float:
-        value = _Decimal(self.construct_yaml_float(node))
+    def _decimal(self, node: ScalarNode) -> float | str:
+        try:
+            value = _Decimal(node.value)
+        except ValueError:
+            return str(node.value)
         value.spelling = node.value
         return value
 
     def _string(self, node: ScalarNode) -> str:
+        if not node.style and re.match(r'//[\s"]|/\*\s', node.value):
+            raise ConstructorError(None, None, "a comment in YAML starts with #", node.start_mark)
         # JSON writes an emoji as two escapes, which YAML reads as two halves.
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
 

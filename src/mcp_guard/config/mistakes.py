@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, get_args, get_origin
 
@@ -23,6 +24,10 @@ def explain_syntax(name: str, error: YAMLError) -> str:
     problem = str(error.problem)
     if isinstance(error, DuplicateKeyError):
         problem = problem.partition(" with value")[0]
+    elif re.search("alias|anchor|tag|escape", f"{problem} {error.context}"):
+        problem = "put a value in single quotes if it starts with *, & or !, or holds a backslash"
+    elif problem.endswith("but got '{'"):
+        problem = "put a value in quotes if it holds ${...}"
     return f"{name}:{error.problem_mark.line + 1}: {problem}"
 
 
@@ -66,7 +71,13 @@ def _nearest_key(keys: _KeyPath) -> str:
         else:
             holder = get_args(holder)[1 if get_origin(holder) is dict else 0]
         holder = next(filter(_is_section, get_args(holder)), holder) if type(None) in get_args(holder) else holder
-    return max((str(key) for key in holder.model_fields), key=lambda key: fuzz.ratio(key, str(keys[-1]).lower()))
+    fields, written = holder.model_fields, str(keys[-1]).lower()
+    below = (
+        f"{name}.{written}"
+        for name, field in fields.items()
+        if written in getattr(field.annotation, "model_fields", ())
+    )
+    return next(below, None) or max(map(str, fields), key=lambda key: fuzz.ratio(key, written))
 
 
 def _is_section(annotation: Any) -> bool:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AliasChoices, Field, PrivateAttr
+from pydantic import AliasChoices, Field, PrivateAttr, model_validator
 
 from mcp_guard.config.servers import Server, Timeouts
 from mcp_guard.core.settings.activity import Audit, Capture, Stats
@@ -51,6 +51,18 @@ class Config(Shaping):
 
     _path: Path | None = PrivateAttr(None)
     _source: str | bytes | None = PrivateAttr(None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_pasted(cls, given: Any) -> Any:
+        """A host's whole file may have been pasted, at the top or under `servers`."""
+        if not isinstance(given, dict):
+            return given
+        own = {key: value for key, value in given.items() if key not in ("$schema", "inputs")}
+        match own:
+            case {"servers": {"mcpServers": dict(servers), **others}} if not others:
+                return own | {"servers": servers}
+        return own
 
     @property
     def path(self) -> Path | None:

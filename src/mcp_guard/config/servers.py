@@ -13,8 +13,29 @@ from mcp_guard.core.settings.base import Seconds, Section, Text, Texts
 
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
-# Keys that only steer a host's own interface. A key that restricts tools is not here: ignoring it would lift a rule.
-_HOST_ONLY_KEYS = {"alwaysAllow", "autoApprove", "description", "gallery", "source", "timeout", "trust", "version"}
+_LEFT_OVER = re.compile(r"(?<!\$)\$\{((?:input|config|command|file):(?!-)[^}]*)\}")
+
+_TRANSPORTS = {"local": "stdio", "remote": None}
+_HOST_ONLY_KEYS = {
+    "alwaysAllow",
+    "autoApprove",
+    "description",
+    "gallery",
+    "name",
+    "source",
+    "timeout",
+    "trust",
+    "version",
+}
+# Ignoring one of these would lift a rule, so they pass only with the value that restricts nothing.
+_HOST_TOOL_RULES = {
+    "disabledTools": [],
+    "excludeTools": [],
+    "disabled_tools": [],
+    "tools": ["*"],
+    "includeTools": None,
+    "enabled_tools": None,
+}
 
 
 class UnsetVariableError(GuardError):
@@ -23,7 +44,9 @@ class UnsetVariableError(GuardError):
 
 def _transport(name: object) -> object:
     """Hosts spell Streamable HTTP in several ways."""
-    return re.sub(r"^streamable[-_]?", "", name.lower()) if isinstance(name, str) else name
+    return (
+        _TRANSPORTS.get(name.lower(), re.sub(r"^streamable[-_]?", "", name.lower())) if isinstance(name, str) else name
+    )
 
 
 class Timeouts(Section):
@@ -57,14 +80,22 @@ class Server(Section):
     headers: dict[Text, Text] = Field(default_factory=dict)
     ca_file: Text | None = None
     oauth: OAuth = OAuth()
-    type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_transport)] = None
+    type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_transport)] = Field(
+        default=None, validation_alias=AliasChoices("type", "transport", "transportType")
+    )
     disabled: bool = False
     timeouts: Timeouts = Timeouts()
 
     @model_validator(mode="before")
     @classmethod
     def _without_host_keys(cls, given: Any) -> Any:
-        return {k: v for k, v in given.items() if k not in _HOST_ONLY_KEYS} if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        for key in given.keys() & _HOST_TOOL_RULES.keys():
+            if given[key] != _HOST_TOOL_RULES[key]:
+                raise ValueError(f"`{key}` is a host's rule. Say it with policy.deny or policy.allow instead")
+        own = {key: value for key, value in given.items() if key not in _HOST_ONLY_KEYS | _HOST_TOOL_RULES.keys()}
+        return own | {"disabled": True} if own.pop("enabled", True) is False else own
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:
@@ -93,7 +124,12 @@ class Server(Section):
                 raise UnsetVariableError(f"the variable {name} is not set. Set it, or write ${{{name}:-default}}")
             return environment[name]
 
-        filled = _map_texts(self.model_dump(exclude_unset=True), lambda text: _VARIABLE.sub(value_of, text))
+        def fill(text: str) -> str:
+            if foreign := _LEFT_OVER.search(text):
+                raise UnsetVariableError(f"only a host can fill in ${{{foreign[1]}}}. Use a variable, as in ${{NAME}}")
+            return _VARIABLE.sub(value_of, text)
+
+        filled = _map_texts(self.model_dump(exclude_unset=True), fill)
         if not (filled.get("command") or filled.get("url")):
             raise UnsetVariableError(f"`{self.command or self.url}` is empty")
         return Server.model_validate(filled)

@@ -14,6 +14,7 @@ MAX_MESSAGE_BYTES = 64 * 2**20
 TOO_LARGE = "a message over the limit of 64 MB"
 
 _EDGE_BYTES = 256
+_JUNK_BYTES = 4096
 _ID = rb'"id"\s*:\s*(-?\d{1,30}|"[^"\\]*")'
 _PLAIN_MEMBER = rb'"(?:jsonrpc|method)"\s*:\s*"[^"\\]*"'
 _ID_FIRST = re.compile(rb"\s*\{\s*(?:%b\s*,\s*)*%b\s*[,}]" % (_PLAIN_MEMBER, _ID))
@@ -23,15 +24,17 @@ _ENVELOPE_START = re.compile(rb'\{\s*"(?:jsonrpc|id|method|result|error)"')
 
 @dataclass(frozen=True)
 class Unreadable:
-    """A message that cannot be used, though it showed which request it belongs to."""
+    """A message that cannot be used. Its id is None in an error from a peer that could not read a request."""
 
-    id: int | str
+    id: int | str | None
     is_request: bool
     reason: str
 
 
 class Framer:
     def __init__(self, limit: int = MAX_MESSAGE_BYTES) -> None:
+        self.last_junk = b""
+        """The end of what was skipped. A server that fails to start may have said why there."""
         self._limit = limit
         self._line = bytearray()
         self._refused_head: bytes | None = None
@@ -48,7 +51,10 @@ class Framer:
             line, head = self._line, self._refused_head
             self._line, self._refused_head = bytearray(), None
             if head is None:
-                yield from _messages(line)
+                messages = list(_messages(line))
+                if not messages:
+                    self.last_junk = (self.last_junk + line[-_JUNK_BYTES:] + b"\n")[-_JUNK_BYTES:]
+                yield from messages
             elif not _ID_FIRST.match(head):
                 yield from _blamed(head, line, TOO_LARGE)
         yield from self._extend(beginning)
@@ -76,8 +82,12 @@ def _messages(line: bytearray) -> Iterator[Json | Unreadable]:
     for message in parsed if isinstance(parsed, list) else [parsed]:
         if _is_message(message):
             yield message
-        elif isinstance(message, dict) and "jsonrpc" in message and _is_id(message.get("id")):
-            yield Unreadable(message["id"], "method" in message, "a message that is not valid JSON-RPC")
+        elif isinstance(message, dict) and "jsonrpc" in message:
+            number = message["id"] if _is_id(message.get("id")) else None
+            if "error" in message and "method" not in message:
+                yield Unreadable(number, False, f"the error {jsontext.dumps(message['error'])[:_JUNK_BYTES]}")
+            elif number is not None:
+                yield Unreadable(number, "method" in message, "a message that is not valid JSON-RPC")
 
 
 def _blamed(head: bytes | bytearray, tail: bytes | bytearray, reason: str) -> Iterator[Unreadable]:

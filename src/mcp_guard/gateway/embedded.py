@@ -53,7 +53,7 @@ class Gateway:
 
     async def ready(self) -> None:
         """Wait until every server has been listed or has failed. `find_tool` by itself waits only briefly."""
-        await self._hub.pool.listed()
+        await self._hub.started()
 
     @property
     def definitions(self) -> list[Json]:

@@ -37,7 +37,7 @@ class Finding:
         try:
             found = await anyio.to_thread.run_sync(find)
         except GuardError as error:
-            reply = error_result("\n".join([str(error), *self._outages()]))
+            reply = error_result("\n".join([*self._outages(), str(error)]))
         else:
             instructions = await self._instructions(found.top.server, client) if found.top else []
             reply = text_result("\n".join([found.text, *instructions, *self._outages()]))
@@ -69,7 +69,11 @@ class Finding:
 
     def _outages(self) -> list[str]:
         pool = self._hub.pool
-        lines = [f"Server {each.name} is down: {self._brief(str(each.failure))}" for each in pool if each.failure]
+        lines = [
+            f"Server {each.name} is down: {self._brief(str(each.failure))}"
+            for each in pool
+            if each.failure and not each.is_starting
+        ]
         if starting := [each.name for each in pool if each.is_starting]:
             lines.append(f"Still starting, so not searched: {', '.join(starting)}")
         if not self._hub.config.servers:

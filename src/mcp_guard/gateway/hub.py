@@ -66,6 +66,10 @@ class Hub:
     def is_starting(self) -> bool:
         return any(upstream.is_starting for upstream in self.pool)
 
+    @property
+    def knows_every_server(self) -> bool:
+        return all(upstream.listing or upstream.failure for upstream in self.pool)
+
     async def definitions(self) -> list[Json]:
         """The tool list for a host."""
         if self.lists_upstream_tools:
@@ -79,6 +83,11 @@ class Hub:
         if not (upstream.listing and upstream.listing.instructions):
             return ""
         return (await self.calls.screen.instructions(upstream.listing.instructions)).strip()
+
+    async def started(self) -> None:
+        """Wait until every server has given its tools or has failed."""
+        while self.is_starting:
+            await self._news.wait()
 
     async def settled(self) -> None:
         """Wait for the servers that are starting, but only while some keep coming up."""
@@ -137,7 +146,7 @@ class Hub:
             listener(kind.changed)
 
     def _record_listing(self) -> None:
-        if not self.is_starting:
+        if self.knows_every_server:
             self.calls.recorder.listed([tool.definition for tool in self.catalog.allowed], self.catalog.definitions)
 
     async def _configure_pool(self) -> None:

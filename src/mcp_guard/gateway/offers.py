@@ -19,7 +19,7 @@ def offered(hub: Hub, kind: Kind, client: Client) -> list[tuple[str, Json]]:
     """Each item with its server's name. A server may offer a session things of its own, so that session's list wins."""
     items = []
     for upstream in hub.pool:
-        session = upstream.links[client].live if client in upstream.links else None
+        session = upstream.links[client].lists if client in upstream.links else None
         listing = session.listing if session and kind.member in session.listing.lists else upstream.listing
         items += [(upstream.name, item) for item in (listing[kind] if listing else [])]
     return items
@@ -29,8 +29,9 @@ async def freshly_offered(hub: Hub, kind: Kind, client: Client) -> list[tuple[st
     """Servers that are running are asked again. None is started for this."""
     await hub.settled()
     with anyio.move_on_after(_LIST_SECONDS):
-        await asyncio.gather(*(link.relist(kind) for link in hub.pool.links(client)))
-        await asyncio.gather(*(link.listed() for each in hub.pool for link in each.links.values() if link.live))
+        await asyncio.gather(*(link.current(kind, ask_again=True) for link in hub.pool.links(client)))
+        # A server that was started only to be listed may not have come to this list yet.
+        await asyncio.gather(*(link.current(kind) for each in hub.pool for link in each.links.values()))
     return offered(hub, kind, client)
 
 

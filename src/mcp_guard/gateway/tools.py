@@ -93,7 +93,13 @@ class Tools:
         self._hub.calls.recorder.call(Record("(unknown)", decision="unknown_tool", outcome="refused"))
         await self._hub.settled()
         near = near_refs(tool_ref, self._hub.catalog.searchable)
-        advice = f"Did you mean {', '.join(near)}?" if near else "Use find_tool."
+        servers = self._hub.config.servers
+        if off := [server for server, _ in readings(tool_ref, servers) if servers[server].disabled]:
+            advice = f"The server {off[0]} is disabled in the configuration."
+        elif near:
+            advice = f"Did you mean {', '.join(near)}?"
+        else:
+            advice = f"Use find_tool. The servers are: {', '.join(self._hub.pool.upstreams) or 'none'}."
         return error_result(f"Nothing ran: there is no such tool. {advice}")
 
 

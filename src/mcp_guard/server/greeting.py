@@ -62,7 +62,7 @@ async def opening_answer(hub: Hub, method: str, params: Json) -> Json | None:
 
 def _is_ready(hub: Hub, method: str) -> bool:
     """No server can start without the SDK."""
-    return method != "tools/list" or not (hub.lists_upstream_tools and hub.is_starting)
+    return method != "tools/list" or not hub.lists_upstream_tools or hub.knows_every_server
 
 
 async def _instructions(hub: Hub) -> Json:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -36,14 +36,16 @@ _RELISTEN_SECONDS = (1, 5, 30)
 
 
 @asynccontextmanager
-async def connect(launch: Launch, home: Path, relay: Relay) -> AsyncIterator[Connection]:
+async def connect(
+    launch: Launch, home: Path, relay: Relay, on_wire: Callable[[Wire], None]
+) -> AsyncIterator[Connection]:
     """One task must enter and leave this. Entering raises GuardError."""
     async with AsyncExitStack() as stack:
         refusal: GuardError | None = None
         for transport in remote.transports_to_try(launch) if launch.server.url else ["stdio"]:
             wire = open_stdio(launch) if transport == "stdio" else remote.open_remote(launch, home, transport)
             try:
-                connection = await stack.enter_async_context(_session(launch, wire, relay))
+                connection = await stack.enter_async_context(_session(launch, wire, relay, on_wire))
                 break
             except Exception as error:
                 cause = first_cause(error)
@@ -60,9 +62,10 @@ async def connect(launch: Launch, home: Path, relay: Relay) -> AsyncIterator[Con
 
 @asynccontextmanager
 async def _session(
-    launch: Launch, opening: AbstractAsyncContextManager[Wire], relay: Relay
+    launch: Launch, opening: AbstractAsyncContextManager[Wire], relay: Relay, on_wire: Callable[[Wire], None]
 ) -> AsyncIterator[Connection]:
     async with opening as wire, anyio.create_task_group() as tasks:
+        on_wire(wire)
         connection = Connection(launch, Peer(wire, partial(remote.explained, launch)), relay)
         await tasks.start(connection.run)
         await connection.shake_hands()
@@ -73,7 +76,8 @@ async def _session(
 class Connection:
     def __init__(self, launch: Launch, peer: Peer, relay: Relay) -> None:
         self.peer = peer
-        self.listing = Listing()
+        self.welcome = Listing()
+        """Its capabilities and instructions."""
         self.is_open = True
         self.finished = anyio.Event()
         """Set once it takes no more requests and has none in flight."""
@@ -108,7 +112,7 @@ class Connection:
         }
         try:
             welcome = await self.peer.request("initialize", hello, {"cancel_on_abandon": False})
-        except (ProtocolError, NotRunError) as refusal:
+        except GuardError as refusal:
             if not (isinstance(refusal, ProtocolError) or remote.is_wrong_transport(refusal)):
                 raise
             welcome = await self._discover() or {}
@@ -118,13 +122,14 @@ class Connection:
             self._version = protocol.negotiated(welcome.get("protocolVersion"))
             await self.notify("notifications/initialized")
         instructions = welcome.get("instructions")
-        self.listing = Listing(
+        self.welcome = Listing(
             as_object(welcome.get("capabilities")), instructions if isinstance(instructions, str) else ""
         )
 
-    async def request(self, method: str, params: Json, caller: Caller, schema: Json | None = None) -> Json:
-        """A host's request, within the call's time limit. `schema` is that of the tool, if one is called."""
-        seconds = self._launch.timeouts.call
+    async def request(
+        self, method: str, params: Json, caller: Caller, seconds: float, schema: Json | None = None
+    ) -> Json:
+        """A host's request, within a time limit. `schema` is that of the tool, if one is called."""
         self._in_flight += 1
         try:
             with self._relay.exchange(caller, seconds) as exchange:

@@ -9,25 +9,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from mcp_guard.config import Config, Server
 from mcp_guard.config.servers import Timeouts
 from mcp_guard.core import jsontext
 from mcp_guard.core.guard.secrets import mask
+from mcp_guard.upstreams.credentials import credentials
 from mcp_guard.upstreams.errors import NotRunError
 
-_SECRET_NAME = re.compile(
-    r"token|secret|key|passw|credential|auth|cookie|session|(?<![a-z])pat(?![a-z])", re.IGNORECASE
-)
-_SHORTEST_SECRET = 6
-_SHORTEST_KEY_IN_A_PATH = 16
 _EVERYBODYS = re.compile(
     r"HOME|PATH|PWD|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|LANG|LC_\w+|TMPDIR|TE?MP|(LOCAL)?APPDATA|XDG_\w+"
     r"|SYSTEMROOT|PROGRAMFILES|(HTTPS?|NO|ALL)_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS",
     re.IGNORECASE,
 )
 _OWN_SECRETS = {"MCP_GUARD_TOKEN"}
+PARENTS = "MCP_GUARD_PARENTS"
+"""The configuration files of the gateways above a process, one a line. A gateway must not start itself."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,17 @@ class Launch:
         inherited = {
             key: value for key, value in environment.items() if key not in withheld or _EVERYBODYS.fullmatch(key)
         }
+        if config.path:
+            inherited[PARENTS] = f"{environment.get(PARENTS, '')}{config.path.resolve()}\n"
         return cls(name, entry, config.folder, config.timeouts_for(name), inherited)
 
     @cached_property
     def server(self) -> Server:
-        """Raises UnsetVariableError."""
-        return self.entry.expanded(self.inherited)
+        """Raises GuardError."""
+        server = self.entry.expanded(self.inherited)
+        if server.url and not _is_web_address(server.url):
+            raise NotRunError("its url is not a valid http:// or https:// address")
+        return server
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -67,15 +70,17 @@ class Launch:
         return variables
 
     def path(self, written: str) -> Path:
-        return self.folder / Path(written).expanduser()
+        return self.folder / os.path.expanduser(written)  # noqa: PTH111 - it leaves an unknown ~user alone
 
     @cached_property
     def key(self) -> str:
         """Changes with whatever may change the server's tools, and not with a credential."""
         server = self.server
-        pairs = {**server.env, **server.headers}.items()
         parts = [server.command, *server.args, server.url, server.env_file, server.cwd and str(self.path(server.cwd))]
-        parts += [f"{name}={value}" for name, value in sorted(pairs) if not _SECRET_NAME.search(name)]
+        parts += [f"{name}={value}" for name, value in sorted({**server.env, **server.headers}.items())]
+        # `python server.py` is another server in each project.
+        here = self.path(server.cwd) if server.cwd else Path.cwd()
+        parts += [str(here / word) for word in (server.command, *server.args) if word and os.path.lexists(here / word)]
         # A long part of a path may be a key or a tenant. It stays, as nobody can guess it from a hash.
         told_apart_by = [self.name, urlsplit(server.url or "").path, *(self.scrubbed(part or "") for part in parts)]
         return hashlib.sha256(jsontext.encode(told_apart_by)).hexdigest()
@@ -100,21 +105,12 @@ class Launch:
 
     @cached_property
     def _secrets(self) -> list[str]:
-        server = self.server
-        address = urlsplit(server.url or "")
-        flags = [
-            *zip(server.args, server.args[1:], strict=False),
-            *(argument.partition("=")[::2] for argument in server.args),
-        ]
-        named = [
-            *self.environment.items(),
-            *self.inherited.items(),
-            *server.headers.items(),
-            *parse_qsl(address.query),
-            *((flag, value) for flag, value in flags if flag.startswith("-")),
-        ]
-        values = [value for name, value in named if _SECRET_NAME.search(name)]
-        values += [part for part in address.path.split("/") if len(part) >= _SHORTEST_KEY_IN_A_PATH]
-        values += [address.password or "", unquote(address.password or ""), server.oauth.client_secret or ""]
-        found = {part for value in values for part in (value, value.rpartition(" ")[2])}  # as in `Bearer abc`
-        return sorted((secret for secret in found if len(secret) >= _SHORTEST_SECRET), key=len, reverse=True)
+        return credentials(self.server, [*self.environment.items(), *self.inherited.items()])
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        address = urlsplit(url)
+        return address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
+    except ValueError:
+        return False

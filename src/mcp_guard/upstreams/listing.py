@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import logging
+import math
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -13,6 +15,8 @@ from mcp_guard.core.protocol import METHOD_NOT_FOUND, ProtocolError
 log = logging.getLogger(__name__)
 
 _MOST_PAGES = 10_000
+_OTHER_PAGES_SECONDS = 2.0
+"""A drive or a wiki can page through its resources for hours, and nobody may want them."""
 
 
 class Kind(NamedTuple):
@@ -52,7 +56,8 @@ async def read_list(server: str, kind: Kind, request: Callable[[str, Json], Awai
     items: dict[str, Json] = {}
     cursors: set[str] = set()
     params: Json = {}
-    while len(cursors) < _MOST_PAGES:
+    deadline = math.inf
+    while len(cursors) < _MOST_PAGES and time.monotonic() < deadline:
         try:
             page = await request(kind.method, params)
         except ProtocolError as error:
@@ -71,5 +76,7 @@ async def read_list(server: str, kind: Kind, request: Callable[[str, Json], Awai
             break
         cursors.add(repr(cursor))
         params = {"cursor": cursor}
-    log.warning("%s: stopped reading %s, as its pages never end", server, kind.method)
+        if kind is not TOOLS:
+            deadline = min(deadline, time.monotonic() + _OTHER_PAGES_SECONDS)
+    log.warning("%s: stopped reading %s after %d entries, as its pages go on", server, kind.method, len(items))
     return list(items.values())

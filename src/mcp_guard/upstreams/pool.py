@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import logging
 import os
 import time
@@ -20,6 +19,7 @@ from mcp_guard.upstreams.launch import Launch
 from mcp_guard.upstreams.link import Link
 from mcp_guard.upstreams.stored import StoredListings
 from mcp_guard.upstreams.upstream import Observer, Upstream
+from mcp_guard.upstreams.wire import LAST_WORDS
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,6 @@ class Pool:
         self._resident: Client | None = None
         self._begun = False
         self._outdated: list[Upstream] = []
-        self._surveyed: set[Upstream] = set()
 
     def __iter__(self) -> Iterator[Upstream]:
         return iter(self.upstreams.values())
@@ -67,17 +66,13 @@ class Pool:
         """In the background: start the servers with no listing side by side, and renew old listings one at a time."""
         for upstream in self:
             may_retry = upstream.failure is None or time.monotonic() - upstream.failed_at > _RETRY_SECONDS
-            if upstream.listing is None and may_retry and upstream not in self._surveyed:
-                self._surveyed.add(upstream)
+            if upstream.listing is None and may_retry and not upstream.is_starting:
+                upstream.is_starting = True
+                self._observer.changed(None)
                 self._tasks.spawn(self._list(upstream, self._resident))
         if self._outdated:
             self._tasks.spawn(self._renew(self._outdated))
             self._outdated = []
-
-    async def listed(self) -> None:
-        """Wait until the servers that are being started have given all their lists."""
-        while self._surveyed:
-            await asyncio.sleep(0.02)
 
     def links(self, client: Client) -> list[Link]:
         return [upstream.links[client] for upstream in self if client in upstream.links]
@@ -103,13 +98,16 @@ class Pool:
                     self._outdated.append(by_key[key])
 
     async def _list(self, upstream: Upstream, resident: Client | None) -> None:
-        client = resident or Client()
+        # What a server lists can depend on what its host can do.
+        client = resident or (
+            Client(self._resident.capabilities, self._resident.version) if self._resident else Client()
+        )
         try:
             await upstream.link(client).listed()
         except GuardError as error:
-            log.warning("%s is down: %s", upstream.name, str(error).partition(". The end of its stderr")[0])
+            log.warning("%s is down: %s", upstream.name, str(error).partition(LAST_WORDS)[0])
         finally:
-            self._surveyed.discard(upstream)
+            upstream.is_starting = False
             if resident is None:
                 upstream.release(client)
 

@@ -20,6 +20,7 @@ from mcp_guard.core.protocol import (
     without_meta,
 )
 from mcp_guard.upstreams.clients import Ask, Caller, Client
+from mcp_guard.upstreams.errors import OutcomeUnknownError
 
 PROGRESS = "notifications/progress"
 LOG_MESSAGE = "notifications/message"
@@ -28,6 +29,8 @@ RESOURCE_UPDATED = "notifications/resources/updated"
 _ROOTS = "roots/list"
 _ROOTS_WAIT_SECONDS = 2.0
 _ROOTS_SETTLE_SECONDS = 0.05
+_LINGER_SECONDS = 10.0
+"""How long a server may still speak for a call that it was told to stop."""
 
 
 class Exchange:
@@ -63,6 +66,7 @@ class Relay:
         self.missed_roots = False
         self._on_list_changed = on_list_changed
         self._exchanges: dict[object, Exchange] = {}
+        self._lingers_until = -math.inf
         self._tokens = itertools.count(1)
         self._roots_answered: anyio.Event | None = None
 
@@ -72,8 +76,16 @@ class Relay:
         self._exchanges[exchange.token] = exchange
         try:
             yield exchange
+        except (anyio.get_cancelled_exc_class(), OutcomeUnknownError):
+            self._lingers_until = anyio.current_time() + _LINGER_SECONDS
+            raise
         finally:
             del self._exchanges[exchange.token]
+
+    async def quiet(self) -> None:
+        """Wait until nothing that the server says can belong to an earlier call."""
+        while self._exchanges or anyio.current_time() < self._lingers_until:
+            await anyio.sleep(0.02)
 
     async def question(self, method: str, params: Json, asker: Exchange | None = None) -> Json:
         """Before the modern era a question does not name its call, so the clocks of all stop until it is answered."""
@@ -85,7 +97,7 @@ class Relay:
         if method == _ROOTS and not asker:
             return await self._roots(waiting, params)
         self.has_asked = True
-        return await self._ask(waiting, method, params)
+        return await self._ask(waiting, method, params, asker)
 
     async def notification(self, method: str, params: Json) -> None:
         params = without_meta(params, SUBSCRIPTION_KEY)
@@ -102,6 +114,10 @@ class Relay:
         elif method not in ("notifications/cancelled", "notifications/subscriptions/acknowledged"):
             exchange = self._owner(list(self._exchanges.values()))
             await (exchange or self.client).notify(method, params)
+
+    @property
+    def awaits_roots(self) -> bool:
+        return self.missed_roots or self._roots_answered is not None
 
     def expect_roots(self) -> None:
         self.missed_roots, self._roots_answered = False, anyio.Event()
@@ -122,8 +138,8 @@ class Relay:
         finally:
             answered.set()
 
-    async def _ask(self, waiting: list[Exchange], method: str, params: Json) -> Json:
-        owner = self._owner(waiting)
+    async def _ask(self, waiting: list[Exchange], method: str, params: Json, asker: Exchange | None = None) -> Json:
+        owner = asker or self._owner(waiting)
         ask: Ask | None = owner.caller.ask if owner else self.client.ask
         if ask is None:
             raise ProtocolError(INTERNAL_ERROR, "mcp-guard cannot tell whom to ask. Repeat the call.")
@@ -135,7 +151,7 @@ class Relay:
 
     def _owner(self, exchanges: list[Exchange]) -> Exchange | None:
         """Any request of one host leads to that host. In a crowd, a guess could lead to a stranger."""
-        if self.client.is_crowd and len(exchanges) > 1:
+        if self.client.is_crowd and (len(exchanges) > 1 or anyio.current_time() < self._lingers_until):
             return None
         return exchanges[-1] if exchanges else None
 

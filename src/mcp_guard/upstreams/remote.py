@@ -34,12 +34,10 @@ async def open_remote(
     launch: Launch, home: Path, transport: str, forwarded: Mapping[str, str] | None = None
 ) -> AsyncIterator[Wire]:
     url = str(launch.server.url)
-    if urlsplit(url).scheme not in ("http", "https"):
-        raise NotRunError("its url must start with http:// or https://")
     headers = httpx2.Headers(launch.server.headers)
     headers.update(forwarded)
     auth = None if "authorization" in headers else stored_login(launch, home)
-    client = McpHttpClient(launch, headers=headers, auth=auth)
+    client = McpHttpClient(launch, is_sse=transport == "sse", headers=headers, auth=auth)
     if transport == "sse":
         async with sse_client(
             url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=MAX_MESSAGE_BYTES
@@ -76,7 +74,7 @@ def explained(launch: Launch, error: BaseException) -> GuardError | None:
         return NotRunError(f"its login could not be used: {launch.scrubbed(str(error))}")
     if isinstance(error, httpx2.HTTPStatusError):
         return NotRunError(f"{origin_of(launch)} answered HTTP {error.response.status_code}")
-    if isinstance(error, HttpError) and error.status == 404:
+    if isinstance(error, HttpError) and error.status == 404 and not error.may_have_run:
         return SessionExpiredError(str(error))
     if isinstance(error, HttpError):
         return (OutcomeUnknownError if error.may_have_run else NotRunError)(str(error))

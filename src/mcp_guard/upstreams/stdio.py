@@ -21,7 +21,7 @@ from mcp_guard.core.windows import batch_command_line, is_batch_file
 from mcp_guard.upstreams.errors import NotRunError
 from mcp_guard.upstreams.launch import Launch
 from mcp_guard.upstreams.lifeline import Lifeline
-from mcp_guard.upstreams.wire import Wire
+from mcp_guard.upstreams.wire import LAST_WORDS, Wire
 
 _STDOUT = 1
 _STDERR_BYTES_KEPT = 8192
@@ -42,7 +42,14 @@ async def open_stdio(launch: Launch, *, share_stderr: bool = False) -> AsyncIter
             await _spawn(child, launch, stderr=None if share_stderr else asyncio.subprocess.PIPE)
             lifeline.hold(child.process.get_pid())
         try:
-            yield Wire(child.channel, child.channel, is_http=False, obituary=child.obituary)
+            yield Wire(
+                child.channel,
+                child.channel,
+                is_http=False,
+                obituary=child.obituary,
+                last_words=child.last_words,
+                exit_code=child.process.get_returncode,
+            )
         finally:
             with anyio.CancelScope(shield=True):
                 await child.stop(lifeline)
@@ -55,7 +62,7 @@ async def _spawn(child: _Child, launch: Launch, stderr: int | None) -> None:
     folder = launch.path(server.cwd) if server.cwd else None
     if folder and not folder.is_dir():
         raise NotRunError(f"its folder {folder} does not exist")
-    program = _find_program(str(server.command), folder, environment.get("PATH", os.defpath))
+    program = _find_program(str(server.command), folder or launch.folder, environment.get("PATH", os.defpath))
     options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": stderr, "start_new_session": True}
     loop = asyncio.get_running_loop()
     try:
@@ -67,15 +74,18 @@ async def _spawn(child: _Child, launch: Launch, stderr: int | None) -> None:
         raise NotRunError(f"`{launch.entry.command}` could not be run: {error}") from None
 
 
-def _find_program(command: str, folder: Path | None, search_path: str) -> str:
-    has_folder = Path(command).name != command
-    written = str(((folder or Path()) / Path(command).expanduser()).absolute()) if has_folder else command
-    if program := shutil.which(written, path=search_path):
+def _find_program(command: str, folder: Path, search_path: str) -> str:
+    name, *more = command.split() or [command]
+    hint = " Put its arguments under `args`." if more else ""
+    if Path(command).name == command:
+        if program := shutil.which(command, path=search_path):
+            return program
+        raise NotRunError(f"the command `{name}` was not found in PATH={search_path}.{hint}")
+    # A host would take a relative path from the working folder, so a pasted entry may mean that.
+    places = [(start / os.path.expanduser(command)).absolute() for start in (folder, Path())]  # noqa: PTH111
+    if program := next(filter(None, map(shutil.which, map(str, places))), None):
         return program
-    if has_folder:
-        raise NotRunError(f"`{written}` is not an executable file")
-    hint = " Put its arguments under `args`." if " " in command else ""
-    raise NotRunError(f"the command `{command}` was not found in PATH={search_path}.{hint}")
+    raise NotRunError(f"{places[0]} is not an executable file.{hint}")
 
 
 class _Child(asyncio.SubprocessProtocol):
@@ -121,8 +131,12 @@ class _Child(asyncio.SubprocessProtocol):
     def obituary(self) -> str:
         code = self.process.get_returncode()
         ending = "stopped answering" if code is None else f"exited with code {code}"
-        stderr = self._launch.scrubbed(self._stderr.decode(errors="replace")).strip()[-_STDERR_CHARACTERS_SHOWN:]
-        return (self._fault or ending) + (f". The end of its stderr:\n{stderr}" if stderr else "")
+        return (self._fault or ending) + self.last_words()
+
+    def last_words(self) -> str:
+        stream, said = ("stderr", self._stderr) if self._stderr.strip() else ("stdout", self._framer.last_junk)
+        text = self._launch.scrubbed(said.decode(errors="replace")).strip()[-_STDERR_CHARACTERS_SHOWN:]
+        return f"{LAST_WORDS}{stream}:\n{text}" if text else ""
 
     async def stop(self, lifeline: Lifeline) -> None:
         self._stdin.close()

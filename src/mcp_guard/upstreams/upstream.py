@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -40,6 +41,8 @@ class Upstream:
         self.tools: list[Tool] = []
         self.failure: NotRunError | None = None
         self.failed_at = 0.0
+        self.is_starting = False
+        """Whether it is being started to learn its tools."""
         self.links: dict[Client, Link] = {}
         self._stored = stored
         self._observer = observer
@@ -49,10 +52,6 @@ class Upstream:
     @property
     def name(self) -> str:
         return self.launch.name
-
-    @property
-    def is_starting(self) -> bool:
-        return self.listing is None and self.failure is None
 
     def link(self, client: Client) -> Link:
         if client not in self.links:
@@ -71,13 +70,16 @@ class Upstream:
             self.listing, self.tools = listing, tools
             self._observer.changed(TOOLS)
 
-    async def publish(self, session: Listing, kind: Kind) -> None:
-        """Take on one list that a session has just read."""
+    async def publish(self, session: Listing, kind: Kind, *, is_first: bool) -> None:
+        """Take on one list that a session has just read. Prompts and resources that it gains later are its own."""
+        if not (is_first or kind is TOOLS):
+            self._observer.changed(kind)
+            return
         items = session[kind]
         if kind is TOOLS:
             tools = [Tool(self.name, item) for item in items]
             await self._observer.review(tools)
-            self.tools, self.failure = tools, None
+            self.tools, self.failure, self.is_starting = tools, None, False
         before = self.listing or Listing()
         self.listing = replace(session, lists=before.lists).having(kind, items)
         changed = before[kind] != items
@@ -89,9 +91,11 @@ class Upstream:
 
     def failed(self, cause: GuardError) -> NotRunError:
         """Note why the server could not be started."""
-        command = self.launch.entry.command
-        message = f"`{command}` did not start: {cause}" if command else str(cause)
+        program = (self.launch.entry.command or "").partition(" -")[0]
+        message = f"`{program}` did not start: {cause}" if program else str(cause)
+        with suppress(GuardError):  # an entry that cannot be filled in has sent its credentials nowhere
+            message = self.launch.scrubbed(message)
         self.failure = (LoginRequiredError if isinstance(cause, LoginRequiredError) else NotRunError)(message)
-        self.failed_at = time.monotonic()
+        self.failed_at, self.is_starting = time.monotonic(), False
         self._observer.changed(None)
         return self.failure

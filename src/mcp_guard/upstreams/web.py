@@ -59,9 +59,9 @@ def network_failure(launch: Launch, error: httpx2.RequestError) -> HttpError:
 class McpHttpClient(httpx2.AsyncClient):
     """Raises HttpError where the SDK would hide the status: it makes a bare 500 look like the server's own error."""
 
-    def __init__(self, launch: Launch, **options: Any) -> None:
+    def __init__(self, launch: Launch, *, is_sse: bool, **options: Any) -> None:
         super().__init__(**client_options(launch), **options)
-        self._launch = launch
+        self._launch, self._is_sse = launch, is_sse
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         try:
@@ -85,7 +85,10 @@ class McpHttpClient(httpx2.AsyncClient):
             await response.aclose()
         said = self._launch.scrubbed(body[: 10 * _ERROR_BYTES_SHOWN].decode(errors="replace"))[:_ERROR_BYTES_SHOWN]
         message = f"{origin_of(self._launch)} answered HTTP {status} {said}".strip()
-        return HttpError(message, status=status, may_have_run=status >= 500 or status == 408)
+        # A 404 is a refusal only where there is a session to forget. Elsewhere it may be the tool's own "not found".
+        in_session = self._is_sse or "mcp-session-id" in response.request.headers
+        may_have_run = status >= 500 or status == 408 or (status == 404 and not in_session)
+        return HttpError(message, status=status, may_have_run=may_have_run)
 
 
 def _is_protocol_error(response: httpx2.Response) -> bool:

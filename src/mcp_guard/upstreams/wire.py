@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+LAST_WORDS = ". The end of its "
+
 
 @dataclass(frozen=True)
 class Wire:
@@ -15,3 +17,6 @@ class Wire:
     is_http: bool
     obituary: Callable[[], str] = lambda: "closed the connection"
     """Why the other end is gone, to follow the server's name in a sentence."""
+    last_words: Callable[[], str] = str
+    """What it printed beside the protocol, to follow a sentence."""
+    exit_code: Callable[[], int | None] = lambda: None

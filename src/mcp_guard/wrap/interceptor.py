@@ -29,14 +29,11 @@ _GUARDED = ("tools/", "resources/", "prompts/", "completion/")
 class Interceptor:
     """For one session with the server."""
 
-    def __init__(self, server: str, calls: Calls, pauses: Pauses, capabilities: Json | None = None) -> None:
+    def __init__(self, server: str, calls: Calls, pauses: Pauses) -> None:
         self._server, self._calls, self._pauses = server, calls, pauses
-        self._capabilities = capabilities or {}
+        self._capabilities: Json = {}
         self._tools: dict[str, Tool] | None = None
         self._reviewer = calls.guards
-
-    def copy(self) -> Interceptor:
-        return Interceptor(self._server, self._calls, self._pauses, self._capabilities)
 
     def lets_through(self, notification: str) -> bool:
         """A call with its id left out would reach a lenient server past the guards."""

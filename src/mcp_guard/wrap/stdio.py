@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,6 @@ from pathlib import Path
 from mcp_guard.calls import Calls
 from mcp_guard.channel import Channel
 from mcp_guard.config import Config, Server
-from mcp_guard.core.model import GuardError
 from mcp_guard.pauses import Pauses
 from mcp_guard.pipe import HostPipe
 from mcp_guard.reloading import follow_config
@@ -17,13 +17,15 @@ from mcp_guard.upstreams.launch import Launch
 from mcp_guard.upstreams.listing import TOOLS
 from mcp_guard.upstreams.peer import Peer
 from mcp_guard.upstreams.stdio import open_stdio
-from mcp_guard.upstreams.wire import Wire
+from mcp_guard.upstreams.wire import LAST_WORDS, Wire
 from mcp_guard.wrap.duplex import relay
 from mcp_guard.wrap.interceptor import Interceptor
 
+log = logging.getLogger(__name__)
 
-async def wrap_stdio(name: str, command: Sequence[str], config: Config) -> None:
-    """Ends when the server does, so that the host sees it go as it would without the wrapper."""
+
+async def wrap_stdio(name: str, command: Sequence[str], config: Config) -> int:
+    """Ends when the server does, and with its exit code, so that the host sees it go."""
     program, *arguments = (part.replace("${", "$${") for part in command)  # the host has filled in its own variables
     launch = Launch(name, Server(command=program, args=tuple(arguments)), Path(), config.timeouts, os.environ)
     channel = Channel(lambda message: pipe.write(message))
@@ -38,5 +40,8 @@ async def wrap_stdio(name: str, command: Sequence[str], config: Config) -> None:
 
         interceptor = Interceptor(name, calls, Pauses(calls.tasks))
         calls.tasks.spawn(follow_config(config, reconfigure))
-        if await relay(host, Peer(wire), interceptor):
-            raise GuardError(f"`{command[0]}` {wire.obituary()}")
+        if not await relay(host, Peer(wire), interceptor):
+            return 0
+        log.info("`%s` %s", command[0], wire.obituary().partition(LAST_WORDS)[0])
+        code = wire.exit_code()
+        return 1 if code is None or code < 0 else code

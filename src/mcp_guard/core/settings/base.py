@@ -69,7 +69,7 @@ def _keyword(value: object) -> object:
 
 
 def _one_or_many(value: object) -> object:
-    return (value,) if isinstance(value, str) else value
+    return re.split(r",\s+", value) if isinstance(value, str) else value
 
 
 Seconds = Annotated[float, BeforeValidator(seconds), Field(gt=0)]
