@@ -27,6 +27,7 @@ soak: .venv/installed
 	SOAK=1 $(BIN)/pytest -q -s tests/faults
 
 fuzz: .venv/installed
+	$(BIN)/pip install --quiet atheris
 	$(BIN)/python scripts/fuzz.py
 
 test-lowest: .tools/servers .tools/model

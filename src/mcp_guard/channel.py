@@ -6,13 +6,16 @@ The SDK's own stdio transports cannot carry a lone surrogate, and respell number
 from __future__ import annotations
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from typing import Self
 
 import anyio
+import pydantic_core
 from mcp.shared.message import SessionMessage
 from mcp_types import ErrorData, JSONRPCError, JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, JSONRPCResponse
 
+from mcp_guard.core import jsontext
 from mcp_guard.core.framing import Unreadable
 from mcp_guard.core.model import Json
 from mcp_guard.core.protocol import PARSE_ERROR
@@ -77,6 +80,17 @@ class Channel:
         return {"jsonrpc": "2.0", "id": next(iter(self._unanswered)) if is_anonymous else unreadable.id, "error": error}
 
 
+def for_http(value: Json) -> Json:
+    """A copy that the SDK's HTTP transports can write. Raises ValueError for one that they would choke on."""
+    plain = jsontext.plain(value)
+    try:
+        json.dumps(plain, allow_nan=False)
+        pydantic_core.to_json([[[[plain]]]])  # the lists stand for the envelope
+    except ValueError:
+        raise ValueError("HTTP cannot carry a lone surrogate, a number this large, or over 250 levels") from None
+    return plain
+
+
 def _typed(message: Json) -> JSONRPCMessage:
     """The framer has checked the shape."""
     if isinstance(method := message.get("method"), str):
@@ -85,7 +99,10 @@ def _typed(message: Json) -> JSONRPCMessage:
         return JSONRPCNotification(jsonrpc="2.0", method=method, params=message.get("params"))
     if isinstance(message.get("result"), dict):
         return JSONRPCResponse(jsonrpc="2.0", id=message["id"], result=message["result"])
-    return JSONRPCError(jsonrpc="2.0", id=message["id"], error=ErrorData.model_construct(**message["error"]))
+    code, text, data = map(message["error"].get, ("code", "message", "data"))
+    return JSONRPCError(
+        jsonrpc="2.0", id=message["id"], error=ErrorData.model_construct(code=code, message=text, data=data)
+    )
 
 
 def _plain(message: JSONRPCMessage) -> Json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
+import select
 import sys
 import threading
 from collections.abc import Callable
@@ -20,7 +21,7 @@ Arrival = Json | Unreadable | None
 """None is the end of input."""
 
 _CHUNK_BYTES = 2**16
-_FITS_A_PIPE = 2**14
+_FITS_A_PIPE = 4096
 
 
 class HostPipe:
@@ -49,7 +50,8 @@ class HostPipe:
     async def write(self, message: Json) -> None:
         line = jsontext.encode(message) + b"\n"
         async with self._writing:
-            if len(line) <= _FITS_A_PIPE:
+            # The loop must not block here: it is also what lets a host that is still writing get on.
+            if len(line) <= _FITS_A_PIPE and (not self._loop_reads or select.select([], [self._output], [], 0)[1]):
                 self._write(line)
             else:
                 await anyio.to_thread.run_sync(self._write, line)

@@ -52,10 +52,3 @@ class Tasks:
         except Exception as error:
             # The type only: the message may quote a result or a credential.
             log.warning("%s failed with %s", getattr(work, "__qualname__", "A task"), type(error).__name__)
-
-
-def first_cause(error: BaseException) -> BaseException:
-    """What went wrong, out of the groups that nested task groups wrap it in."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error

@@ -4,8 +4,6 @@ import json
 import subprocess
 import time
 
-import pytest
-
 from faults.scale import MARKS
 from support import MCP_GUARD
 from support.host import envelope, text_of
@@ -22,7 +20,6 @@ def answering(members):
     return {"line": f'{{"jsonrpc":"2.0","id":@ID,{members}}}\n'}
 
 
-@pytest.mark.xfail(strict=True, reason="a reply is written on the loop that reads the requests")
 def test_a_host_may_write_all_its_requests_before_it_reads_a_reply(rig):
     def ask(numbers):
         for number in numbers:
@@ -43,7 +40,6 @@ def test_a_host_may_write_all_its_requests_before_it_reads_a_reply(rig):
     assert {json.loads(gateway.stdout.readline())["id"] for _ in range(1, 150)} == set(range(1, 150))
 
 
-@pytest.mark.xfail(strict=True, reason="the members become keyword arguments")
 async def test_an_error_may_have_members_of_any_name(rig):
     rig.server("depot")
 
@@ -53,7 +49,6 @@ async def test_an_error_may_have_members_of_any_name(rig):
     assert "torn" in text_of(reply)
 
 
-@pytest.mark.xfail(strict=True, reason="the SDK's writer fails, and ends the session")
 async def test_arguments_too_deep_for_http_cost_no_session(rig):
     Remote(rig, "remote")
 
@@ -65,7 +60,6 @@ async def test_arguments_too_deep_for_http_cost_no_session(rig):
         assert text_of(await gateway.call_tool("remote.count")) == "call 2"
 
 
-@pytest.mark.xfail(strict=True, reason="the SDK's writer fails, and the stream ends without a reply")
 def test_a_result_that_http_cannot_carry_is_answered_with_an_error(rig):
     rig.server("depot")
     host = HttpHost(rig, f"{serve(rig)}/mcp")

@@ -102,7 +102,7 @@ def test_an_edit_takes_effect_without_dropping_a_call_and_a_broken_one_changes_n
     assert (kept.starts, kept.runs("echo")) == (1, 0)
 
 
-def test_an_edit_reaches_a_running_servers_clock_and_a_call_that_awaits_the_user(rig):
+def test_an_edit_reaches_a_running_servers_clock_and_spares_a_call_that_awaits_the_user(rig):
     kept, removed = rig.server("kept"), rig.server("removed")
     host = rig.configure(policy={"confirm": ["removed.*"]}).start(
         capabilities={"elicitation": {}}, answer=lambda _: None
@@ -116,10 +116,11 @@ def test_an_edit_reaches_a_running_servers_clock_and_a_call_that_awaits_the_user
     eventually(lambda: "Applied" in rig.log.read_text())
     host.write({"id": host.questions[0]["id"], "result": {"action": "accept"}})
 
-    assert "Nothing ran" in text_of(waiting.result(30)["result"])
+    assert text_of(waiting.result(30)["result"]) == "call 1"
+    eventually(lambda: not is_running(removed.pids[0]))
     assert "disabled" in text_of(host.call("removed.count"))
     assert "0.2 s" in text_of(host.call("kept.hang"))
-    assert (kept.starts, removed.starts, removed.runs()) == (1, 1, 0)
+    assert (kept.starts, removed.starts, removed.runs()) == (1, 1, 1)
 
 
 def test_a_gateway_that_lists_itself_does_not_start_itself(rig):

@@ -15,6 +15,7 @@ import pytest
 from support import MCP_GUARD
 from support.host import text_of
 from support.remote import Loopback, Remote
+from support.serving import HttpHost, serve
 
 
 class Issuer(Loopback):
@@ -117,3 +118,15 @@ async def test_refused_credentials_from_the_configuration_do_not_suggest_a_login
     issuer.remote.entry["headers"] = {"Authorization": "Bearer stale-token"}
     async with rig.embed() as gateway:
         assert "refused the credentials in its configuration" in text_of(await gateway.call_tool("wiki.count"))
+
+
+def test_a_route_signs_with_the_stored_login_unless_the_client_brings_its_own(rig, issuer):
+    assert log_in(rig)[0] == 0
+    url = serve(rig) + "/mcp/wiki"
+    host = HttpHost(rig, url)
+    issuer.access = "expired"
+
+    assert text_of(host.use("count")) == "call 1"
+    assert host.client.post(url, json={"id": 1, "method": "ping"}, headers={"authorization": "x"}).status_code == 401
+    issuer.access = issuer.refresh = "revoked"
+    assert "mcp-guard login wiki" in host.request("ping")["error"]["message"]

@@ -205,6 +205,19 @@ async def test_a_server_inherits_the_environment_but_not_what_was_set_for_anothe
     assert (seen["cwd"], seen["argv"]) == (str((tmp_path / "work").resolve()), ["a b & $c", "fallback"])
 
 
+async def test_an_env_file_fills_the_entry_and_is_read_again_at_each_start(rig, depot):
+    depot.entry |= {"env_file": "depot.env"}
+    depot.entry["args"].append("${FLAVOUR}")
+    (rig.folder / "depot.env").write_text("FLAVOUR=mint")
+    async with rig.embed() as gateway:
+        await gateway.call_tool("depot.crash")
+        (rig.folder / "depot.env").write_text("FLAVOUR=lime")
+
+        seen = (await gateway.call_tool("depot.env", raw=True))["content"][0]["text"]
+
+    assert json.loads(seen)["argv"] == ["lime"]
+
+
 async def test_references_that_read_alike_each_reach_their_own_server(rig):
     rig.server("a", tools=[definition("b.search", "Search the attic.")])
     rig.server("a.b", tools=[definition("search", "Search the basement.")])

@@ -53,6 +53,7 @@ async def test_a_forgotten_session_is_replaced_and_the_refused_call_runs_once(ri
         (lambda request: request.reply(200, b"<p>", {"content-type": "text/html"}), "unknown"),
         (lambda request: request.reply(202), "unknown"),
         (lambda request: request.reply(200, b" " * 65 * 2**20), "64 MB"),
+        (lambda request: request.reply(424), "unknown"),
         (lambda request: request.reply(429), "Nothing ran"),
     ],
 )

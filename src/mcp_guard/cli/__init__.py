@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from mcp_guard.core.model import GuardError
+from mcp_guard.core.model import GuardError, first_cause
 from mcp_guard.core.terminal import printable
 from mcp_guard.core.version import VERSION
 
@@ -53,9 +53,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly on it
         except (GuardError, OSError, ExceptionGroup) as error:
-            cause: BaseException = error
-            while isinstance(cause, ExceptionGroup):
-                cause = cause.exceptions[0]
+            cause = first_cause(error)
             if not isinstance(cause, GuardError | OSError):
                 raise
             raise click.ClickException(printable(str(cause))) from None

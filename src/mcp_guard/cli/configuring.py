@@ -16,6 +16,7 @@ from mcp_guard.core.model import GuardError
 from mcp_guard.guards.guards import Guards
 from mcp_guard.indexing import Probe, stored_tools, survey
 from mcp_guard.state import state_folder
+from mcp_guard.upstreams.launch import Launch
 
 
 @click.command("validate")
@@ -24,7 +25,7 @@ from mcp_guard.state import state_folder
 def validate_command(config_path: Path | None, as_json: bool) -> None:
     """Check the configuration. No server is started."""
     config = _written_config(config_path)
-    warnings = _unset_variables(config) + _idle_rules(config)
+    warnings = _unusable_entries(config) + _idle_rules(config)
     if as_json:
         say_json({"config": str(config.path), "servers": list(config.enabled_servers), "warnings": warnings})
         return
@@ -81,11 +82,11 @@ def _written_config(path: Path | None) -> Config:
     return config
 
 
-def _unset_variables(config: Config) -> list[str]:
+def _unusable_entries(config: Config) -> list[str]:
     warnings = []
-    for name, server in config.enabled_servers.items():
+    for name in config.enabled_servers:
         try:
-            server.expanded(os.environ)
+            _ = Launch.of(name, config, os.environ).server
         except GuardError as error:
             warnings.append(f"the server {name} is disabled here: {error}.")
     return warnings

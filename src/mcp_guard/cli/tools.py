@@ -102,7 +102,7 @@ async def _confirm(method: str, params: Json) -> Json:
 def _show(result: Json, as_json: bool, *, exact: bool = False) -> None:
     failed = bool(result.get("isError"))
     text = "\n".join(map(_as_text, as_list(result.get("content"))))
-    if as_json or not result.get("content"):
+    if as_json or not as_list(result.get("content")):
         say_json(result)
     elif exact and not failed and not sys.stdout.isatty():
         click.echo(text.encode(errors="backslashreplace"), nl=False)

@@ -13,7 +13,7 @@ from mcp_guard.core.settings.base import Seconds, Section, Text, Texts
 
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
-_LEFT_OVER = re.compile(r"(?<!\$)\$\{((?:input|config|command|file):(?!-)[^}]*)\}")
+_HOST_VARIABLE = re.compile(r"(?<!\$)\$\{((?:input|config|command|file):(?!-)[^}]*)\}")
 
 _TRANSPORTS = {"local": "stdio", "remote": None}
 _HOST_ONLY_KEYS = {
@@ -83,6 +83,7 @@ class Server(Section):
     type: Annotated[Literal["stdio", "http", "sse"] | None, BeforeValidator(_transport)] = Field(
         default=None, validation_alias=AliasChoices("type", "transport", "transportType")
     )
+    protocol: Literal["auto", "2026-07-28"] = "auto"
     disabled: bool = False
     timeouts: Timeouts = Timeouts()
 
@@ -112,27 +113,28 @@ class Server(Section):
         return names
 
     def expanded(self, environment: Mapping[str, str]) -> Server:
-        """This entry with `${VAR}` and `${VAR:-default}` filled in, and `$${` as a literal `${`."""
-
-        def value_of(variable: re.Match[str]) -> str:
-            name, default = variable.groups()
-            if name is None:
-                return "$"
-            if default is not None:
-                return environment.get(name) or default
-            if name not in environment:
-                raise UnsetVariableError(f"the variable {name} is not set. Set it, or write ${{{name}:-default}}")
-            return environment[name]
-
-        def fill(text: str) -> str:
-            if foreign := _LEFT_OVER.search(text):
-                raise UnsetVariableError(f"only a host can fill in ${{{foreign[1]}}}. Use a variable, as in ${{NAME}}")
-            return _VARIABLE.sub(value_of, text)
-
-        filled = _map_texts(self.model_dump(exclude_unset=True), fill)
+        filled = _map_texts(self.model_dump(exclude_unset=True), lambda text: expanded(text, environment))
         if not (filled.get("command") or filled.get("url")):
             raise UnsetVariableError(f"`{self.command or self.url}` is empty")
         return Server.model_validate(filled)
+
+
+def expanded(text: str, environment: Mapping[str, str]) -> str:
+    """With `${VAR}` and `${VAR:-default}` filled in, and `$${` as a literal `${`."""
+
+    def value_of(variable: re.Match[str]) -> str:
+        name, default = variable.groups()
+        if name is None:
+            return "$"
+        if default is not None:
+            return environment.get(name) or default
+        if name not in environment:
+            raise UnsetVariableError(f"the variable {name} is not set. Set it, or write ${{{name}:-default}}")
+        return environment[name]
+
+    if foreign := _HOST_VARIABLE.search(text):
+        raise UnsetVariableError(f"only a host can fill in ${{{foreign[1]}}}. Use a variable, as in ${{NAME}}")
+    return _VARIABLE.sub(value_of, text)
 
 
 def _map_texts(value: Any, change: Callable[[str], object]) -> Any:

@@ -60,6 +60,13 @@ class Snapshot:
     result: Json
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """What went wrong, out of the groups that nested task groups wrap it in."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
 def as_object(value: object) -> Json:
     """The value if it is a JSON object, else an empty one: peers send null and worse where an object belongs."""
     return value if isinstance(value, dict) else {}

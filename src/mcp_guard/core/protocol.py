@@ -27,6 +27,7 @@ METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603
 RESOURCE_NOT_FOUND = -32002
+UNSUPPORTED_VERSION = -32022
 URL_ELICITATION_REQUIRED = -32042
 
 QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
@@ -69,6 +70,22 @@ def meta_of(params: Json) -> Json:
 
 def is_modern(params: Json) -> bool:
     return meta_of(params).get(VERSION_KEY) == MODERN_VERSION
+
+
+def tool_call(params: Json) -> tuple[str, Json]:
+    """The name and the arguments of a `tools/call`."""
+    name, arguments = params.get("name"), params.get("arguments")
+    if not isinstance(name, str) or not isinstance(arguments, dict | None):
+        raise ProtocolError(INVALID_PARAMS, "tools/call needs a name, and an object as its arguments")
+    return name, arguments or {}
+
+
+def unknown_tool(name: str) -> ProtocolError:
+    return ProtocolError(INVALID_PARAMS, f"Unknown tool: {name}")
+
+
+def unsupported_question(method: str) -> ProtocolError:
+    return ProtocolError(METHOD_NOT_FOUND, f"The host does not support {method}")
 
 
 def negotiated(requested: object) -> str:

@@ -77,7 +77,7 @@ class Finding:
         if starting := [each.name for each in pool if each.is_starting]:
             lines.append(f"Still starting, so not searched: {', '.join(starting)}")
         if not self._hub.config.servers:
-            lines.append("No servers are configured. `mcp-guard init` writes a configuration.")
+            lines.append("No servers are configured. Run `mcp-guard init`, then restart the host.")
         return lines
 
     def _brief(self, cause: str) -> str:

@@ -14,7 +14,7 @@ from mcp_guard.core.model import Json, Tool
 from mcp_guard.gateway.catalog import Catalog
 from mcp_guard.guards.guards import Guards
 from mcp_guard.reloading import follow_config
-from mcp_guard.upstreams.listing import KINDS, TOOLS, Kind
+from mcp_guard.upstreams.listing import PROMPTS, RESOURCES, TOOLS, Kind
 from mcp_guard.upstreams.pool import Pool
 from mcp_guard.upstreams.upstream import Upstream
 
@@ -111,7 +111,7 @@ class Hub:
         self._catalog = None
         servers = dict(self.pool.upstreams)
         await self._configure_pool()
-        for kind in KINDS[:3] if servers != self.pool.upstreams else [TOOLS]:
+        for kind in [TOOLS, PROMPTS, RESOURCES] if servers != self.pool.upstreams else [TOOLS]:
             self.changed(kind)
 
     async def review(self, tools: list[Tool]) -> None:

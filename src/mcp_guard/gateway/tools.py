@@ -7,7 +7,7 @@ from functools import partial
 from mcp_guard.activity.call import Call as Record
 from mcp_guard.core import surface
 from mcp_guard.core.model import META_KEY, Json, Tool, as_list, as_object, error_result, text_block
-from mcp_guard.core.protocol import INVALID_PARAMS, ProtocolError
+from mcp_guard.core.protocol import unknown_tool
 from mcp_guard.core.requests import BadRequestError, Call, missing_arguments, parse_call, parse_search
 from mcp_guard.gateway.catalog import readings
 from mcp_guard.gateway.finding import Finding
@@ -16,11 +16,6 @@ from mcp_guard.gateway.resources import Resources
 from mcp_guard.upstreams.clients import Caller
 from mcp_guard.upstreams.errors import NotRunError
 from mcp_guard.upstreams.link import Link
-
-
-class UnknownToolError(ProtocolError):
-    def __init__(self, name: str) -> None:
-        super().__init__(INVALID_PARAMS, f"Unknown tool: {name}")
 
 
 class Tools:
@@ -36,7 +31,7 @@ class Tools:
             await self._hub.settled()
         if tool := self._hub.catalog.listed.get(name):
             return await self._call_upstream(Call(tool.ref, arguments), [(tool.server, tool.name)], caller, native=True)
-        raise UnknownToolError(name)
+        raise unknown_tool(name)
 
     async def call_own(self, name: str, arguments: Json, caller: Caller) -> Json:
         try:
@@ -63,13 +58,14 @@ class Tools:
                 # The refusal is the same whether or not there is such a tool.
                 return await calls.run(stand_in, call, caller, _unreachable)
             link = upstream.link(caller.client)
-            try:
-                tool = await link.tool(name, caller)
-            except NotRunError as error:
-                calls.recorder.call(Record(stand_in.ref, outcome="error"))
-                return await calls.failure(server, error)
-            if tool:
-                return await self._run(tool, link, call, caller, native)
+            with link.in_use():
+                try:
+                    tool = await link.tool(name, caller)
+                except NotRunError as error:
+                    calls.recorder.call(Record(stand_in.ref, outcome="error"))
+                    return await calls.failure(server, error)
+                if tool:
+                    return await self._run(tool, link, call, caller, native)
         return await self._unknown(call.tool_ref)
 
     async def _run(self, tool: Tool, link: Link, call: Call, caller: Caller, native: bool) -> Json:

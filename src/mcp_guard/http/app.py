@@ -14,7 +14,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from mcp_guard.core.framing import MAX_MESSAGE_BYTES
-from mcp_guard.core.model import GuardError
+from mcp_guard.core.model import GuardError, first_cause
 from mcp_guard.core.version import VERSION
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.http.door import Door
@@ -23,7 +23,6 @@ from mcp_guard.http.reply import failure, json_response, refusal
 from mcp_guard.http.sse import SseRoutes
 from mcp_guard.http.streamable import StreamableRoutes
 from mcp_guard.server.app import build_server
-from mcp_guard.tasks import first_cause
 from mcp_guard.upstreams.remote import transports_to_try
 
 log = logging.getLogger(__name__)

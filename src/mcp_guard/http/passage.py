@@ -10,11 +10,10 @@ from starlette.responses import Response
 
 from mcp_guard.calls import Calls
 from mcp_guard.core.model import GuardError, Json, as_object
-from mcp_guard.core.protocol import INTERNAL_ERROR, ProtocolError, meta_of
+from mcp_guard.core.protocol import INTERNAL_ERROR, ProtocolError
 from mcp_guard.http.remote import Remote, TurnedAwayError, messages_in
 from mcp_guard.http.reply import Reply, failure, json_response
 from mcp_guard.http.sessions import Session, new_id
-from mcp_guard.upstreams.relay import PROGRESS
 
 
 @dataclass
@@ -28,7 +27,6 @@ class Passage:
     reply: Reply
     paused: MutableMapping[str, Passage]
     """Those whose call waits for a modern client's answer, by the token that continues it."""
-    progress_token: object = None
     http_error: GuardError | None = None
     """Why the server's last answer was no JSON-RPC answer. The client then gets an HTTP status too."""
 
@@ -61,7 +59,7 @@ class Passage:
         params = as_object(request.get("params"))
         # A paused call goes on in the passage that began it, but speaks to the request that continues it.
         runner = self.paused.pop(str(params.get("requestState")), self)
-        runner.reply, runner.progress_token = self.reply, meta_of(params).get("progressToken")
+        runner.reply = self.reply
         try:
             answer["result"] = await self.session.interceptor.handle(request["method"], params, forward, ask)
         except ProtocolError as error:
@@ -85,8 +83,6 @@ class Passage:
             raise
 
     async def _relay(self, said: Json) -> None:
-        if said["method"] == PROGRESS and self.progress_token is not None:
-            said = {**said, "params": as_object(said.get("params")) | {"progressToken": self.progress_token}}
         await self.reply.event(self.session.interceptor.outgoing(said))
 
     async def _failure(self, error: GuardError, request_id: object) -> Response:

@@ -11,9 +11,8 @@ from starlette.types import Send
 
 from mcp_guard.calls import Calls
 from mcp_guard.core.framing import MAX_MESSAGE_BYTES
-from mcp_guard.core.model import GuardError
+from mcp_guard.core.model import GuardError, first_cause
 from mcp_guard.pauses import Pauses
-from mcp_guard.tasks import first_cause
 from mcp_guard.upstreams.errors import NotRunError
 from mcp_guard.upstreams.launch import Launch
 from mcp_guard.upstreams.peer import Peer

@@ -68,8 +68,14 @@ class _Router:
                 result = self._hosts.sendable(await self._answer(ctx, method, params))
                 return protocol.to_modern(method, result) if protocol.is_modern(params) else result
         except ProtocolError as error:
-            raise MCPError(**self._hosts.sendable(error.as_json())) from None
+            raise self._as_sdk_error(error) from None
         return await call_next(ctx)
+
+    def _as_sdk_error(self, error: ProtocolError) -> MCPError:
+        try:
+            return MCPError(**self._hosts.sendable(error.as_json()))
+        except ProtocolError as unsendable:
+            return MCPError(error.code, unsendable.message)
 
     async def _answer(self, context: Context, method: str, params: Json) -> Json:
         if method == "initialize":
@@ -85,10 +91,7 @@ class _Router:
         return await (self._pauses.serve(method, params, caller, work) if protocol.is_modern(params) else work(caller))
 
     async def _call_tool(self, params: Json, caller: Caller) -> Json:
-        name, arguments = params.get("name"), params.get("arguments")
-        if not isinstance(name, str) or not isinstance(arguments, dict | None):
-            raise ProtocolError(INVALID_PARAMS, "tools/call needs a name, and an object as its arguments")
-        return await self._tools.call(name, arguments or {}, caller)
+        return await self._tools.call(*protocol.tool_call(params), caller)
 
     async def _complete(self, params: Json, caller: Caller) -> Json:
         is_prompt = as_object(params.get("ref")).get("type") == "ref/prompt"

@@ -7,6 +7,7 @@ module, and no other, reaches for the raw channels underneath.
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from mcp.shared.dispatcher import Outbound
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import event_from_wire
 
+from mcp_guard.channel import for_http
 from mcp_guard.core import jsontext, protocol
 from mcp_guard.core.model import Json
 from mcp_guard.core.protocol import ProtocolError
@@ -39,7 +41,10 @@ class Hosts:
         hub.listeners.add(self._announce)
 
     def sendable(self, value: Json) -> Json:
-        return jsontext.plain(value) if self._over_http else value
+        try:
+            return for_http(value) if self._over_http else value
+        except ValueError as error:
+            raise ProtocolError(protocol.INTERNAL_ERROR, f"The request ran, but {error}") from None
 
     def open_session(self, context: Context, params: Json) -> None:
         connection = context.session._connection
@@ -98,7 +103,8 @@ class Hosts:
             (level := log_level()) and protocol.is_loud_enough(params.get("level"), level)
         ):
             return
-        await channel.notify(method, self.sendable(params) or None)
+        with suppress(ProtocolError):
+            await channel.notify(method, self.sendable(params) or None)
 
     async def _publish(self, method: str, params: Json) -> None:
         if event := event_from_wire(method, params):

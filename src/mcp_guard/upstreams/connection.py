@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import anyio
 from mcp.shared.dispatcher import CallOptions
@@ -14,7 +12,6 @@ from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value, mcp_pa
 from mcp_guard.core import protocol
 from mcp_guard.core.model import GuardError, Json, as_list, as_object
 from mcp_guard.core.protocol import MODERN_VERSION, ProtocolError
-from mcp_guard.tasks import first_cause
 from mcp_guard.upstreams import remote
 from mcp_guard.upstreams.clients import Caller
 from mcp_guard.upstreams.continuation import to_completion
@@ -29,48 +26,8 @@ from mcp_guard.upstreams.launch import Launch
 from mcp_guard.upstreams.listing import Listing
 from mcp_guard.upstreams.peer import Peer
 from mcp_guard.upstreams.relay import Exchange, Relay
-from mcp_guard.upstreams.stdio import open_stdio
-from mcp_guard.upstreams.wire import Wire
 
 _RELISTEN_SECONDS = (1, 5, 30)
-
-
-@asynccontextmanager
-async def connect(
-    launch: Launch, home: Path, relay: Relay, on_wire: Callable[[Wire], None]
-) -> AsyncIterator[Connection]:
-    """One task must enter and leave this. Entering raises GuardError."""
-    async with AsyncExitStack() as stack:
-        refusal: GuardError | None = None
-        for transport in remote.transports_to_try(launch) if launch.server.url else ["stdio"]:
-            wire = open_stdio(launch) if transport == "stdio" else remote.open_remote(launch, home, transport)
-            try:
-                connection = await stack.enter_async_context(_session(launch, wire, relay, on_wire))
-                break
-            except Exception as error:
-                cause = first_cause(error)
-                explained = cause if isinstance(cause, GuardError) else remote.explained(launch, cause)
-                if not remote.is_wrong_transport(cause):
-                    raise (
-                        explained or refusal or NotRunError(f"its transport failed ({type(cause).__name__})")
-                    ) from None
-                refusal = refusal or explained
-        else:
-            raise refusal or NotRunError("it speaks neither Streamable HTTP nor SSE")
-        yield connection
-
-
-@asynccontextmanager
-async def _session(
-    launch: Launch, opening: AbstractAsyncContextManager[Wire], relay: Relay, on_wire: Callable[[Wire], None]
-) -> AsyncIterator[Connection]:
-    async with opening as wire, anyio.create_task_group() as tasks:
-        on_wire(wire)
-        connection = Connection(launch, Peer(wire, partial(remote.explained, launch)), relay)
-        await tasks.start(connection.run)
-        await connection.shake_hands()
-        yield connection
-        tasks.cancel_scope.cancel()
 
 
 class Connection:
@@ -113,18 +70,24 @@ class Connection:
         try:
             welcome = await self.peer.request("initialize", hello, {"cancel_on_abandon": False})
         except GuardError as refusal:
-            if not (isinstance(refusal, ProtocolError) or remote.is_wrong_transport(refusal)):
-                raise
-            welcome = await self._discover() or {}
-            if not welcome:
-                raise
-        else:
-            self._version = protocol.negotiated(welcome.get("protocolVersion"))
-            await self.notify("notifications/initialized")
-        instructions = welcome.get("instructions")
-        self.welcome = Listing(
-            as_object(welcome.get("capabilities")), instructions if isinstance(instructions, str) else ""
-        )
+            if isinstance(refusal, ProtocolError) or remote.is_wrong_transport(refusal):
+                with suppress(GuardError):
+                    return await self.discover()
+            raise
+        if client.capabilities and not self.peer.wire.has_session():
+            with suppress(GuardError):  # without a session, only the modern era lets it ask the host anything
+                return await self.discover()
+        self._version = protocol.negotiated(welcome.get("protocolVersion"))
+        self._take(welcome)
+        return await self.notify("notifications/initialized")
+
+    async def discover(self) -> None:
+        """Open in the modern era."""
+        self._version = MODERN_VERSION
+        welcome = await self.send("server/discover", {})
+        if MODERN_VERSION not in as_list(welcome.get("supportedVersions")):
+            raise NotRunError(f"it does not speak protocol {MODERN_VERSION}")
+        self._take(welcome)
 
     async def request(
         self, method: str, params: Json, caller: Caller, seconds: float, schema: Json | None = None
@@ -185,13 +148,11 @@ class Connection:
             return await send(params)
         return await to_completion(send, params, partial(self._relay.question, asker=exchange))
 
-    async def _discover(self) -> Json | None:
-        self._version = MODERN_VERSION
-        with suppress(GuardError):
-            welcome = await self.send("server/discover", {})
-            if MODERN_VERSION in as_list(welcome.get("supportedVersions")):
-                return welcome
-        return None
+    def _take(self, welcome: Json) -> None:
+        instructions = welcome.get("instructions")
+        self.welcome = Listing(
+            as_object(welcome.get("capabilities")), instructions if isinstance(instructions, str) else ""
+        )
 
     async def _retire_if_useless(self, refusal: GuardError) -> None:
         """Some servers answer 400 for a forgotten session. A ping tells that from a request that was bad in itself."""

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 import anyio
 
 from mcp_guard.core.model import Json, as_object
+from mcp_guard.core.protocol import ProtocolError
 from mcp_guard.upstreams.clients import Ask
 from mcp_guard.upstreams.errors import NotRunError, OutcomeUnknownError
 
@@ -36,4 +37,7 @@ async def to_completion(send: Callable[[Json], Awaitable[Json]], params: Json, a
 
 
 async def _answer(question: Json, ask: Ask) -> Json:
-    return await ask(str(question.get("method")), as_object(question.get("params")))
+    try:
+        return await ask(str(question.get("method")), as_object(question.get("params")))
+    except ProtocolError as error:
+        raise OutcomeUnknownError(f"it paused the call for a question that got no answer: {error}") from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from mcp_guard.config import Server
@@ -25,7 +26,7 @@ def credentials(server: Server, variables: Iterable[tuple[str, str]]) -> list[st
         *variables,
         *server.headers.items(),
         *parse_qsl(address.query),
-        *((flag, value) for flag, value in zip(words, words[1:], strict=False) if flag.startswith("-")),
+        *((flag, value) for flag, value in pairwise(words) if flag.startswith("-")),
         *(pair for word in words for pair in _ASSIGNMENT.findall(word)),
     ]
     values = [value for name, value in named if _is_secret_name(name)]

@@ -12,7 +12,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcp_guard.config import Config, Server
-from mcp_guard.config.servers import Timeouts
+from mcp_guard.config.servers import Timeouts, expanded
 from mcp_guard.core import jsontext
 from mcp_guard.core.guard.secrets import mask
 from mcp_guard.upstreams.credentials import credentials
@@ -55,14 +55,17 @@ class Launch:
     @cached_property
     def server(self) -> Server:
         """Raises GuardError."""
-        server = self.entry.expanded(self.inherited)
+        server = self.entry.expanded({**self._from_env_file, **self.inherited})
         if server.url and not _is_web_address(server.url):
             raise NotRunError("its url is not a valid http:// or https:// address")
-        return server
+        headers = {name: value.strip() for name, value in server.headers.items()}
+        if odd := [name for name, value in headers.items() if not (name + value).isprintable() or not value.isascii()]:
+            raise NotRunError(f"its header {odd[0]} holds a character that HTTP does not allow")
+        return server.model_copy(update={"headers": headers})
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        layered = {**self.inherited, **self._from_env_file(), **self.server.env}
+        layered = {**self.inherited, **self._from_env_file, **self.server.env}
         variables = {key: value for key, value in layered.items() if value is not None}
         # `install` notes the PATH of the shell that it ran in, as a desktop app starts the gateway with a bare one.
         if installed_path := variables.pop("MCP_GUARD_PATH", None):
@@ -91,17 +94,19 @@ class Launch:
             text = text.replace(secret, "***")
         return mask(text)
 
-    def _from_env_file(self) -> Mapping[str, str | None]:
-        if not self.server.env_file:
+    @cached_property
+    def _from_env_file(self) -> dict[str, str]:
+        if not self.entry.env_file:
             return {}
         from dotenv import dotenv_values
 
-        path = self.path(self.server.env_file)
+        path = self.path(expanded(self.entry.env_file, self.inherited))
         try:
             with path.open(encoding="utf-8-sig") as lines:
-                return dotenv_values(stream=lines, interpolate=False)
+                values = dotenv_values(stream=lines, interpolate=False)
         except (OSError, UnicodeError) as error:
             raise NotRunError(f"its env_file {path} cannot be read ({type(error).__name__})") from None
+        return {name: value for name, value in values.items() if value is not None}
 
     @cached_property
     def _secrets(self) -> list[str]:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import asyncio
 import math
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 import anyio
 
-from mcp_guard.core.model import GuardError, Json, Tool, as_object
-from mcp_guard.tasks import Tasks, first_cause
+from mcp_guard.core.model import GuardError, Json, Tool, as_object, first_cause
+from mcp_guard.tasks import Tasks
 from mcp_guard.upstreams.clients import Caller, Client
 from mcp_guard.upstreams.errors import NotRunError, SessionExpiredError
 from mcp_guard.upstreams.listing import KINDS, TOOLS, Kind
@@ -38,6 +40,7 @@ class Link:
         self._starting: anyio.CancelScope | None = None
         self._listening: anyio.CancelScope | None = None
         self._lists: Lists | None = None
+        self._users = 0
         self._closed = False
         self._turn = asyncio.Lock()
         self._used = False
@@ -115,9 +118,22 @@ class Link:
             with suppress(GuardError), anyio.move_on_after(self._upstream.launch.timeouts.start):
                 await connection.send("logging/setLevel", {"level": level})
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """From a call's arrival to its result, with any wait for the server or the user."""
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
+            if self._closed:
+                self.close()
+
     def close(self) -> None:
         """Calls in flight finish first."""
         self._closed = True
+        if self._users:
+            return
         if self._starting:
             self._starting.cancel()
         if self.connection:
@@ -132,11 +148,11 @@ class Link:
             raise NotRunError("it changed this tool's definition just now. Call it again")
         self._used = True
         return await connection.request(
-            method, params, caller, self._upstream.launch.timeouts.call, tool and tool.schema
+            method, params, caller, self._upstream.launch.timeouts.call, tool.schema if tool else None
         )
 
     def _open(self) -> asyncio.Future[Connection]:
-        if self._closed:
+        if self._closed and not self._users:
             raise NotRunError(_CLOSED)
         if self._opening is None:
             self._opening = asyncio.get_running_loop().create_future()
@@ -146,11 +162,13 @@ class Link:
 
     async def _own(self, opening: asyncio.Future[Connection]) -> None:
         """The whole life of one connection."""
-        launch, failure = self._upstream.launch, None
+        # A copy reads the env_file again.
+        launch = self._upstream.launch = replace(self._upstream.launch)
+        failure = None
         wires: list[Wire] = []
         try:
-            await anyio.to_thread.run_sync(import_module, "mcp_guard.upstreams.connection")  # the SDK loads slowly
-            from mcp_guard.upstreams.connection import connect
+            await anyio.to_thread.run_sync(import_module, "mcp_guard.upstreams.opening")  # the SDK loads slowly
+            from mcp_guard.upstreams.opening import connect
 
             with anyio.fail_after(launch.timeouts.start) as limit:
                 async with connect(launch, self._upstream.home, self._relay, wires.append) as connection:

@@ -36,7 +36,8 @@ TOOLS = Kind("tools", "tools/list", "tools", "name")
 PROMPTS = Kind("prompts", "prompts/list", "prompts", "name")
 RESOURCES = Kind("resources", "resources/list", "resources", "uri")
 TEMPLATES = Kind("resourceTemplates", "resources/templates/list", "resources", "uriTemplate")
-KINDS = (TOOLS, PROMPTS, RESOURCES, TEMPLATES)
+OTHER_KINDS = (PROMPTS, RESOURCES, TEMPLATES)
+KINDS = (TOOLS, *OTHER_KINDS)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import anyio
 from mcp_guard.core.model import GuardError, Json, Tool
 from mcp_guard.core.protocol import ProtocolError
 from mcp_guard.tasks import Tasks
-from mcp_guard.upstreams.listing import KINDS, TOOLS, Kind, Listing, read_list
+from mcp_guard.upstreams.listing import KINDS, OTHER_KINDS, TOOLS, Kind, Listing, read_list
 
 if TYPE_CHECKING:
     from mcp_guard.upstreams.connection import Connection
@@ -28,21 +28,22 @@ class Lists:
         self.tools: dict[str, Tool] = {}
         self._connection, self._upstream, self._tasks = connection, upstream, tasks
         self._stale = set(KINDS)
-        self._resting: set[Kind] = set()
+        self._followed: set[Kind] = set()
         self._reading = {kind: asyncio.Lock() for kind in KINDS}
 
     async def read_first(self) -> None:
         """The tools, or GuardError. The other lists follow in the background."""
         async with self._reading[TOOLS]:
             await self._read(TOOLS)
-        for kind in KINDS[1:]:
+        for kind in OTHER_KINDS:
             self._tasks.spawn(self._refresh(kind))
 
     def announced(self, method: str) -> None:
         for kind in KINDS:
             if kind.changed == method:
                 self._stale.add(kind)
-                if kind not in self._resting:
+                if kind not in self._followed:
+                    self._followed.add(kind)
                     self._tasks.spawn(self._follow(kind))
 
     async def current(self, kind: Kind, *, ask_again: bool = False) -> None:
@@ -56,9 +57,6 @@ class Lists:
             pass
 
     async def _follow(self, kind: Kind) -> None:
-        if kind in self._resting:
-            return
-        self._resting.add(kind)
         try:
             while kind in self._stale and self._connection.is_open:
                 before = self.listing[kind]
@@ -67,7 +65,7 @@ class Lists:
                     with anyio.move_on_after(_CALM_SECONDS):
                         await self._connection.finished.wait()
         finally:
-            self._resting.discard(kind)
+            self._followed.discard(kind)
 
     async def _refresh(self, kind: Kind) -> None:
         """A list that cannot be read again stays as it was."""

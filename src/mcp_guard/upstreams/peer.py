@@ -5,7 +5,6 @@ The SDK's `Client` is not used: it sends some calls again, and drops the members
 
 from __future__ import annotations
 
-import json
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
@@ -13,7 +12,7 @@ from mcp.shared.dispatcher import CallOptions
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
-from mcp_guard.core import jsontext
+from mcp_guard.channel import for_http
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.protocol import INTERNAL_ERROR, PARSE_ERROR, ProtocolError
 from mcp_guard.upstreams.clients import Notify
@@ -25,6 +24,7 @@ OnRequest = Callable[[str, Json, RequestId], Awaitable[Json]]
 
 # The SDK's HTTP transport makes these up in the shape of a server's own errors.
 _SDK_FAILURES = ("SSE stream failed", "Unexpected content type", "server answered a request with 202")
+_SDK_REDIRECT = "Redirect to "
 _SDK_CLOSED = "Connection closed"
 _SDK_PARSE_FAILURE = "Failed to parse"
 
@@ -60,6 +60,8 @@ class Peer:
             failure = ConnectionLostError if error.message == _SDK_CLOSED else OutcomeUnknownError
             raise failure(f"it {self.wire.obituary()}") from None
         except MCPError as error:
+            if error.message.startswith(_SDK_REDIRECT):
+                raise NotRunError("it redirected to another origin, which is not followed. Correct its url") from None
             if error.code == PARSE_ERROR or error.message.startswith(_SDK_FAILURES):
                 # The SDK's own parse errors quote what it could not parse.
                 unreadable = error.message.startswith(_SDK_PARSE_FAILURE)
@@ -75,9 +77,7 @@ class Peer:
         """What the SDK's HTTP transports cannot write would end the whole connection."""
         if not self.wire.is_http:
             return value
-        plain = jsontext.plain(value)
         try:
-            json.dumps(plain, ensure_ascii=False, allow_nan=False).encode()
-        except ValueError:
-            raise NotRunError("HTTP cannot carry a lone surrogate or a number this large") from None
-        return plain
+            return for_http(value)
+        except ValueError as error:
+            raise NotRunError(str(error)) from None

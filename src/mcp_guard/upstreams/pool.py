@@ -105,7 +105,9 @@ class Pool:
         try:
             await upstream.link(client).listed()
         except GuardError as error:
-            log.warning("%s is down: %s", upstream.name, str(error).partition(LAST_WORDS)[0])
+            # What a server prints may be anything, so it stays out of the log.
+            cause, printed, _ = str(error).partition(LAST_WORDS)
+            log.warning("%s is down: %s%s", upstream.name, cause, printed and ". `mcp-guard index` shows its output")
         finally:
             upstream.is_starting = False
             if resident is None:

@@ -13,10 +13,10 @@ import anyio
 from mcp_guard.core.model import Json
 from mcp_guard.core.protocol import (
     INTERNAL_ERROR,
-    METHOD_NOT_FOUND,
     QUESTIONS,
     SUBSCRIPTION_KEY,
     ProtocolError,
+    unsupported_question,
     without_meta,
 )
 from mcp_guard.upstreams.clients import Ask, Caller, Client
@@ -92,7 +92,7 @@ class Relay:
         if method == "ping":
             return {}
         if QUESTIONS.get(method) not in self.client.capabilities:
-            raise ProtocolError(METHOD_NOT_FOUND, f"The host does not support {method}")
+            raise unsupported_question(method)
         waiting = [asker] if asker else list(self._exchanges.values())
         if method == _ROOTS and not asker:
             return await self._roots(waiting, params)

@@ -48,7 +48,7 @@ async def open_remote(
             url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
         )
         async with client, streams as (read, write):
-            yield Wire(read, write, is_http=True)
+            yield Wire(read, write, is_http=True, has_session=lambda: client.has_session)
 
 
 def status_of(error: BaseException) -> int | None:
@@ -69,7 +69,8 @@ def explained(launch: Launch, error: BaseException) -> GuardError | None:
     if status_of(error) == 401 and has_own_credentials(launch):
         return NotRunError(f"{origin_of(launch)} refused the credentials in its configuration (HTTP 401)")
     if status_of(error) == 401 or isinstance(error, AuthorizationRequiredError):
-        return LoginRequiredError(f"it needs a login. Run: mcp-guard login {shlex.quote(launch.name)}")
+        cause = "it refused its headers (HTTP 401). Check them, or it needs" if launch.server.headers else "it needs"
+        return LoginRequiredError(f"{cause} a login. Run: mcp-guard login {shlex.quote(launch.name)}")
     if isinstance(error, OAuthError):
         return NotRunError(f"its login could not be used: {launch.scrubbed(str(error))}")
     if isinstance(error, httpx2.HTTPStatusError):

@@ -16,6 +16,7 @@ from mcp_guard.upstreams.errors import NotRunError
 from mcp_guard.upstreams.launch import Launch
 
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.UnsupportedProtocol)
+_BEFORE_DISPATCH = {400, 401, 403, 405, 406, 407, 411, 413, 414, 415, 421, 429, 431}
 _ERROR_BYTES_SHOWN = 300
 # Common servers close an idle connection after five seconds. A request that meets that moment has an unknown outcome.
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2)
@@ -62,12 +63,14 @@ class McpHttpClient(httpx2.AsyncClient):
     def __init__(self, launch: Launch, *, is_sse: bool, **options: Any) -> None:
         super().__init__(**client_options(launch), **options)
         self._launch, self._is_sse = launch, is_sse
+        self.has_session = False
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         try:
             response = await super().send(request, **options)
         except httpx2.RequestError as error:
             raise network_failure(self._launch, error) from None
+        self.has_session = self.has_session or "mcp-session-id" in response.headers
         if request.method == "POST" and response.is_error and not _is_protocol_error(response):
             raise await self._status_failure(response)
         if "event-stream" not in response.headers.get("content-type", "") and not response.is_closed:
@@ -87,7 +90,7 @@ class McpHttpClient(httpx2.AsyncClient):
         message = f"{origin_of(self._launch)} answered HTTP {status} {said}".strip()
         # A 404 is a refusal only where there is a session to forget. Elsewhere it may be the tool's own "not found".
         in_session = self._is_sse or "mcp-session-id" in response.request.headers
-        may_have_run = status >= 500 or status == 408 or (status == 404 and not in_session)
+        may_have_run = status not in _BEFORE_DISPATCH and not (status == 404 and in_session)
         return HttpError(message, status=status, may_have_run=may_have_run)
 
 

@@ -20,3 +20,4 @@ class Wire:
     last_words: Callable[[], str] = str
     """What it printed beside the protocol, to follow a sentence."""
     exit_code: Callable[[], int | None] = lambda: None
+    has_session: Callable[[], bool] = lambda: True

@@ -10,19 +10,20 @@ from mcp_guard.calls import Calls
 from mcp_guard.core import protocol, surface
 from mcp_guard.core.model import Json, Tool, as_list, as_object
 from mcp_guard.core.naming import listed_names
-from mcp_guard.core.protocol import INVALID_PARAMS, METHOD_NOT_FOUND, ProtocolError
+from mcp_guard.core.protocol import INVALID_PARAMS, ProtocolError
 from mcp_guard.core.requests import Call
 from mcp_guard.core.settings.policy import Policy
 from mcp_guard.pauses import Pauses
 from mcp_guard.upstreams.clients import Ask, Caller, Client
 from mcp_guard.upstreams.continuation import to_completion
-from mcp_guard.upstreams.listing import KINDS, TOOLS, read_list
+from mcp_guard.upstreams.listing import OTHER_KINDS, TOOLS, read_list
+from mcp_guard.upstreams.relay import PROGRESS
 
 Forward = Callable[[str, Json], Awaitable[Json]]
 """Sends a request to the server once."""
 
 _CARRIES_CONTENT = ("resources/read", "prompts/get", "completion/complete", "tasks/result")
-_LISTS = {kind.method: kind for kind in KINDS if kind is not TOOLS}
+_LISTS = {kind.method: kind for kind in OTHER_KINDS}
 _GUARDED = ("tools/", "resources/", "prompts/", "completion/")
 
 
@@ -34,6 +35,8 @@ class Interceptor:
         self._capabilities: Json = {}
         self._tools: dict[str, Tool] | None = None
         self._reviewer = calls.guards
+        self._first_tokens: dict[str, str] = {}
+        self._latest_tokens: dict[str, object] = {}
 
     def lets_through(self, notification: str) -> bool:
         """A call with its id left out would reach a lenient server past the guards."""
@@ -43,7 +46,12 @@ class Interceptor:
         """A server's notification or question, as the host may see it."""
         if message["method"] == TOOLS.changed:
             self._tools = None
-        return {**message, "params": self._calls.screen.aside(message["params"])} if "params" in message else message
+        if "params" not in message:
+            return message
+        params = self._calls.screen.aside(message["params"])
+        if message["method"] == PROGRESS and repr(as_object(params).get("progressToken")) in self._latest_tokens:
+            params = {**params, "progressToken": self._latest_tokens[repr(params.get("progressToken"))]}
+        return {**message, "params": params}
 
     async def handle(self, method: str, params: Json, forward: Forward, ask: Ask) -> Json:
         """`ask` leads to the host."""
@@ -110,18 +118,26 @@ class Interceptor:
         return self._tools
 
     async def _call(self, params: Json, forward: Forward, ask: Ask) -> Json:
-        if not isinstance(params.get("name"), str) or not isinstance(params.get("arguments"), dict | None):
-            raise ProtocolError(INVALID_PARAMS, "tools/call needs a name, and an object as its arguments")
         caller = Caller(Client(self._capabilities), ask=ask)
         work = partial(self._run, params, forward)
         if not protocol.is_modern(params):
             return await work(caller)
         declared = protocol.relayable(protocol.meta_of(params).get(protocol.CAPABILITIES_KEY))
         caller = replace(caller, client=Client(declared), ask=None)
-        return protocol.to_modern("tools/call", await self._pauses.serve("tools/call", params, caller, work))
+        # The server knows a paused call by its first progress token, and the host by that of its latest request.
+        token = repr(protocol.meta_of(params).get("progressToken"))
+        first = self._first_tokens.pop(str(params.get("requestState")), token)
+        self._latest_tokens[first] = protocol.meta_of(params).get("progressToken")
+        try:
+            result = await self._pauses.serve("tools/call", params, caller, work)
+        finally:
+            self._latest_tokens.pop(first, None)
+        if result.get("resultType") == "input_required":
+            self._first_tokens[result["requestState"]] = first
+        return protocol.to_modern("tools/call", result)
 
     async def _run(self, params: Json, forward: Forward, caller: Caller) -> Json:
-        name, arguments = params["name"], as_object(params.get("arguments"))
+        name, arguments = protocol.tool_call(params)
         if name == surface.READ_RESULT:
             return await self._calls.read(arguments)
         tools = self._tools
@@ -130,7 +146,7 @@ class Interceptor:
             tools = await self._learn(lambda method, paging: forward(method, {"_meta": envelope, **paging}))
         tool = tools.get(name) or Tool(self._server, {"name": name})
         if name not in tools and _judges_definitions(self._calls.config.policy):
-            raise ProtocolError(INVALID_PARAMS, f"Unknown tool: {name}")
+            raise protocol.unknown_tool(name)
         call = partial(forward, "tools/call")
         send = partial(to_completion, call, {**params, "name": tool.name}, caller.ask or _cannot_ask)
         return await self._calls.run(tool, Call(tool.ref, arguments), caller, send, native=True)
@@ -142,7 +158,7 @@ def _judges_definitions(policy: Policy) -> bool:
 
 
 async def _cannot_ask(method: str, params: Json) -> Json:
-    raise ProtocolError(METHOD_NOT_FOUND, f"The host does not support {method}")
+    raise protocol.unsupported_question(method)
 
 
 def _in_era(method: str, params: Json, result: Json) -> Json:
