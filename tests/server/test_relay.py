@@ -1,5 +1,6 @@
 """What servers say and ask reaches the host, whichever era each of them speaks."""
 
+import itertools
 import json
 
 import pytest
@@ -104,3 +105,12 @@ def test_a_host_that_probed_for_the_modern_era_may_still_open_the_older_one(rig)
     host.version = LEGACY
 
     assert text_of(host.greet().call("old.count")) == "call 1"
+
+
+def test_a_host_may_use_one_id_for_each_request_in_turn(rig):
+    rig.server("old")
+    host = rig.start(version=MODERN)
+    host.version, host.ids = LEGACY, itertools.repeat(1)
+
+    assert "call_tool" in host.greet().tools()
+    assert text_of(host.call("old.count")) == "call 1"

@@ -78,7 +78,7 @@ class Host(Requests):
     def __init__(self, command, log, *, version=LEGACY, capabilities=None, answer=lambda request: {}, **options):
         self.version, self.capabilities, self.answer, self.log = version, capabilities or {}, answer, log
         self.notifications, self.questions, self.lines = [], [], []
-        self._ids, self._replies, self._writing = itertools.count(1), {}, threading.Lock()
+        self.ids, self._replies, self._writing = itertools.count(1), {}, threading.Lock()
         with log.open("ab") as stderr:
             self.process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=stderr, **options
@@ -114,7 +114,7 @@ class Host(Requests):
     def expect(self):
         """A future reply, with the `id` to send its request under."""
         reply = Future()
-        reply.id = next(self._ids)
+        reply.id = next(self.ids)
         self._replies[reply.id] = reply
         return reply
 

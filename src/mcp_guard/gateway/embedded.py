@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from copy import deepcopy
-from typing import Any
+from typing import Any, Literal
 
 from mcp_guard.config import Config, config_from, load_config
 from mcp_guard.core import jsontext, surface
@@ -59,6 +59,18 @@ class Gateway:
     def definitions(self) -> list[Json]:
         """The three tools' definitions: `name`, `description` and `inputSchema`, a plain JSON Schema."""
         return deepcopy(surface.generic_tools(self._hub.pool.upstreams))
+
+    def definitions_for(self, api: Literal["anthropic", "openai"]) -> list[Json]:
+        """The same, as the `tools` of Anthropic's Messages API or of OpenAI's Chat Completions API."""
+        named = [
+            ({"name": each["name"], "description": each["description"]}, each["inputSchema"])
+            for each in self.definitions
+        ]
+        if api == "anthropic":
+            return [head | {"input_schema": schema} for head, schema in named]
+        if api == "openai":
+            return [{"type": "function", "function": head | {"parameters": schema}} for head, schema in named]
+        raise GuardError('`api` must be "anthropic" or "openai".')
 
     async def find_tool(self, query: str = "", server: str | None = None, limit: int | None = None) -> Json:
         return await self.handle(surface.FIND_TOOL, {"query": query, "server": server, "limit": limit})

@@ -12,6 +12,8 @@ from mcp_guard.gateway.hub import Hub
 from mcp_guard.pipe import Arrival, HostPipe
 
 _QUIET_SECONDS = 0.15
+REPLAYED = "mcp-guard-replayed"
+"""The id under which the SDK gets a request that has had its answer."""
 
 
 class Greeting:
@@ -19,7 +21,6 @@ class Greeting:
 
     def __init__(self) -> None:
         self.arrivals: asyncio.Queue[Arrival] = asyncio.Queue()
-        self.answered: set[object] = set()
         self._heard: list[Arrival] = []
 
     async def run(self, pipe: HostPipe, hub: Hub) -> None:
@@ -37,10 +38,10 @@ class Greeting:
             if result is not None:
                 result = protocol.to_modern(method, result) if protocol.is_modern(params) else result
                 await pipe.write({"jsonrpc": "2.0", "id": message["id"], "result": result})
-            # A host that only probes for the modern era must still be free to open the older one.
-            if result is None or method != "server/discover":
+            if result is None:
                 self._heard.append(message)
-                self.answered.update([] if result is None else [message["id"]])
+            elif method != "server/discover":  # a host that only probes must stay free to open the older era
+                self._heard.append({**message, "id": REPLAYED})
             if method in ("tools/list", "tools/call"):
                 return
 

@@ -8,7 +8,7 @@ from mcp_guard.config import Config
 from mcp_guard.core.model import Json
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.pipe import HostPipe
-from mcp_guard.server.greeting import Greeting
+from mcp_guard.server.greeting import REPLAYED, Greeting
 
 
 async def serve_stdio(config: Config) -> None:
@@ -16,9 +16,7 @@ async def serve_stdio(config: Config) -> None:
     pipe = HostPipe(greeting.arrivals.put_nowait)
 
     async def write(message: Json) -> None:
-        if "method" not in message and message["id"] in greeting.answered:
-            greeting.answered.remove(message["id"])
-        else:
+        if message.get("id") != REPLAYED:
             await pipe.write(message)
 
     async with Hub.open(config) as hub:
