@@ -68,6 +68,8 @@ clean:
 	.tools/git-server/bin/pip install --quiet mcp-server-git
 	touch $@
 
-# Without the model, the tests of search by meaning skip.
-.tools/model: | .venv/installed
-	-HF_HOME=.tools/hf $(BIN)/hf download --quiet Xenova/all-MiniLM-L6-v2 tokenizer.json onnx/model_quantized.onnx && touch $@
+# Without the models, the tests of search by meaning skip.
+.tools/model: src/mcp_guard/search/modernbert.py | .venv/installed
+	rm -rf .tools/hf/assets
+	-HF_HOME=.tools/hf $(BIN)/python -c "from mcp_guard.search.loading import *; \
+		raise SystemExit(load(Search(), download_with=lambda *_: None)[1].fix)" && touch $@

@@ -1,8 +1,9 @@
 """How well find_tool ranks, and how its CPU time grows with the catalog.
 
-Run it as `python benchmarks/search.py`, after `make test` has downloaded the model.
+Run it as `python benchmarks/search.py [SIZE...]`, after `make test` has downloaded the models.
 """
 
+import os
 import sys
 import tempfile
 import time
@@ -14,10 +15,25 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 from mcp_guard.core.settings.search import Search
 from mcp_guard.core.tokens import estimate
 from mcp_guard.search.finder import Finder
-from support.toolbox import CATALOG, MODEL, NO_MODEL, QUERIES, UNSERVED, large_catalog, refs_in
+from support.toolbox import (
+    CATALOG,
+    HAS_BOTH_MODELS,
+    HF_HOME,
+    IN_OTHER_LANGUAGES,
+    MODEL,
+    NO_MODEL,
+    QUERIES,
+    UNSERVED,
+    large_catalog,
+    refs_in,
+)
 
-SETTINGS = {"meaning and words": Search(model=str(MODEL)), "words alone": Search(semantic=False)}
-SIZES = (100, 1_000, 10_000)
+SETTINGS = {
+    "both models": Search(),
+    "the English model": Search(model=str(MODEL)),
+    "words alone": Search(semantic=False),
+}
+SIZES = [int(size) for size in sys.argv[1:]] or [100, 1_000, 10_000]
 
 
 def seconds(work, *arguments):
@@ -33,9 +49,10 @@ def quality(settings, home):
     first, five = (mean(meant in refs_in(found.text)[:most] for meant, found in served) for most in (1, 5))
     doubted = mean(not found.close for _, found in served)
     declined = mean(not finder.find(CATALOG, query).close for query in UNSERVED)
+    abroad = mean(finder.find(CATALOG, query).top.ref == meant for query, meant in IN_OTHER_LANGUAGES.items())
     tokens = mean(estimate(found.text) for _, found in served)
     return (
-        f"first {first:.0%}, in five {five:.0%}, {tokens:.0f} tokens; "
+        f"first {first:.0%}, in five {five:.0%}, first in other languages {abroad:.0%}, {tokens:.0f} tokens; "
         f"no close match {declined:.0%} when none fits, {doubted:.0%} when one does"
     )
 
@@ -49,8 +66,9 @@ def speed(settings, home, size):
 
 
 def main():
-    if MODEL is None:
+    if not HAS_BOTH_MODELS:
         sys.exit(NO_MODEL)
+    os.environ["HF_HOME"] = str(HF_HOME)
     print(f"{len(CATALOG)} tools, {len(QUERIES)} queries that one serves, {len(UNSERVED)} that none does")
     for name, settings in SETTINGS.items():
         with tempfile.TemporaryDirectory() as folder:

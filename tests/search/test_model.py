@@ -8,9 +8,10 @@ import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
-from mcp_guard.core.settings.search import Search
+from mcp_guard.core.settings.search import ENGLISH_MODEL, MULTILINGUAL_MODEL, Search
 from mcp_guard.search.finder import Finder, model_status
 from support.toolbox import CATALOG, MODEL, NO_MODEL
 
@@ -21,7 +22,7 @@ import pathlib, sys
 from mcp_guard.core.model import Tool
 from mcp_guard.search.finder import Finder, Search, model_status
 
-settings, tools = Search(model=sys.argv[1]), (Tool("a", {"name": "b"}),)
+settings, tools = Search(model=sys.argv[1] or None), (Tool("a", {"name": "b"}),)
 finder = Finder(settings, pathlib.Path("state"))
 if sys.argv[2] == "prepare":
     status = finder.prepare(tools, print)
@@ -32,13 +33,36 @@ print(status.detail, status.fix)
 """
 
 
+def tiny_modernbert():
+    """The files of a network of one layer, with random weights."""
+    config = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 1, "norm_eps": 1e-5}
+    config |= {"local_attention": 16, "global_attn_every_n_layers": 3, "global_rope_theta": 100.0}
+    vocabulary = {token: number for number, token in enumerate(["?", "e", "s", "t", "es", "st", "est"])}
+    merges = [["e", "s"], ["s", "t"], ["e", "st"], ["es", "t"]]
+    tokenizer = {"version": "1.0", "model": {"type": "BPE", "vocab": vocabulary, "merges": merges, "unk_token": "?"}}
+    shapes = {"embeddings.tok_embeddings": [7, 32], "embeddings.norm": [32], "final_norm": [32]}
+    layer = {"attn.Wqkv": [96, 32], "attn.Wo": [32, 32], "mlp_norm": [32], "mlp.Wi": [64, 32], "mlp.Wo": [32, 32]}
+    header, body, random = {}, b"", np.random.default_rng(0)
+    for name, shape in (shapes | {f"layers.0.{name}": shape for name, shape in layer.items()}).items():
+        start, body = len(body), body + random.standard_normal(shape, np.float32).view("<u2")[..., 1::2].tobytes()
+        header[f"{name}.weight"] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, len(body)]}
+    head = json.dumps(header).encode()
+    return {
+        "config.json": json.dumps(config).encode(),
+        "tokenizer.json": json.dumps(tokenizer).encode(),
+        "model.safetensors": len(head).to_bytes(8, "little") + head + body,
+    }
+
+
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append(self.path)
-        if "/acme/encoder/resolve/" in self.path:
+        if f"/{MULTILINGUAL_MODEL}/resolve/" in self.path:
+            body = self.server.multilingual[self.path.split("/", 5)[5]]
+        elif "/resolve/" in self.path:
             body = (MODEL / self.path.split("/", 5)[5]).read_bytes()
         else:
-            names = FILES if "/acme/encoder" in self.path else ["model.safetensors"]
+            names = ["model.safetensors"] if "/acme/weights" in self.path else FILES
             body = json.dumps({"id": "acme", "siblings": [{"rfilename": name} for name in names]}).encode()
         self.send_response(404 if "/missing" in self.path else 200)
         self.send_header("Content-Length", str(len(body)))
@@ -57,7 +81,7 @@ class Hub(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub():
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.requests = []
+        server.requests, server.multilingual = [], tiny_modernbert()
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
@@ -86,6 +110,27 @@ def test_the_model_is_downloaded_once_and_again_if_it_is_damaged(hub, home):
     next(home.glob(".cache/huggingface/hub/*/snapshots/*/onnx/*")).resolve().write_bytes(b"damaged")
 
     assert "by meaning" in status_after("prepare", hub)
+
+
+@needs_model
+def test_the_multilingual_model_is_converted_once_and_a_failure_leaves_nothing_behind(hub, home):
+    builds = home / ".cache/huggingface/assets/mcp-guard"
+    hub.multilingual["model.safetensors"] = hub.multilingual["model.safetensors"][:-100]
+    assert f"in English only: the model {MULTILINGUAL_MODEL} could not be" in status_after("prepare", hub, "")
+    assert list(builds.iterdir()) == []
+
+    hub.multilingual = tiny_modernbert()
+    assert f"with {ENGLISH_MODEL} and {MULTILINGUAL_MODEL}. None" in status_after("prepare", hub, "")
+    [build] = builds.iterdir()
+    assert json.loads((build / "tokenizer.json").read_bytes())["model"]["merges"] == [
+        ["e", "s"],
+        ["s", "t"],
+        ["es", "t"],
+    ]
+
+    hub.requests.clear()
+    assert status_after("prepare", hub, "").endswith(". None\n")
+    assert hub.requests == []
 
 
 @pytest.mark.parametrize(

@@ -1,15 +1,16 @@
-"""An invented catalog with model-labelled queries, and the search model, for search's tests and its benchmark."""
+"""An invented catalog with model-labelled queries, and the search models, for search's tests and its benchmark."""
 
 import itertools
 import re
 
 from mcp_guard.core.model import Tool
-from mcp_guard.core.settings.search import DEFAULT_MODEL
+from mcp_guard.core.settings.search import ENGLISH_MODEL
 from support import TOOLS
 
 HF_HOME = TOOLS / "hf"
-MODEL = next(HF_HOME.glob(f"hub/models--{DEFAULT_MODEL.replace('/', '--')}/snapshots/*/onnx/.."), None)
-NO_MODEL = "the search model is not in .tools/hf: `make test` downloads it"
+MODEL = next(HF_HOME.glob(f"hub/models--{ENGLISH_MODEL.replace('/', '--')}/snapshots/*/onnx/.."), None)
+HAS_BOTH_MODELS = MODEL is not None and any(HF_HOME.glob("assets/mcp-guard/*/*.onnx"))
+NO_MODEL = "the search models are not in .tools/hf: `make test` downloads them"
 
 # Under each tool stand the queries that it serves.
 _CATALOG = """
@@ -110,6 +111,21 @@ wiki.search_pages(text) Search the wiki. 搜索知识库页面。
 wiki.update_page(id, content) Replace a page's content. Изменить страницу.
     edit the wiki article | изменить страницу
 """
+
+IN_OTHER_LANGUAGES = {
+    "取消订单": "shop.cancel_order",
+    "删除这个文件": "files.delete_file",
+    "スクリーンショットを撮る": "browser.take_screenshot",
+    "이메일 보내기": "mail.send_message",
+    "где моя посылка": "shop.track_shipment",
+    "сделать резервную копию базы": "database.create_backup",
+    "neuen Ordner anlegen": "files.create_directory",
+    "Rabattgutschein erstellen": "shop.create_coupon",
+    "rembourser un paiement": "shop.create_refund",
+    "descargar el archivo adjunto": "mail.download_attachment",
+    "clicar no botão": "browser.click",
+    "ابحث عن منتج": "shop.search_products",
+}
 
 UNSERVED = (
     "play some jazz",

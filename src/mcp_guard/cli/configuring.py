@@ -70,7 +70,7 @@ def build_index(config: Config) -> dict[str, Probe]:
         guards = Guards(config, home)
         tools = [tool for each in probes.values() for tool in each.tools if guards.allows(tool)]
         model = Finder(config.search, home).prepare(tools, advance)
-    if not model.by_meaning and model.fix:
+    if model.fix:
         say(f"{model.detail} {model.fix}", err=True)
     return probes
 

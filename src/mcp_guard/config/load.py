@@ -65,7 +65,7 @@ def parse_config(source: str | bytes, path: Path | None = None) -> Config:
         raise ConfigError(f"{name}: nested too deeply") from None
     except ValidationError as error:
         raise ConfigError(explain_value(name, text, error)) from None
-    if path and config.search.model.startswith("."):
+    if path and config.search.model and config.search.model.startswith("."):
         search = config.search.model_copy(update={"model": str(path.parent / config.search.model)})
         config = config.model_copy(update={"search": search})
     config._path, config._source = path, source

@@ -21,17 +21,20 @@ _SAVED_TOGETHER = 200
 
 
 class Embedding:
-    """One catalog on its way to a MeaningIndex."""
+    """One catalog on its way to one encoder's MeaningIndex. With `synonyms`, its key words are embedded too."""
 
-    def __init__(self, profiles: Sequence[Profile], encoder: Encoder, file: Path, previous: Embedding | None) -> None:
+    def __init__(
+        self, profiles: Sequence[Profile], encoder: Encoder, file: Path, previous: Embedding | None, *, synonyms: bool
+    ) -> None:
         self.index: MeaningIndex | None = None
         self._profiles = profiles
+        self._words = passages.key_words(profiles) if synonyms else []
         self._encoder = encoder
         self._store = VectorStore(file, encoder.identity, encoder.dimensions)
         self._stopped = threading.Event()
         self._ended = threading.Event()
         self._began = time.monotonic()
-        wanted = dict.fromkeys(passages.of_catalog(profiles))
+        wanted = dict.fromkeys(passages.of_catalog(profiles, self._words))
         at_hand = previous._vectors.copy() if previous else {}
         self._vectors: dict[Passage, Vector] = {passage: at_hand[passage] for passage in wanted if passage in at_hand}
         self._vectors |= self._store.load(passage for passage in wanted if passage not in at_hand)
@@ -55,7 +58,7 @@ class Embedding:
             if fresh:
                 self._store.save(fresh)
         if not self._stopped.is_set():
-            self.index = MeaningIndex(self._profiles, self._vectors, self._encoder.embed)
+            self.index = MeaningIndex(self._profiles, self._words, self._vectors, self._encoder.embed)
 
     def start(self) -> None:
         # Not a daemon: onnxruntime aborts the process if Python ends in the middle of a run.
@@ -72,7 +75,7 @@ class Embedding:
         try:
             self.run()
         except Exception as error:
-            log.warning("Search goes by words, as embedding failed with %s", type(error).__name__)
+            log.warning("Search goes without a model, as embedding failed with %s", type(error).__name__)
         finally:
             self._ended.set()
 

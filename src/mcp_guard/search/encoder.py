@@ -48,7 +48,8 @@ class Encoder:
         self._inputs = [given.name for given in self._session.get_inputs()]
         self._output = self._session.get_outputs()[0].name
         tokenizer = Tokenizer.from_file(files.tokenizer)
-        tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
+        its_most = tokenizer.truncation.max_length if tokenizer.truncation else _MOST_TOKENS
+        tokenizer.padding, tokenizer.truncation = None, Truncation(min(its_most, _MOST_TOKENS))
         self._tokenizer = tokenizer.compile()
         pooling = json.loads(files.pooling.read_bytes()) if files.pooling else {}
         self._first_token_only = bool(pooling.get("pooling_mode_cls_token"))

@@ -1,4 +1,4 @@
-"""Answers find_tool. The index is built, and the model loaded, only when a query first needs them."""
+"""Answers find_tool. The index is built, and the models loaded, only when a query first needs them."""
 
 from __future__ import annotations
 
@@ -12,11 +12,14 @@ from typing import TYPE_CHECKING
 
 from mcp_guard.core.model import GuardError, Tool
 from mcp_guard.core.search import reply
+from mcp_guard.core.search.profile import Profile
 from mcp_guard.core.settings.search import Search
 from mcp_guard.core.signature import signature
-from mcp_guard.search.model import NoModelError, Progress, download, locate
+from mcp_guard.search.loading import ModelStatus, download_times, load
+from mcp_guard.search.model import Progress
 
 if TYPE_CHECKING:
+    from mcp_guard.core.search.meaning import MeaningIndex
     from mcp_guard.core.search.ranking import Ranker
     from mcp_guard.search.embedding import Embedding
     from mcp_guard.search.encoder import Encoder
@@ -37,17 +40,9 @@ class Found:
     close: bool
 
 
-@dataclass(frozen=True)
-class ModelStatus:
-    by_meaning: bool
-    detail: str
-    fix: str | None = None
-    """None when all is as configured."""
-
-
 def model_status(settings: Search) -> ModelStatus:
-    """Whether search goes by meaning, found out by running the model. Downloads nothing."""
-    return _load(settings)[1]
+    """Whether search goes by meaning, found out by running the models. Downloads nothing."""
+    return load(settings)[1]
 
 
 class Finder:
@@ -57,9 +52,10 @@ class Finder:
         self._settings = settings
         self._file = home / VECTORS_FILE
         self._lock = threading.Lock()
-        self._encoder: Encoder | None = None
+        self._encoders: list[Encoder] = []
+        self._download_times: list[int] | None = None
         self._ranker: Ranker | None = None
-        self._embedding: Embedding | None = None
+        self._embeddings: dict[Encoder, Embedding] = {}
 
     def find(self, tools: Sequence[Tool], query: str, *, server: str | None = None, limit: int | None = None) -> Found:
         """`tools` has to stay the same object until the catalog changes. Raises GuardError for an unknown server."""
@@ -78,71 +74,67 @@ class Finder:
         )
 
     def prepare(self, tools: Sequence[Tool], progress: Progress = lambda *_: None) -> ModelStatus:
-        """Download the model if it is missing or damaged, and store the vectors of the tools that have none."""
-        encoder, status = _load(self._settings)
-        if encoder is None:
-            encoder, status = _load(self._settings, download_with=progress)
-        if encoder and tools:
-            from mcp_guard.core.search.profile import Profile
-            from mcp_guard.search.embedding import Embedding
-
-            embedding = Embedding([Profile.of(tool) for tool in tools], encoder, self._file, previous=None)
-            embedding.run(partial(progress, "Indexing"))
+        """Download each model that is missing or damaged, and store the vectors of the tools that have none."""
+        encoders, status = load(self._settings, download_with=progress)
+        if encoders and tools:
+            embeddings = self._to_embed([Profile.of(tool) for tool in tools], encoders)
+            for number, embedding in enumerate(embeddings.values(), 1):
+                embedding.run(partial(progress, f"Indexing, {number} of {len(embeddings)}"))
         return status
 
     def close(self) -> None:
         """Stop any embedding in the background."""
-        if self._embedding:
-            self._embedding.stop()
+        for embedding in self._embeddings.values():
+            embedding.stop()
 
     def _search(self, tools: Sequence[Tool], query: str, server: str | None, limit: int | None) -> Found:
-        ranker, embedding = self._indexes(tools)
-        if embedding:
+        ranker, embeddings = self._indexes(tools)
+        meanings: list[MeaningIndex] = []
+        remarks = []
+        for embedding in embeddings:
             embedding.wait(EMBEDDING_WAIT_SECONDS)
-        meaning = embedding.index if embedding else None
-        remarks = [reply.STILL_INDEXING] if embedding and not meaning and embedding.is_running else []
-        ranking = ranker.rank(query, meaning, server=server, most=limit or _MATCHES)
+            if embedding.index is None:
+                remarks = [reply.STILL_INDEXING] if embedding.is_running and not meanings else []
+                break
+            meanings.append(embedding.index)
+        ranking = ranker.rank(query, meanings, server=server, most=limit or _MATCHES)
         shown = ranking.tools if limit else ranking.tools[: ranking.contenders]
         return Found("\n".join([reply.matches(query, shown, close=ranking.close), *remarks]), shown[0], ranking.close)
 
-    def _indexes(self, tools: Sequence[Tool]) -> tuple[Ranker, Embedding | None]:
+    def _indexes(self, tools: Sequence[Tool]) -> tuple[Ranker, list[Embedding]]:
         from mcp_guard.core.search.ranking import Ranker
 
         with self._lock:
-            if self._ranker is None or self._ranker.tools is not tools:
-                ranker = Ranker(tools)
-                self._embedding = self._embed(ranker)
+            ranker = self._ranker if self._ranker and self._ranker.tools is tools else Ranker(tools)
+            if self._load_new_models() or ranker is not self._ranker:
+                self.close()
+                self._embeddings = self._to_embed(ranker.profiles, self._encoders) if self._encoders else {}
                 self._ranker = ranker
-            return self._ranker, self._embedding
+                for embedding in self._embeddings.values():
+                    embedding.start()
+            return ranker, list(self._embeddings.values())
 
-    def _embed(self, ranker: Ranker) -> Embedding | None:
-        self.close()
-        if self._encoder is None:
-            self._encoder, status = _load(self._settings)
-            if self._encoder is None:
-                log.info("%s %s", status.detail, status.fix or "")
-                return None
+    def _load_new_models(self) -> bool:
+        """Whether the encoders changed: another process may have downloaded one that was missing or damaged."""
+        if len(self._encoders) == len(self._settings.models):
+            return False
+        before, self._download_times = self._download_times, download_times(self._settings)
+        if before == self._download_times:
+            return False
+        self._encoders, status = load(self._settings)
+        if status.fix:
+            log.info("%s %s", status.detail, status.fix)
+        return True
+
+    def _to_embed(self, profiles: Sequence[Profile], encoders: Sequence[Encoder]) -> dict[Encoder, Embedding]:
         from mcp_guard.search.embedding import Embedding
 
-        embedding = Embedding(ranker.profiles, self._encoder, self._file, previous=self._embedding)
-        embedding.start()
-        return embedding
-
-
-def _load(settings: Search, *, download_with: Progress | None = None) -> tuple[Encoder | None, ModelStatus]:
-    if not settings.semantic:
-        return None, ModelStatus(False, "Search goes by words alone, as `search.semantic` is false.")
-    try:
-        if download_with:
-            download(settings.model, download_with)
-        files = locate(settings.model)
-        from mcp_guard.search.encoder import Encoder
-
-        return Encoder(files), ModelStatus(True, f"Search goes by meaning and by words, with {settings.model}.")
-    except NoModelError as error:
-        return None, ModelStatus(False, f"Search goes by words alone: {error.cause}.", error.fix)
-    except ImportError as error:
-        return None, ModelStatus(False, f"Search goes by words alone: {error}.", "Reinstall mcp-guard[semantic].")
+        return {
+            encoder: Embedding(
+                profiles, encoder, self._file, self._embeddings.get(encoder), synonyms=encoder is encoders[0]
+            )
+            for encoder in encoders
+        }
 
 
 def _server_named(name: str, tools: Sequence[Tool]) -> str:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import io
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mcp_guard.core.model import GuardError
+from mcp_guard.core.settings.search import MULTILINGUAL_MODEL
 
 _PACKAGES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
@@ -17,6 +20,10 @@ _NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.on
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _NEEDED = f"{_TOKENIZER} and one of {', '.join(_NETWORKS)}"
+_BUILD = "multilingual-1"
+"""The number is the version of the conversion."""
+
+INSTALL_EXTRA = "Run `pip install '.[semantic]'` in the project's folder."
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is done, and how much there is."""
@@ -53,22 +60,61 @@ def download(model: str, progress: Progress) -> None:
     _check_packages()
     if _folder(model):
         return
-    from huggingface_hub import hf_hub_download, model_info
-
     try:
-        offered = {file.rfilename for file in model_info(model).siblings or []}
-        files = _files(lambda name: Path(name) if name in offered else None)
-        # The network comes last, so that an interrupted download never looks complete.
-        for path in filter(None, (files.pooling, files.tokenizer, files.network) if files else ()):
-            hf_hub_download(
-                model, path.as_posix(), force_download=True, tqdm_class=_bar(f"Downloading {path.name}", progress)
-            )
+        if model == MULTILINGUAL_MODEL:
+            _download_and_convert(model, progress)
+        else:
+            _download_onnx(model, progress)
+    except (NoModelError, ImportError):
+        raise
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
         reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         fix = "Check the network and `search.model`, then run `mcp-guard index`."
         raise NoModelError(f"the model {model} could not be downloaded ({reason})", fix) from error
+
+
+def _download_onnx(model: str, progress: Progress) -> None:
+    from huggingface_hub import model_info
+
+    offered = {file.rfilename for file in model_info(model).siblings or []}
+    files = _files(lambda name: Path(name) if name in offered else None)
     if not files:
         raise NoModelError(f"the model {model} has no ONNX build", f"Set `search.model` to one with {_NEEDED}.")
+    # The network comes last, so that an interrupted download never looks complete.
+    for path in filter(None, (files.pooling, files.tokenizer, files.network)):
+        _fetch(model, path, progress)
+
+
+def _download_and_convert(model: str, progress: Progress) -> None:
+    """Only the build is kept. It appears whole or not at all."""
+    from mcp_guard.search import modernbert
+
+    target = _build_folder()
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=target.parent) as scratch:
+        source, build = Path(scratch), Path(scratch, _BUILD)
+        for name in modernbert.SOURCE_FILES:
+            _fetch(model, Path(name), progress, into=source)
+        progress("Converting the model", 0, 1)
+        build.mkdir()
+        modernbert.convert(source, build / _TOKENIZER, build / "model_quantized.onnx")
+        shutil.rmtree(target, ignore_errors=True)
+        build.rename(target)
+        progress("Converting the model", 1, 1)
+
+
+def _fetch(model: str, file: Path, progress: Progress, into: Path | None = None) -> None:
+    from huggingface_hub import hf_hub_download
+
+    bar = _bar(f"Downloading {file.name}", progress)
+    hf_hub_download(model, file.as_posix(), local_dir=into, force_download=True, tqdm_class=bar)
+
+
+def _build_folder() -> Path:
+    """In the place that the hub's client keeps for what programs derive from its files."""
+    from huggingface_hub import constants
+
+    return Path(constants.HF_ASSETS_CACHE, "mcp-guard", _BUILD)
 
 
 def _bar(step: str, progress: Progress) -> Any:
@@ -87,7 +133,7 @@ def _bar(step: str, progress: Progress) -> Any:
 
 def _check_packages() -> None:
     if not all(map(find_spec, _PACKAGES)):
-        raise NoModelError("the extra `semantic` is not installed", "Install mcp-guard with `[semantic]`.")
+        raise NoModelError("the extra `semantic` is not installed", INSTALL_EXTRA)
 
 
 def _folder(model: str) -> Path | None:
@@ -107,6 +153,8 @@ def _cached(model: str, name: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
     try:
+        if model == MULTILINGUAL_MODEL:
+            return built if (built := _build_folder() / name).is_file() else None
         found = try_to_load_from_cache(model, name)
     except (OSError, ValueError) as error:
         raise NoModelError(f"the model {model} cannot be read ({error})", "Correct `search.model`.") from error

@@ -17,7 +17,7 @@ from mcp_guard.state import NewerFormatError, open_database, transaction
 log = logging.getLogger(__name__)
 
 MOST_VECTORS = 100_000
-"""The oldest go first. A thousand tools and their words take about 2,500."""
+"""The oldest go first. A thousand tools and their words take about 3,500."""
 
 _MIGRATIONS = [["create table vectors (id integer primary key, key blob not null unique, vector blob not null)"]]
 _STORED_TYPE = np.dtype("<f2")

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 0.02
 """The stand-ins of common words are many, have long lists of tools, and hardly change the order."""
 _SATURATION = 1.0
 _LENGTH_DISCOUNT = 0.75
-_FIELD_WEIGHTS = (2.0, 1.0, 1.0, 1.0, 1.0, 0.5)
+_FIELD_WEIGHTS = (4.0, 1.0, 1.0, 1.0, 1.0, 0.5)
 """Server, name, summary, description, parameters, notes. A word of the name tends to recur in the next two."""
 
 

@@ -19,13 +19,17 @@ _LEAST_SYNONYMY = 0.3
 
 class MeaningIndex:
     def __init__(
-        self, profiles: Sequence[Profile], vectors: Mapping[Passage, Vector], embed: Callable[[Passage], Vector]
+        self,
+        profiles: Sequence[Profile],
+        words: Sequence[str],
+        vectors: Mapping[Passage, Vector],
+        embed: Callable[[Passage], Vector],
     ) -> None:
-        """`vectors` has those of `passages.of_catalog`. All have length 1."""
+        """Synonyms are found among `words`. `vectors` has those of `passages.of_catalog`. All have length 1."""
         self._embed = embed
         self._tools = np.stack([vectors[passages.of_tool(profile)] for profile in profiles])
-        self._rows = {word: row for row, word in enumerate(passages.key_words(profiles))}
-        self._words = list(self._rows)
+        self._rows = {word: row for row, word in enumerate(words)}
+        self._words = words
         self._word_vectors = np.array([vectors[word,] for word in self._words], dtype=np.float32)
         self._intent = unit(vectors[passages.READING] - vectors[passages.WRITING])
         unrelated = np.stack([vectors[passage] for passage in passages.UNRELATED])

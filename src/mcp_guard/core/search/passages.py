@@ -24,7 +24,7 @@ def of_tool(profile: Profile) -> Passage:
     """The tool from several sides, so that no one long text drowns out what it is for."""
     name, description = profile.full_name, profile.description or profile.summary
     takes = ", ".join(" ".join(words(item)) for item in f"{profile.parameters}, {profile.choices}".split(", "))
-    return name, f"{name}: {takes}", f"{name}: {profile.summary}", f"{name}: {description}", description or name
+    return f"{name}: {takes}", f"{name}: {profile.summary}", description or name
 
 
 def of_query(query: str) -> Passage:
@@ -39,6 +39,6 @@ def key_words(profiles: Sequence[Profile]) -> list[str]:
     return sorted(word for word in found if word.isalpha() and len(word) > 1)
 
 
-def of_catalog(profiles: Sequence[Profile]) -> list[Passage]:
+def of_catalog(profiles: Sequence[Profile], single_words: Sequence[str]) -> list[Passage]:
     """All that has to be embedded before a search by meaning."""
-    return [READING, WRITING, *UNRELATED, *map(of_tool, profiles), *((word,) for word in key_words(profiles))]
+    return [READING, WRITING, *UNRELATED, *map(of_tool, profiles), *((word,) for word in single_words)]

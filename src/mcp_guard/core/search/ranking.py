@@ -23,16 +23,22 @@ class _Weights:
     coverage: float
     name: float
     close: float
-    """The evidence below which no tool is said to fit."""
+    """The evidence below which no tool is said to fit a query of one word."""
+    length: float
+    """How that falls as a query grows: a long one has details that no tool's text has."""
+    foreign: float
+    """How it rises for a query that turns on a word which no tool has, and so is probably about another product."""
 
 
 # Fitted by logistic regression on model-labelled queries, and checked on servers that were left out of the fit.
-_BY_MEANING = _Weights(meaning=25, coverage=10.5, name=3.5, close=6.8)
-_BY_WORDS = _Weights(meaning=0, coverage=21, name=12, close=3.5)
+_BY_NUMBER_OF_MODELS = (
+    _Weights(meaning=0, coverage=21, name=12, close=3.5, length=0, foreign=0),
+    _Weights(meaning=25, coverage=10.5, name=3.5, close=11.8, length=4.6, foreign=20),
+    _Weights(meaning=28, coverage=9.3, name=2, close=16.2, length=4.6, foreign=15),
+)
 _BREADTH = 0.75
-_UNKNOWN_WORD = 5.5
-_OUT_OF_THE_RUNNING = 7.0
-"""A tool this far behind the first is a thousand times less likely."""
+_OUT_OF_THE_RUNNING = 8.5
+"""A tool this far behind the first is five thousand times less likely."""
 _MOST_WORDS_EMBEDDED = 12
 
 
@@ -55,9 +61,12 @@ class Ranker:
             for tool, profile in zip(tools, self.profiles, strict=True)
         ]
 
-    def rank(self, query: str, meaning: MeaningIndex | None, *, server: str | None, most: int) -> Ranking:
-        """The best tools, of one server or of all. There has to be at least one."""
-        evidence, needed = self._evidence(query, meaning)
+    def rank(self, query: str, meanings: Sequence[MeaningIndex], *, server: str | None, most: int) -> Ranking:
+        """The best tools, of one server or of all. There has to be at least one.
+
+        `meanings` are from no model, from one, or from an English one and then a multilingual one.
+        """
+        evidence, needed = self._evidence(query, meanings)
         scores = {
             number: evidence[number] + self._priors[number]
             for number, tool in enumerate(self.tools)
@@ -70,17 +79,17 @@ class Ranker:
             close=max(evidence[number] for number in best) >= needed,
         )
 
-    def _evidence(self, query: str, meaning: MeaningIndex | None) -> tuple[list[float], float]:
+    def _evidence(self, query: str, meanings: Sequence[MeaningIndex]) -> tuple[list[float], float]:
         """How strongly the query speaks for each tool, and how strongly it has to for a close match."""
-        terms = self._words.vocabulary.terms(query)
-        if meaning:
-            embedded = [term for term in terms if term.word.isalpha()][:_MOST_WORDS_EMBEDDED]
-            weights, similarities = _BY_MEANING, meaning.similarity(query)
-            synonyms = {term.word: meaning.synonyms(term.word) for term in embedded}
-            # A query that turns on a word which no tool has is probably about some other product.
-            foreign = max((meaning.weight_in(query, term.word) for term in embedded if not term.is_known), default=0)
+        weights, terms = _BY_NUMBER_OF_MODELS[len(meanings)], self._words.vocabulary.terms(query)
+        known = sum(term.is_known for term in terms) / max(len(terms), 1)
+        if meanings:
+            first, embedded = meanings[0], [term for term in terms if term.word.isalpha()][:_MOST_WORDS_EMBEDDED]
+            similarities = _similarities(query, meanings, known)
+            synonyms = {term.word: first.synonyms(term.word) for term in embedded}
+            foreign = max((first.weight_in(query, term.word) for term in embedded if not term.is_known), default=0)
         else:
-            weights, similarities, synonyms, foreign = _BY_WORDS, [0.0] * len(self.tools), {}, 0
+            similarities, synonyms, foreign = [0.0] * len(self.tools), {}, 0
         # Half of a long query's words say more than half of a short one's.
         coverage_weight = weights.coverage * len(terms) ** 0.25
         signals = zip(
@@ -89,8 +98,18 @@ class Ranker:
         evidence = [
             weights.meaning * alike + coverage_weight * has + weights.name * name for alike, has, name in signals
         ]
-        # A small catalog lacks most words, so that lacking one says little.
-        return evidence, weights.close + _UNKNOWN_WORD * foreign * len(self.tools) / (len(self.tools) + 100)
+        # An unknown word says little when the others are unknown too, or when a small catalog lacks most words.
+        foreign *= known * len(self.tools) / (len(self.tools) + 100)
+        length = math.log(min(len(terms), _MOST_WORDS_EMBEDDED) or 1)
+        return evidence, weights.close + weights.foreign * foreign - weights.length * length
+
+
+def _similarities(query: str, meanings: Sequence[MeaningIndex], known: float) -> list[float]:
+    """The English model has half the say when the catalog has all the query's words, and none when it has none."""
+    english, *others = (meaning.similarity(query) for meaning in meanings)
+    if not others:
+        return english
+    return [known / 2 * one + (1 - known / 2) * other for one, other in zip(english, others[0], strict=True)]
 
 
 def _breadth(profile: Profile, siblings: int) -> float:

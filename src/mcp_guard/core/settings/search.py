@@ -6,7 +6,8 @@ from pydantic import BeforeValidator, Field
 
 from mcp_guard.core.settings.base import Section, Text
 
-DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+ENGLISH_MODEL = "Xenova/all-MiniLM-L6-v2"
+MULTILINGUAL_MODEL = "ibm-granite/granite-embedding-97m-multilingual-r2"
 
 _SPELLINGS = {"true": "auto", "on": "auto", "yes": "auto", "auto": "auto", "false": False, "off": False, "no": False}
 
@@ -18,5 +19,11 @@ def _switch(value: object) -> object:
 class Search(Section):
     semantic: Annotated[Literal["auto", False], BeforeValidator(_switch)] = "auto"
     """`auto` also ranks by meaning when the model is at hand; `false` goes by words alone."""
-    model: Annotated[Text, Field(min_length=1)] = DEFAULT_MODEL
-    """A sentence encoder in ONNX form: its name on the Hugging Face hub, or a folder."""
+    model: Annotated[Text, Field(min_length=1)] | None = None
+    """A sentence encoder in ONNX form, to use alone: its name on the Hugging Face hub, or a folder."""
+
+    @property
+    def models(self) -> tuple[str, ...]:
+        if not self.semantic:
+            return ()
+        return (self.model,) if self.model else (ENGLISH_MODEL, MULTILINGUAL_MODEL)

@@ -1,0 +1,83 @@
+"""The default: an English and a multilingual model together. `make test` converts the second with this code."""
+
+import numpy as np
+import pytest
+
+from mcp_guard.core.settings.search import MULTILINGUAL_MODEL, Search
+from mcp_guard.search import finder as finder_module
+from mcp_guard.search.finder import Finder, model_status
+from mcp_guard.search.loading import load
+from support.toolbox import (
+    CATALOG,
+    HAS_BOTH_MODELS,
+    HF_HOME,
+    IN_OTHER_LANGUAGES,
+    MODEL,
+    NO_MODEL,
+    QUERIES,
+    UNSERVED,
+    refs_in,
+)
+
+pytestmark = pytest.mark.skipif(not HAS_BOTH_MODELS, reason=NO_MODEL)
+
+FEW = CATALOG[:8]
+
+
+@pytest.fixture(autouse=True)
+def hub_home(tmp_path, monkeypatch):
+    """Where the hub's client looks. It is empty until `arrive` puts a model's folder there."""
+    for constant, name in (("HF_HUB_CACHE", "hub"), ("HF_ASSETS_CACHE", "assets")):
+        monkeypatch.setattr(f"huggingface_hub.constants.{constant}", str(tmp_path / name))
+    monkeypatch.setattr(finder_module, "EMBEDDING_WAIT_SECONDS", 100)
+
+
+def arrive(tmp_path, *names):
+    for name in names:
+        (tmp_path / name).symlink_to(HF_HOME / name)
+
+
+def test_queries_in_any_language_find_their_tool_and_most_others_are_told_that_none_fits(tmp_path, state):
+    arrive(tmp_path, "hub", "assets")
+    finder = Finder(Search(), state)
+
+    for queries in (QUERIES, IN_OTHER_LANGUAGES):
+        served = [(meant, finder.find(CATALOG, query)) for query, meant in queries.items()]
+        assert sum(found.top.ref == meant for meant, found in served) >= 0.7 * len(served)
+        assert sum(meant in refs_in(found.text)[:5] for meant, found in served) >= 0.9 * len(served)
+        assert sum(found.close for _, found in served) >= 0.85 * len(served)
+    assert sum(finder.find(CATALOG, query).close for query in UNSERVED) <= 0.2 * len(UNSERVED)
+    assert finder.find(CATALOG, "\ud800 " + "parcel " * 10**5).top.ref == "shop.track_shipment"
+
+
+def test_a_running_search_takes_up_each_model_when_it_arrives(tmp_path, state):
+    finder = Finder(Search(), state)
+
+    def finds(query):
+        return finder.find(FEW, query).top.ref == "shop.create_refund"
+
+    assert not finds("reimburse")
+    arrive(tmp_path, "hub")
+    assert (finds("reimburse"), finds("вернуть деньги покупателю")) == (True, False)
+    assert "in English only" in model_status(Search()).detail
+    arrive(tmp_path, "assets")
+    assert finds("вернуть деньги покупателю")
+
+
+def test_a_named_model_is_used_alone(tmp_path):
+    arrive(tmp_path, "hub", "assets")
+
+    encoders, status = load(Search(model=str(MODEL)))
+
+    assert (len(encoders), status.fix) == (1, None)
+
+
+def test_the_build_gives_the_cosines_that_the_full_weights_give(tmp_path):
+    arrive(tmp_path, "assets")
+    [encoder], _ = load(Search(model=MULTILINGUAL_MODEL))
+
+    email, *others = (
+        encoder.embed((text,)) for text in ("send an email", "发送邮件", "file", "Tool: find the slow query")
+    )
+
+    assert np.dot(others, email) == pytest.approx([0.95, 0.79, 0.71], abs=0.015)
