@@ -168,3 +168,13 @@ def test_what_is_shown_of_any_text_stands_on_the_lines_that_it_names(parts, word
         hit = json.loads(entry)
         first, *_, last = [int(number) for number in hit["lines"].split("-")] * 2
         assert hit["text"].strip("…") in "\n".join(filter(str.strip, lines[first - 1 : last]))
+
+
+def test_a_heading_without_a_name_goes_by_its_first_node():
+    sections = (
+        f"- heading [level=3] [ref=h{n}]:\n  - code [ref=c{n}]: call_{n}()\n"
+        f"- text: {text}\n- text: On Windows, gives {n * 7}."
+        for n, text in enumerate(prose(200))
+    )
+    page = first_page("\n".join(sections) + "\n- heading [level=3] [ref=z]:", "call_151 Windows")
+    assert "On Windows, gives 1057." in page

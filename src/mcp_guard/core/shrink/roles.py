@@ -76,6 +76,8 @@ _TIME_WORDS = frozenset(("time", "timestamp", "ts", "date", "at", "created", "up
 def role_of(keys: Sequence[str], value: Any) -> Role:
     """The role of the field that the keys lead to, given a typical value of it."""
     named = _named_role(tuple(keys[-3:]))
+    if named is Role.KIND and depth_of(keys):
+        named = None  # the kind of one of its parts says little about a record
     if type(value) is bool:
         return Role.FLAG
     if type(value) in NUMBERS or (type(value) is str and _DIGITS.fullmatch(value)):

@@ -80,3 +80,17 @@ def test_each_of_a_few_long_entries_shows_all_its_fields():
     hits = (f"{n}. Result {n}\n   https://example.com/{n}\n   {' '.join(texts.WORDS * 9)}\n" for n in range(1, 9))
     shown = project("\n".join(hits), Brief(1200)).text
     assert all(f"https://example.com/{n}\n{n * 4 - 1}:    the cache" in shown for n in range(1, 9))
+
+
+def test_a_few_long_entries_show_what_they_do_not_share():
+    shared = "".join(f"Setting {word}: NAME\n" for word in texts.WORDS[:20])
+    entries = (f"Name: NAME\n{shared}Image: app:1.{n * 37}\n".replace("NAME", f"app-{n}") for n in range(12))
+    shown = project("\n".join(entries), Brief(900)).text
+    assert all(f"Image: app:1.{n * 37}" in shown for n in range(12))
+
+
+def test_a_long_licence_leaves_its_room_to_the_definitions():
+    notice = "".join(f"# Copyright {2000 + n} The authors\n" for n in range(25))
+    shown = project(notice + texts.code(900), Brief(1200)).text
+    assert shown.startswith(notice[:50])
+    assert shown.count("Copyright") == 3

@@ -17,6 +17,7 @@ from mcp_guard.core.relevance import Query, Scores, best_first, total
 _PIECE = re.compile(r".{40,300}?(?:[.!?]\s++|[。！？])|.{1,300}\Z|.{150,300}[\s,;，；、]|.{300}", re.DOTALL)
 _LONG_LINE = 300
 _HEADING = re.compile(r"""\s*+(?:#{1,6} |- heading\b|={2,6} |diff --git |--- [^-]|~~~ \w|##\[group\]|\[[\w .-]++\]$)""")
+_NAMELESS_HEADING = re.compile(r" *+- heading(?: \[[^\]]*+\])*+:")
 _UNDERLINE = re.compile(r"={3,}|-{3,}")
 _LABEL = re.compile(r"[A-Z][\w-]{1,20}:\s++\S|commit [0-9a-f]{7}")
 _KINDS = ((re.compile(r"[0-9]++"), 0.13), (re.compile(r"\w++"), 0.02))
@@ -39,7 +40,9 @@ class TextHaystack:
             if line.strip():
                 fenced ^= line.lstrip().startswith("```")
                 underlined = number < len(lines) and _UNDERLINE.fullmatch(lines[number])
-                if not fenced and (underlined or _HEADING.match(line)):
+                if _NAMELESS_HEADING.fullmatch(line):
+                    self._headings.append(len(self._pieces) + 1)  # its words are on the next line
+                elif not fenced and (underlined or _HEADING.match(line)):
                     self._headings.append(len(self._pieces))
                 pieces = [line] if len(line) <= _LONG_LINE else _PIECE.findall(line)
                 self._pieces += pieces

@@ -38,6 +38,7 @@ _DEFINITION = re.compile(
 )
 _OPENING, _HEAD_SHARE, _MOST_HEAD_LINES = 40_000, 0.3, 5000
 _GOES_ON = ("{", ")", "#", "//", "/*", "*", "public:", "private:", "protected:")
+_LICENCE_LINES, _LONG_LICENCE = 3, 20
 _CLOSES = ("}", "end")
 
 
@@ -50,7 +51,10 @@ class Listing(Outlined):
         self._head = exact.removesuffix("\n").split("\n", _MOST_HEAD_LINES)[:_MOST_HEAD_LINES]
 
     def fill(self, excerpt: Excerpt) -> None:
-        excerpt.open_with(self._head, _HEAD_SHARE if self.headings else 1.0)
+        head = self._head
+        if self.headings and _is_licence(head):
+            head = head[:_LICENCE_LINES]
+        excerpt.open_with(head, _HEAD_SHARE if self.headings else 1.0)
         self.outline(excerpt, 1.0)
 
 
@@ -105,6 +109,13 @@ def is_code(text: str) -> bool:
 
 def parse(source: Source) -> Code | None:
     return Code(source) if is_code(source.text) else None
+
+
+def _is_licence(head: list[str]) -> bool:
+    """Whether a long legal notice opens the file. It would take up the head, and say nothing of the code."""
+    opening = head[:_LONG_LICENCE]
+    in_comment = all(not line.strip() or line.lstrip().startswith(("#", "//", "/*", "*", "--")) for line in opening)
+    return in_comment and any("copyright" in line.lower() for line in opening)
 
 
 def _depth(line: str) -> int:

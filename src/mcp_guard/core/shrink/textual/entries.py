@@ -45,15 +45,27 @@ class Entries(Shape):
         headlines = map(self._headline, chain(spans[:12], spread(spans)))
         excerpt.take(headlines, 0.7 - excerpt.used, _WIDTH)
         if len(spans) <= _FEW_ENTRIES:
-            excerpt.take(
-                in_turns(span[:_MOST_LINES] for span in spans), width=max(_WIDTH, excerpt.tokens * 2 // len(spans))
-            )
+            excerpt.take(in_turns(map(self._particular, spans)), width=max(_WIDTH, excerpt.tokens * 2 // len(spans)))
 
     def context(self, index: int) -> Iterable[int]:
         return self._span(index)[: len(self._fields) + 2]
 
     def nearby(self, index: int) -> Iterable[int]:
         return self._span(index)[:_MOST_LINES]
+
+    def _particular(self, span: range) -> Iterator[int]:
+        """An entry's lines without those that most entries have."""
+        return (index for index, form in self._forms(span) if self._repeats[form] <= len(self._spans) / 2)
+
+    def _forms(self, span: range) -> Iterator[tuple[int, str]]:
+        """Each line without the entry's own name, so that one that only repeats the name counts as shared."""
+        headline = self.passages.texts[self._headline(span)]
+        name = headline[field.end() :].strip() if (field := _FIELD.match(headline)) else headline
+        return ((index, self.passages.texts[index].replace(name, "")) for index in span[:_LONGEST_ENTRY])
+
+    @cached_property
+    def _repeats(self) -> Counter[str]:
+        return Counter(form for span in self._spans for _, form in self._forms(span))
 
     def _span(self, index: int) -> range:
         at = bisect_right(self._starts, index)
