@@ -169,3 +169,10 @@ def test_a_name_that_ends_in_err_is_no_failure():
 def test_texts_in_inner_lists_are_gathered_once_each():
     rows = [{"id": n, "rules": [{"verbs": ["get", "list"]}, {"verbs": ["get", title(n)]}]} for n in range(900)]
     assert f"[get, list, {title(0)}]" in view(rows)
+
+
+def test_an_outlier_stands_out_among_prices_that_end_in_zeros():
+    prices = (f"{title(n)},{90_000.5 if n == 777 else 10 + n * 37 % 900 / 10:.2f}" for n in range(2000))
+    text = view("\n".join(["item,price", *prices]))
+    assert notable(text) == [777]
+    assert f"{title(777)}|90000.50" in text

@@ -10,6 +10,7 @@ from itertools import chain, compress, groupby
 from operator import itemgetter
 from typing import Any
 
+from mcp_guard.core.jsontext import Number
 from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.columns import Column, columns
 from mcp_guard.core.shapes.records import spaced
@@ -67,6 +68,21 @@ class Field:
     @cached_property
     def is_numeric(self) -> bool:
         return self.column.types <= NUMBERS
+
+    @cached_property
+    def magnitudes(self) -> Sequence[Any]:
+        """The values in a form that can be compared, which a number with a spelling of its own, as 1.50, is not."""
+        values = self.column.values
+        return (
+            [float(each) if type(each) is Number else each for each in values]
+            if Number in self.column.types
+            else values
+        )
+
+    @cached_property
+    def ends(self) -> tuple[int, int]:
+        """Where among the values the least and the greatest stand."""
+        return self.magnitudes.index(min(self.magnitudes)), self.magnitudes.index(max(self.magnitudes))
 
     @cached_property
     def variety(self) -> float:

@@ -78,12 +78,8 @@ def _novel(writer: RowWriter, total: int) -> Sequence[int]:
 
 def _extremes(writer: RowWriter) -> Iterator[int]:
     """The records at which the ranges of the most telling measures end."""
-    measures = [
-        field.column
-        for field in writer.telling
-        if field.role is Role.MEASURE and field in writer.columns and field.column.types <= {int, float}
-    ]
-    for end in (max, min):
-        for column in measures[:_MAX_MEASURES]:
-            if column.values.count(value := end(column.values)) <= _HEAD_ROWS:
-                yield column.rows[column.values.index(value)]
+    shown = (field for field in writer.telling if field in writer.columns)
+    for field in [field for field in shown if field.role is Role.MEASURE and field.is_numeric][:_MAX_MEASURES]:
+        for at in reversed(field.ends):
+            if field.magnitudes.count(field.magnitudes[at]) <= _HEAD_ROWS:
+                yield field.column.rows[at]

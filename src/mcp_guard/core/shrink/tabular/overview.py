@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mcp_guard.core.jsontext import Number
 from mcp_guard.core.model import Json
 from mcp_guard.core.shrink.roles import Role
 from mcp_guard.core.shrink.tabular.fields import Field
@@ -101,14 +100,7 @@ def _tally(field: Field) -> dict[str, int]:
 
 
 def _ends(field: Field) -> list[Any]:
-    values = field.column.values
-    if Number in field.column.types:
-        return [shorten(end(values, key=_magnitude), _VALUE_LENGTH) for end in (min, max)]
-    return [shorten(end(values), _VALUE_LENGTH) for end in (min, max)]
-
-
-def _magnitude(value: Any) -> Any:
-    return float(value) if type(value) is Number else value
+    return [shorten(field.column.values[at], _VALUE_LENGTH) for at in field.ends]
 
 
 def _same(entry: tuple[str, Any]) -> str:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from statistics import quantiles
 from typing import Any
 
+from mcp_guard.core.shapes.records import spaced
 from mcp_guard.core.shrink.roles import NUMBERS, Role
 from mcp_guard.core.shrink.tabular.fields import Field
 from mcp_guard.core.shrink.trouble import is_bad_news, troubled
@@ -187,13 +188,13 @@ def _formats(field: Field) -> tuple[Sequence[str], Counter[str]]:
 def _outliers(field: Field) -> Iterator[_Oddity]:
     if field.role is not Role.MEASURE or field.counts or len(field.sample) < _MIN_FOR_OUTLIERS:
         return
-    if not field.column.types <= {int, float}:
+    if not field.is_numeric:
         return
-    values = field.column.values
-    low, *_, high = quantiles((max(-1e300, min(value, 1e300)) for value in field.sample), n=10)
-    for end in (max(values), min(values)):
-        if not 2 * low - high <= end <= 2 * high - low:
-            yield _Oddity(field, [field.column.rows[values.index(end)]], 4 * _standing(field))
+    sample = spaced(field.magnitudes, len(field.sample))
+    low, *_, high = quantiles((max(-1e300, min(value, 1e300)) for value in sample), n=10)
+    for at in reversed(field.ends):
+        if not 2 * low - high <= field.magnitudes[at] <= 2 * high - low:
+            yield _Oddity(field, [field.column.rows[at]], 4 * _standing(field))
 
 
 def _standing(field: Field) -> float:
