@@ -22,7 +22,7 @@ from mcp_guard.core.protocol import ProtocolError
 from mcp_guard.core.requests import Call
 from mcp_guard.core.shrink.view import Origin
 from mcp_guard.core.surface import shows_output_schema
-from mcp_guard.delivery import Delivery, Order
+from mcp_guard.delivery import Delivered, Delivery, Order
 from mcp_guard.guards.guards import Guards
 from mcp_guard.screen import Screen
 from mcp_guard.state import state_folder
@@ -79,43 +79,32 @@ class Calls:
     async def run(self, tool: Tool, call: Call, caller: Caller, send: Send, *, native: bool = False) -> Json:
         """`native`: the host called the tool by its own name, so it gets the server's protocol errors as they are."""
         settings = self.config.settings_for(tool.ref)
-        order = Order(tool.ref, settings, Origin(tool, call.arguments), call.focus, call.raw)
-        if native and shows_output_schema(tool, settings):
-            order = replace(order, keep_structured=True)
-        record = partial(Record, tool.ref, mode=settings.mode, origin=order.origin, focus=call.focus)
-        entry, began = partial(record, outcome="cancelled"), time.perf_counter()
+        origin, keeps_structure = Origin(tool, call.arguments), native and shows_output_schema(tool, settings)
+        record = Record(tool.ref, outcome="cancelled", mode=settings.mode, origin=origin, focus=call.focus)
+        began = time.perf_counter()
         try:
             admission = await self._admit(tool, call.arguments, caller)
-            record = partial(record, findings=admission.findings)
+            record.findings = admission.findings
             if refusal := admission.refusal:
-                entry = partial(record, decision=refusal.rule, outcome="refused")
+                record.decision, record.outcome = refusal.rule, "refused"
                 return error_result(refusal.message)
             try:
                 result = await send()
             except ProtocolError as error:
+                record.outcome = "error"
                 if native or _is_for_the_host(error, caller):
-                    entry = partial(record, outcome="error")
                     raise await self.screen.error(error) from None
                 result = error_result(_described(tool.server, error))
             except Exception as error:
-                entry = partial(record, outcome="error" if isinstance(error, NotRunError) else "unknown")
+                record.outcome = "error" if isinstance(error, NotRunError) else "unknown"
                 return await self.failure(tool.server, error)
+            order = Order(tool.ref, settings, origin, call.focus, call.raw, keeps_structure)
             delivered = await self._delivery.deliver(result, order)
-            screened = delivered.screened
-            entry = partial(
-                record,
-                decision=screened.refusal.rule if screened.refusal else "allow",
-                outcome="refused" if screened.refusal else "error" if delivered.result.get("isError") else "ok",
-                original=screened.result,
-                delivered=delivered.result,
-                cut=delivered.cut,
-                secrets=screened.secrets,
-                findings=admission.findings + screened.findings,
-                projected=delivered.projected,
-            )
+            record = _completed(record, delivered)
             return delivered.result
         finally:
-            self.recorder.call(entry(seconds=time.perf_counter() - began))
+            record.seconds = time.perf_counter() - began
+            self.recorder.call(record)
 
     async def read(self, arguments: Json) -> Json:
         from mcp_guard.reading import Reader
@@ -182,11 +171,25 @@ class Calls:
         return summarizer
 
 
+def _completed(record: Record, delivered: Delivered) -> Record:
+    screened = delivered.screened
+    return replace(
+        record,
+        decision=screened.refusal.rule if screened.refusal else "allow",
+        outcome="refused" if screened.refusal else "error" if delivered.result.get("isError") else "ok",
+        original=screened.result,
+        delivered=delivered.result,
+        cut=delivered.cut,
+        secrets=screened.secrets,
+        findings=(*record.findings, *screened.findings),
+        projected=delivered.projected,
+    )
+
+
 def _is_for_the_host(error: ProtocolError, caller: Caller) -> bool:
     """This error asks the host to open a page for the user."""
-    return error.code == protocol.URL_ELICITATION_REQUIRED and "url" in caller.client.capabilities.get(
-        "elicitation", {}
-    )
+    can_open_pages = "url" in caller.client.capabilities.get("elicitation", {})
+    return can_open_pages and error.code == protocol.URL_ELICITATION_REQUIRED
 
 
 def _described(server: str, error: ProtocolError) -> str:

@@ -9,7 +9,7 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.shrink.view import Origin
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Call:
     tool_ref: str
     decision: str = "allow"

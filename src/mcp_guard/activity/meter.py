@@ -61,7 +61,7 @@ class Meter:
         return self._reply(event, reply)
 
     def listed(self, time: float, upstream: Sequence[Json], shown: Sequence[Json]) -> Event:
-        tokens_in, tokens_out = (sum(estimate(jsontext.dumps(tool)) for tool in tools) for tools in (upstream, shown))
+        tokens_in, tokens_out = (estimate(jsontext.dumps(list(tools))) if tools else 0 for tools in (upstream, shown))
         return Event(time, self._run, "list", tokens_in=tokens_in, tokens_out=tokens_out)
 
     def _reply(self, event: Event, reply: Json) -> Event:

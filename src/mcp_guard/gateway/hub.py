@@ -40,7 +40,7 @@ class Hub:
     async def open(cls, config: Config) -> AsyncIterator[Hub]:
         async with Calls.open(config) as calls:
             hub = cls(calls)
-            await hub._configure_pool()
+            await hub.load()
             yield hub
 
     @property
@@ -55,7 +55,7 @@ class Hub:
     def catalog(self) -> Catalog:
         if self._catalog is None or self._catalog.is_outdated:
             tools = (tool for upstream in self.pool for tool in upstream.tools)
-            self._catalog = Catalog(tools, list(self.pool.upstreams), self.config, self.guards)
+            self._catalog = Catalog(tools, self._server_names, self.config, self.guards)
         return self._catalog
 
     @property
@@ -68,7 +68,12 @@ class Hub:
 
     @property
     def knows_every_server(self) -> bool:
-        return all(upstream.listing or upstream.failure for upstream in self.pool)
+        return sum(bool(upstream.listing or upstream.failure) for upstream in self.pool) == len(self._server_names)
+
+    async def load(self) -> None:
+        """Take on the configured servers, with their stored listings. None is started."""
+        await self.pool.configure(self.config, self._server_names)
+        self._catalog = None
 
     async def definitions(self) -> list[Json]:
         """The tool list for a host."""
@@ -92,10 +97,8 @@ class Hub:
     async def settled(self) -> None:
         """Wait for the servers that are starting, but only while some keep coming up."""
         while self.is_starting:
-            any_up = any(upstream.listing for upstream in self.pool)
-            with anyio.CancelScope(
-                deadline=self._news_at + (_STRAGGLER_SECONDS if any_up else _FIRST_SERVER_SECONDS)
-            ) as wait:
+            patience = _STRAGGLER_SECONDS if any(each.listing for each in self.pool) else _FIRST_SERVER_SECONDS
+            with anyio.CancelScope(deadline=self._news_at + patience) as wait:
                 await self._news.wait()
             if wait.cancelled_caught:
                 return
@@ -110,7 +113,7 @@ class Hub:
         await self.calls.reconfigure(config, [tool for upstream in self.pool for tool in upstream.tools])
         self._catalog = None
         servers = dict(self.pool.upstreams)
-        await self._configure_pool()
+        await self.load()
         for kind in [TOOLS, PROMPTS, RESOURCES] if servers != self.pool.upstreams else [TOOLS]:
             self.changed(kind)
 
@@ -149,6 +152,6 @@ class Hub:
         if self.knows_every_server:
             self.calls.recorder.listed([tool.definition for tool in self.catalog.allowed], self.catalog.definitions)
 
-    async def _configure_pool(self) -> None:
-        await self.pool.configure(self.config, filter(self.guards.allows_server, self.config.enabled_servers))
-        self._catalog = None
+    @property
+    def _server_names(self) -> list[str]:
+        return list(filter(self.guards.allows_server, self.config.enabled_servers))

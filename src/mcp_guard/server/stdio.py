@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 
+from mcp_guard.calls import Calls
 from mcp_guard.config import Config
 from mcp_guard.core.model import Json
 from mcp_guard.gateway.hub import Hub
@@ -19,8 +20,12 @@ async def serve_stdio(config: Config) -> None:
         if message.get("id") != REPLAYED:
             await pipe.write(message)
 
-    async with Hub.open(config) as hub:
+    async with Calls.open(config) as calls:
+        hub = Hub(calls)
+        if hub.lists_upstream_tools:  # the three tools can be listed without the catalog
+            await hub.load()
         await greeting.run(pipe, hub)
+        await hub.load()
         from mcp_guard.channel import Channel
         from mcp_guard.server.app import build_server
 

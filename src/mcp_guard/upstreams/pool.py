@@ -92,16 +92,15 @@ class Pool:
         if not by_key:
             return
         for key, stored in (await anyio.to_thread.run_sync(self._stored.load, by_key)).items():
-            with suppress(GuardError):
+            with suppress(Exception):  # it is then started and listed, and a failure is reported from there
                 await by_key[key].adopt(stored.listing)
                 if stored.age > max_age:
                     self._outdated.append(by_key[key])
 
     async def _list(self, upstream: Upstream, resident: Client | None) -> None:
         # What a server lists can depend on what its host can do.
-        client = resident or (
-            Client(self._resident.capabilities, self._resident.version) if self._resident else Client()
-        )
+        host = self._resident or Client()
+        client = resident or Client(host.capabilities, host.version)
         try:
             await upstream.link(client).listed()
         except GuardError as error:
@@ -110,6 +109,7 @@ class Pool:
             log.warning("%s is down: %s%s", upstream.name, cause, printed and ". `mcp-guard index` shows its output")
         finally:
             upstream.is_starting = False
+            self._observer.changed(None)
             if resident is None:
                 upstream.release(client)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -20,8 +19,6 @@ from mcp_guard.upstreams.launch import Launch
 from mcp_guard.upstreams.link import Link
 from mcp_guard.upstreams.listing import TOOLS, Kind, Listing
 from mcp_guard.upstreams.stored import StoredListings
-
-log = logging.getLogger(__name__)
 
 
 class Observer(Protocol):
@@ -63,12 +60,10 @@ class Upstream:
             link.close()
 
     async def adopt(self, listing: Listing) -> None:
-        """Take on a listing, unless a newer one arrives meanwhile."""
+        """Take on a stored listing."""
         tools = [Tool(self.name, item) for item in listing[TOOLS]]
         await self._observer.review(tools)
-        if self.listing is None:
-            self.listing, self.tools = listing, tools
-            self._observer.changed(TOOLS)
+        self.listing, self.tools = listing, tools
 
     async def publish(self, session: Listing, kind: Kind, *, is_first: bool) -> None:
         """Take on one list that a session has just read. Prompts and resources that it gains later are its own."""
