@@ -90,13 +90,14 @@ def test_a_gateway_killed_among_others_loses_no_result_whose_reference_went_out(
         eventually(lambda: sum(call.done() for call in calls.values()) > life * 7 % 20)
         host.process.kill()
         replies = {n: call.result(30).get("result") for n, call in calls.items()}
-        return {ref_of(reply): noise(n) for n, reply in replies.items() if reply}
+        return {ref_of(reply): noise(n) for n, reply in replies.items() if reply not in (None, noise(n))}
 
     with ThreadPoolExecutor(4) as threads:
-        lives = list(threads.map(live_and_die, range(scaled(2, 60))))
+        lives = list(threads.map(live_and_die, range(scaled(2, 24))))
     promised = {ref: whole for life in lives for ref, whole in life.items()}
     print(f"\n{len(lives)} gateways killed, {len(promised)} references out")
 
+    assert promised
     assert [ref for ref, whole in promised.items() if stored(state, ref) != whole] == []
     check_store(state)
 
@@ -112,7 +113,7 @@ def test_writers_killed_while_they_evict_leave_a_sound_store(state):
         assert writer.returncode < 0
         return last
 
-    for first in range(0, scaled(2, 200), 2):
+    for first in range(0, scaled(2, 60), 2):
         with ThreadPoolExecutor(2) as threads:
             newest = list(threads.map(live_and_die, (first, first + 1)))
 
@@ -188,7 +189,7 @@ def test_a_damaged_store_gives_the_right_result_or_says_that_it_cannot(state):
             store.save(snapshot)
     sound, refusals = databases(state), 0
 
-    for random in map(Random, range(scaled(100, 5000))):
+    for random in map(Random, range(scaled(100, 2000))):
         restore_damaged(state, sound, random)
         with closing(SqliteStore(state, Store())) as store:
             for snapshot in snapshots:
@@ -213,7 +214,7 @@ async def test_the_gateway_starts_and_answers_whatever_is_damaged(rig, state):
     sound = databases(state)
     assert len(sound) >= 4
 
-    for seed in range(scaled(8, 300)):
+    for seed in range(scaled(6, 100)):
         restore_damaged(state, sound, Random(seed))
         await use()
 

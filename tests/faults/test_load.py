@@ -143,8 +143,10 @@ def test_every_call_is_answered_none_runs_twice_and_nothing_piles_up(rig, transp
     assert storm.local["steady"].pids == steady and len(starts) > 2 * len(storm.local)
     assert storm.views and all(storm.host.recover(ref) == whole for ref, whole in storm.views.items())
     assert usage[-1][0] <= usage[ROUNDS // 2][0] + 10
-    # The store and the audit log stay open after their first use, and so do 20 idle connections of a host.
-    eventually(lambda: open_files(storm.process.pid) <= usage[0][1] + 12 + 20 * (transport == "http"))
+    if transport == "http":
+        storm.host.close()  # with its idle connections
+    # The store and the audit log stay open after their first use, with three files each.
+    eventually(lambda: open_files(storm.process.pid) <= usage[0][1] + 6)
     storm.process.terminate()
     eventually(lambda: not any(is_running(start["pids"][0]) for start in starts))
     assert not [log for log in rig.folder.glob("s[te]*.log") if "Traceback" in log.read_text()]
