@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 
-from mcp_guard.core import jsontext, tokens
+from mcp_guard.core import tokens
 from mcp_guard.core.model import Json, texts_of
 from mcp_guard.core.settings.shaping import Shaping
+from mcp_guard.core.shrink.cost import result_tokens
 from mcp_guard.core.shrink.result import shrink
 from mcp_guard.core.shrink.view import Origin
 from mcp_guard.samples.sample import Question
@@ -25,9 +26,7 @@ class TokenCounter:
     count: Callable[[str], int]
 
     def of(self, result: Json) -> int:
-        """Hosts show a model either the text or structuredContent, so the dearer one counts."""
-        structured = result.get("structuredContent")
-        return max(self.count(text_of(result)), 0 if structured is None else self.count(jsontext.dumps(structured)))
+        return result_tokens(result, self.count)
 
 
 @dataclass(frozen=True)

@@ -74,6 +74,15 @@ def test_embedded_text_counts_toward_the_budget_and_its_source_is_named():
     assert true_tokens(text) < 2000
 
 
+@pytest.mark.parametrize(
+    ("uri", "length", "untouched"),
+    [("file:///a.log", 15_000, True), ("file:///a.log", 90_000, False), ("logs://a", 15_000, False)],
+)
+def test_an_embedded_file_is_a_file_read(uri, length, untouched):
+    given = {"content": [{"type": "resource", "resource": {"uri": uri, "text": LOG[:length]}}]}
+    assert (shrunk(given) is None) is untouched
+
+
 def test_structured_content_counts_toward_the_budget():
     reply = shrunk({"content": [text_block("Done")], "structuredContent": {"orders": orders(5000)}}).result
     assert "structuredContent" not in reply

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import Json, block_text, texts_of
+from mcp_guard.core.model import Json, as_list, as_object, block_text, texts_of
 from mcp_guard.core.shapes.detect import Data, parse_data
 
 
@@ -20,6 +20,7 @@ class Evidence:
 
     def __init__(self, result: Json, parse: Callable[[str], Data | None] = parse_data) -> None:
         self._parse = parse
+        self._blocks = as_list(result.get("content"))
         self._texts = texts_of(result)
         self._written = "\n".join(self._texts)
         self._structured = result.get("structuredContent")
@@ -50,6 +51,12 @@ class Evidence:
     def written_data(self) -> Data | None:
         """The texts alone, as data."""
         return self._parse(self._written)
+
+    @property
+    def embeds_a_file(self) -> bool:
+        """That is a file read, whatever the tool is called."""
+        resources = (as_object(as_object(block).get("resource")) for block in self._blocks)
+        return any("text" in each and str(each.get("uri")).lower().startswith("file:") for each in resources)
 
     def _is_text(self, copy: Any) -> bool:
         if isinstance(copy, list) and len(copy) == len(self._texts):

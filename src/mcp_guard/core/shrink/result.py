@@ -48,7 +48,7 @@ def shrink(
     evidence = Evidence(result)
     text, budget = evidence.text, settings.budget
     too_heavy = budget.bytes is not None and _reply_size(result) > budget.bytes
-    if not too_heavy and _stays_untouched(text, budget, origin):
+    if not too_heavy and _stays_untouched(evidence, budget, origin):
         return None
     pretty = settings.pretty_above is not None and _size(text) > settings.pretty_above and evidence.data is not None
     if pretty:
@@ -88,11 +88,13 @@ def deliver_view(result: Json, view: View, settings: Shaping, ref: str) -> Shrun
     return Shrunk(delivered, cut=True, steps=(view.shape,))
 
 
-def _stays_untouched(text: str, budget: Budget, origin: Origin) -> bool:
+def _stays_untouched(evidence: Evidence, budget: Budget, origin: Origin) -> bool:
+    text = evidence.text
     if _is_within(text, budget.small) and (budget.small < budget.tokens / 4 or _fits(text, budget)):
         return True
-    may_be_verbatim = len(text) <= _MAX_CHARACTERS_A_TOKEN * budget.verbatim
-    return may_be_verbatim and text_shapes.is_verbatim(text, origin) and _is_within(text, budget.verbatim)
+    if len(text) > _MAX_CHARACTERS_A_TOKEN * budget.verbatim:
+        return False
+    return (evidence.embeds_a_file or text_shapes.is_verbatim(text, origin)) and _is_within(text, budget.verbatim)
 
 
 def _may_cut(result: Json, evidence: Evidence, settings: Shaping, origin: Origin) -> bool:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from mcp_guard.core.guard.names import matches
-from mcp_guard.core.model import META_KEY, Json, as_list, as_object
+from mcp_guard.core.model import META_KEY, Json
 from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.settings.summarize import Summarize
 from mcp_guard.core.shapes.evidence import Evidence
@@ -26,7 +26,7 @@ def plan(result: Json, settings: Summarize, origin: Origin, budget: int | None) 
     limit = None if budget is None else int(budget * _SHARE_FOR_TEXT)
     if limit is not None and estimate(evidence.text) * MIN_RATIO > limit:
         return None
-    if evidence.data is not None or is_verbatim(evidence.text, origin) or _embeds_a_file(result):
+    if evidence.data is not None or is_verbatim(evidence.text, origin) or evidence.embeds_a_file:
         return None
     draft = Draft(evidence.text, settings, limit)
     return draft if draft.prose_tokens >= settings.min_tokens else None
@@ -47,9 +47,3 @@ def reply(result: Json, draft: Draft, settings: Summarize, shaping: Shaping, ref
     meta = shrunk.result["_meta"]
     own = meta[META_KEY] | {"summary": {"model": settings.model, "facts": facts, "facts_kept": kept}}
     return replace(shrunk, result=shrunk.result | {"_meta": meta | {META_KEY: own}})
-
-
-def _embeds_a_file(result: Json) -> bool:
-    """That is a file read, whatever the tool is called."""
-    resources = (as_object(as_object(block).get("resource")) for block in as_list(result.get("content")))
-    return any("text" in each and str(each.get("uri")).lower().startswith("file:") for each in resources)
