@@ -131,7 +131,7 @@ def test_a_query_is_stopped_after_five_seconds_and_stalls_no_call(rig, capped):
     capped(host.process)
     ref = ref_of(host.call("depot.reply", {"result": text(json.dumps([{"n": n, "a": "a" * 50} for n in range(3000)]))}))
     counting = "with recursive c(n) as (select 1 union all select n + 1 from c) select count(*) from c"
-    selectors = [{"sql": counting}, *scaled([], [{"grep": r"(a+)+\1b"}, {"path": "$[?$[?$[?$[?@.n < 0]]]]"}])]
+    selectors = [{"sql": counting}, *scaled([], [{"grep": r"(a+)+\1b"}, {"path": "$[?@.a =~ /(a+)+b/]"}])]
 
     reads = [
         host.send("tools/call", {"name": "read_result", "arguments": {"result_ref": ref} | each}) for each in selectors
