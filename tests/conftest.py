@@ -1,5 +1,6 @@
 """Every test runs in a home of its own, so that none can read or change this machine's hosts."""
 
+import logging
 import os
 
 import pytest
@@ -32,6 +33,15 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.chdir(tmp_path)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def fresh_logger():
+    """A command that a test runs in process sets up logging for good."""
+    yield
+    logger = logging.getLogger("mcp_guard")
+    logger.handlers.clear()
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 import json
+import os
 import socket
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,7 +18,8 @@ def problems(*arguments, status=1):
     return [each for each in checks(*arguments, status=status) if each["status"] != "ok"]
 
 
-def test_doctor_checks_every_installed_configuration_and_calls_no_tool(rig):
+def test_doctor_checks_every_installed_configuration_and_calls_no_tool(rig, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)  # a team's entry has no path
     first, second = rig.server("first"), rig.server("second")
     save_servers(CURSOR, first=first.entry)
     save_servers(".roo/mcp.json", second=second.entry | {"env": {"KEY": "stays-in-the-host"}})

@@ -58,6 +58,17 @@ def test_vscode_fills_in_its_own_variables_and_keeps_what_only_it_can_run():
     assert "sandbox" in report["staying"]["heater"]
 
 
+@pytest.mark.parametrize(
+    "odd", ["// a", '//"a"', "/* a */", "# a", "no", "1e3", "0o17", "~", "a: b", "[a]", "? a", "<<"]
+)
+def test_text_that_means_something_in_yaml_moves_as_it_is(odd):
+    save_servers(CURSOR, a={"command": odd, "args": [odd], "env": {odd: odd}})
+
+    server = load_config(install()[0]["config"]).servers["a"]
+
+    assert (server.command, server.args, server.env) == (odd, (odd,), {odd: odd})
+
+
 def test_a_file_of_variables_moves_with_its_server():
     save_servers(".cursor/mcp.json", a={"command": "a", "envFile": "${workspaceFolder}/.env", "cwd": "tools"})
 

@@ -38,6 +38,8 @@ _GUIDE = """\
 
 """
 _SERVER_KEYS = ("servers", "mcpServers")
+# The writer leaves these unquoted. The loader takes them for a JSONC comment or, in a list, for a mapping.
+_MISREAD_IF_BARE = ("//", "/*", "?", ":")
 
 
 class ConfigFile:
@@ -90,7 +92,7 @@ class ConfigFile:
         self._policy = policy
         if name not in self._servers:
             key = next((key for key in _SERVER_KEYS if key in self._tree), "servers")
-            _section(self._tree, key)[name] = _styled(imported.server)
+            _section(self._tree, key)[_styled(name)] = _styled(imported.server)
             self._servers[name] = Server.model_validate(imported.server)
             self._changed = True
 
@@ -186,9 +188,10 @@ def _plain(value: Any) -> Any:
 def _styled(value: Any) -> Any:
     """Lists on one line, and no text over several."""
     if isinstance(value, dict):
-        return CommentedMap((key, _styled(item)) for key, item in value.items())
+        return CommentedMap((_styled(key), _styled(item)) for key, item in value.items())
     if isinstance(value, list):
         items = CommentedSeq(map(_styled, value))
         items.fa.set_flow_style()
         return items
-    return DoubleQuotedScalarString(value) if isinstance(value, str) and not value.isprintable() else value
+    needs_quotes = isinstance(value, str) and (value.startswith(_MISREAD_IF_BARE) or not value.isprintable())
+    return DoubleQuotedScalarString(value) if needs_quotes else value
