@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import ctypes
+import gc
 import logging
 import os
 import signal
@@ -60,6 +61,7 @@ def run_until_stopped(work: Callable[[], Awaitable[int | None]]) -> None:
     # Small calls wait this long for their turn, several times over, while a thread shrinks a large result.
     sys.setswitchinterval(0.0005)
     _return_large_buffers()
+    gc.set_threshold(20_000)  # by default, parsing a large result sets off hundreds of collections that free nothing
     if code := asyncio.run(main()):
         sys.exit(code)
 

@@ -45,6 +45,11 @@ class Greeting:
             if method in ("tools/list", "tools/call"):
                 return
 
+    @property
+    def shook_hands(self) -> bool:
+        """Whether the host opened the older era."""
+        return bool(self._heard) and as_object(self._heard[0]).get("method") == "initialize"
+
     def backlog(self) -> list[Arrival]:
         return self._heard + [self.arrivals.get_nowait() for _ in range(self.arrivals.qsize())]
 

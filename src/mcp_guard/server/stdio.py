@@ -26,6 +26,8 @@ async def serve_stdio(config: Config) -> None:
             await hub.load()
         await greeting.run(pipe, hub)
         await hub.load()
+        from mcp.server.runner import serve_loop
+
         from mcp_guard.channel import Channel
         from mcp_guard.server.app import build_server
 
@@ -36,4 +38,7 @@ async def serve_stdio(config: Config) -> None:
         hub.follow_changes()
         server = build_server(hub, over_http=False)
         gc.freeze()  # or each full collection walks the SDK's models again
-        await server.run(channel, channel, server.create_initialization_options())
+        if greeting.shook_hands:  # `run` would pass every message through one more task, to find out the era
+            await serve_loop(server, channel, channel, lifespan_state=None)
+        else:
+            await server.run(channel, channel, server.create_initialization_options())
