@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
 from mcp_guard.activity.call import Call
 from mcp_guard.activity.journal import Event
@@ -15,6 +16,8 @@ from mcp_guard.core.tokens import estimate
 _LABEL_LENGTH = 200
 _REMEMBERED_SEARCHES = 16
 _REMEMBERED_READS = 1000
+# Measuring takes time from the calls beside it, and a smaller sample's errors even out over many results.
+_roughly = partial(estimate, samples=64)
 
 
 class Meter:
@@ -81,7 +84,7 @@ def _size(result: Json | None) -> tuple[int, int]:
     if result is None:
         return 0, 0
     parts = [block_text(block) or block for block in as_list(result.get("content"))] + [result.get("structuredContent")]
-    return sum(map(_bytes, filter(None, parts))), result_tokens(result)
+    return sum(map(_bytes, filter(None, parts))), result_tokens(result, _roughly)
 
 
 def _bytes(part: object) -> int:

@@ -47,11 +47,11 @@ class _Tables(NamedTuple):
     common_words: dict[str, str]
 
 
-def estimate(text: str) -> int:
+def estimate(text: str, samples: int = _SAMPLES) -> int:
     """About how many tokens the text is. A long text is sampled at even steps, so any size takes milliseconds."""
-    if len(text) <= _SAMPLES * _SAMPLE_CHARS:
+    if len(text) <= samples * _SAMPLE_CHARS:
         return math.ceil(_count(_folded(text)))
-    starts = (n * len(text) // _SAMPLES for n in range(_SAMPLES))
+    starts = (n * len(text) // samples for n in range(samples))
     sample = "".join(text[at : at + _SAMPLE_CHARS] for at in starts)
     return math.ceil(_count(_folded(sample)) * len(text) / len(sample))
 
