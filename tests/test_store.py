@@ -110,6 +110,16 @@ def test_a_store_whose_folder_was_wiped_starts_again_where_others_can_read_it(st
     assert SqliteStore(state, Store()).load("r2") == snapshot
 
 
+def test_a_damaged_column_name_is_reported_as_damage(state):
+    with closing(SqliteStore(state, Store())) as store:
+        store.save(noise("r1", 10))
+    file = state / "snapshots.db"
+    file.write_bytes(file.read_bytes().replace(b"tool text", b"toil text"))
+
+    with closing(SqliteStore(state, Store())) as store, pytest.raises(GuardError, match="is damaged"):
+        store.load("r1")
+
+
 def test_a_damaged_store_is_reported_with_its_fix(state):
     check_store(state)
     (state / "snapshots.db").write_bytes(b"torn" * 3000)

@@ -128,7 +128,8 @@ class SqliteStore:
             raise StoreError(f"{self._path} is busy")
         try:
             yield self._open()
-        except (OSError, sqlite3.Error, zlib.error, TypeError, ValueError) as error:  # a damaged row may hold anything
+        # A damaged file may hold anything, in its rows and in the names of its columns.
+        except (OSError, sqlite3.Error, zlib.error, KeyError, TypeError, ValueError) as error:
             self._disconnect()
             self._locked_out |= getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
             if isinstance(error, OSError | sqlite3.OperationalError):
