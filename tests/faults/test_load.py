@@ -143,6 +143,8 @@ def test_every_call_is_answered_none_runs_twice_and_nothing_piles_up(rig, transp
     assert storm.local["steady"].pids == steady and len(starts) > 2 * len(storm.local)
     assert storm.views and all(storm.host.recover(ref) == whole for ref, whole in storm.views.items())
     assert usage[-1][0] <= usage[ROUNDS // 2][0] + 10
+    time.sleep(2.1)  # the next call to the remote server closes the connections that have been idle this long
+    storm.at_rest()
     if transport == "http":
         storm.host.close()  # with its idle connections
     # The store and the audit log stay open after their first use, with three files each.
