@@ -1,9 +1,12 @@
 import json
+from bisect import bisect
 
 import pytest
 
 from mcp_guard.core.model import text_block, text_result
 from mcp_guard.core.shrink.cost import result_tokens
+from mcp_guard.core.shrink.table import table
+from mcp_guard.core.tokens import fits
 from support.views import FILE_READ, REF, orders, shrunk, text_of, title, true_tokens, view
 
 LOG = "\n".join(f"10:00:{n % 60:02} INFO request {n * 6151} served" for n in range(3000))
@@ -146,3 +149,21 @@ def test_a_view_with_its_note_costs_less_than_a_text_that_only_looks_dear(item, 
     reply = shrunk(text, budget={"tokens": 120, "small": 20})
 
     assert true_tokens(text_of(reply.result) if reply else text) <= min(true_tokens(text), 120)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        lambda n: n % 10,
+        lambda n: n * 7919.25,
+        lambda n: ("open", "completed", "été")[n % 3],
+        lambda n: "x" * 900 * (n == 0),
+    ],
+)
+def test_the_longest_list_that_fits_as_a_table_is_not_taken_for_too_long(value):
+    rows = [{"id": n, "value": value(n)} for n in range(3000)]
+    longest = bisect(
+        range(1, 3000), False, key=lambda count: not fits(f"{count} records:\n{table(rows[:count])}", 3500)
+    )
+
+    assert not shrunk(json.dumps(rows[:longest])).cut

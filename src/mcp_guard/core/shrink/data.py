@@ -12,7 +12,7 @@ from mcp_guard.core.shrink import text as text_shapes
 from mcp_guard.core.shrink.formats import named_prose, rewrite, with_prose
 from mcp_guard.core.shrink.note import listing
 from mcp_guard.core.shrink.prune import Pruning
-from mcp_guard.core.shrink.table import is_constant
+from mcp_guard.core.shrink.table import cell, is_constant, line
 from mcp_guard.core.shrink.tabular import report
 from mcp_guard.core.shrink.view import Brief, View
 from mcp_guard.core.tokens import estimate
@@ -22,6 +22,9 @@ PRUNED = "pruned"
 # Indentation, repeated keys and bookkeeping seldom take more characters than this for each token that remains.
 _MAX_SHRINKAGE = 40
 _PROSE_SHARE = 4
+# Only a cell's start is counted, so that one long value among the sampled records cannot speak for all.
+_CELL_CHARACTERS = 12
+_SAMPLE_SLACK = 1.5
 
 
 def project(data: Data, brief: Brief) -> View:
@@ -49,15 +52,18 @@ def is_uniform_list(data: Data) -> bool:
     return data.syntax in ("JSON Lines", "JSON log") or len({frozenset(row) for row in data.records.rows}) == 1
 
 
-def may_fit(data: Data, tokens: int) -> bool:
+def may_fit(data: Data, tokens: int, pruning: Pruning | None = None) -> bool:
     """Whether it is worth writing the data out to see if it fits. This spares the time on what plainly cannot."""
     if data.length > _MAX_SHRINKAGE * tokens:
         return False
     if data.records is None:
         return True
     sample = spaced(data.records.rows, 8)
-    cells = sum(len(each.values) for each in columns(sample) if not is_constant(each, len(sample)))
-    return cells * len(data.records.rows) <= tokens * len(sample)
+    if pruning:
+        sample = pruning.apply(sample)
+    varying = (each for each in columns(sample) if not is_constant(each, len(sample)))
+    cells = line(cell(value)[:_CELL_CHARACTERS] for each in varying for value in each.values)
+    return estimate(cells) * len(data.records.rows) <= _SAMPLE_SLACK * tokens * len(sample)
 
 
 def _pruned(data: Data, brief: Brief) -> View | None:
@@ -68,7 +74,7 @@ def _pruned(data: Data, brief: Brief) -> View | None:
         tokens = max(tokens, tokens * settings.budget.tokens * 4 // (5 * settings.budget.view))
         if data.records and min(len(data.records.rows), settings.max_items or tokens + 1) > tokens:
             return None
-    elif data.length > _MAX_SHRINKAGE * tokens or not may_fit(data, 2 * tokens):
+    elif not may_fit(data, tokens, Pruning(settings)):
         return None
     kept = replace(data, value=pruning.apply(data.value))
     text = rewrite(kept, settings.format, within=tokens).text
