@@ -13,9 +13,10 @@ import pytest
 
 from mcp_guard.core.settings.search import ENGLISH_MODEL, MULTILINGUAL_MODEL, Search
 from mcp_guard.search.finder import Finder, model_status
-from support.toolbox import CATALOG, MODEL, NO_MODEL
+from support.toolbox import CATALOG, HAS_RUNTIME, MODEL, NO_MODEL, NO_RUNTIME
 
 needs_model = pytest.mark.skipif(MODEL is None, reason=NO_MODEL)
+needs_runtime = pytest.mark.skipif(not HAS_RUNTIME, reason=NO_RUNTIME)
 FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 SCRIPT = """
 import pathlib, sys
@@ -94,6 +95,7 @@ def status_after(action, hub, model="acme/encoder"):
     return subprocess.run(command, env=env, capture_output=True, text=True, check=True).stdout
 
 
+@needs_runtime
 def test_serving_never_downloads_and_says_how_to_get_the_model(hub):
     assert "acme/encoder is not downloaded. Run `mcp-guard index`" in status_after("search", hub)
     assert hub.requests == []
@@ -133,6 +135,7 @@ def test_the_multilingual_model_is_converted_once_and_a_failure_leaves_nothing_b
     assert hub.requests == []
 
 
+@needs_runtime
 @pytest.mark.parametrize(
     ("model", "cause"), [("acme/missing", "could not be downloaded"), ("acme/weights", "has no ONNX build")]
 )
@@ -140,6 +143,7 @@ def test_a_model_that_the_hub_cannot_give_is_explained(hub, model, cause):
     assert f"by words alone: the model {model} {cause}" in status_after("prepare", hub, model)
 
 
+@needs_runtime
 @pytest.mark.parametrize(
     ("files", "cause"), [(None, "does not exist"), ([], "holds no model"), (["tokenizer.json", "model.onnx"], "be run")]
 )

@@ -2,15 +2,19 @@
 
 import itertools
 import re
+from importlib.util import find_spec
 
 from mcp_guard.core.model import Tool
 from mcp_guard.core.settings.search import ENGLISH_MODEL
 from support import TOOLS
 
 HF_HOME = TOOLS / "hf"
-MODEL = next(HF_HOME.glob(f"hub/models--{ENGLISH_MODEL.replace('/', '--')}/snapshots/*/onnx/.."), None)
+HAS_RUNTIME = find_spec("onnxruntime") is not None
+_FOLDERS = HF_HOME.glob(f"hub/models--{ENGLISH_MODEL.replace('/', '--')}/snapshots/*/onnx/..")
+MODEL = next(_FOLDERS, None) if HAS_RUNTIME else None
 HAS_BOTH_MODELS = MODEL is not None and any(HF_HOME.glob("assets/mcp-guard/*/*.onnx"))
-NO_MODEL = "the search models are not in .tools/hf: `make test` downloads them"
+NO_RUNTIME = "onnxruntime is not installed"
+NO_MODEL = "the search models are not in .tools/hf: `make test` downloads them" if HAS_RUNTIME else NO_RUNTIME
 
 # Under each tool stand the queries that it serves.
 _CATALOG = """

@@ -23,7 +23,7 @@ _NEEDED = f"{_TOKENIZER} and one of {', '.join(_NETWORKS)}"
 _BUILD = "multilingual-1"
 """The number is the version of the conversion."""
 
-INSTALL_EXTRA = "Run `pip install '.[semantic]'` in the project's folder."
+INSTALL_EXTRA = "Run `pip install '.[semantic]'` in the project's folder, with a Python from 3.11 to 3.14."
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is done, and how much there is."""
