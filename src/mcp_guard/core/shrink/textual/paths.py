@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os.path
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote, shorten
@@ -66,9 +65,9 @@ class Paths(Shape):
     @cached_property
     def _root(self) -> str:
         """What all paths begin with, short of the last folder that they share: that one names the tree."""
-        shared = os.path.commonprefix([folder for folder in self._folders if folder])  # noqa: RUF071, cut at a slash below
-        parent = shared[: max(shared.rfind(self._slash), 0)]
-        return parent[: parent.rfind(self._slash) + 1] if parent.count(self._slash) > 1 else ""
+        levels = zip(*(folder.split(self._slash)[:-1] for folder in self._folders if folder), strict=False)
+        shared = [names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels)]
+        return self._slash.join([*shared[:-1], ""]) if len(shared) > 2 else ""
 
     @cached_property
     def _kinds(self) -> list[str]:
