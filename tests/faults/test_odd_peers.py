@@ -4,9 +4,11 @@ import json
 import subprocess
 import time
 
+import pytest
+
 from faults.scale import MARKS
 from support import MCP_GUARD
-from support.host import envelope, text_of
+from support.host import envelope, eventually, text_of
 from support.remote import Remote
 from support.serving import HttpHost, in_background, serve
 
@@ -70,3 +72,29 @@ def test_a_result_that_http_cannot_carry_is_answered_with_an_error(rig):
 
         assert "HTTP cannot carry" in str(reply)
     assert text_of(host.call("depot.count")) == "call 1"
+
+
+@pytest.mark.parametrize("kind", [None, "application/json", "text/event-stream"])
+def test_a_cancelled_call_that_is_never_answered_keeps_no_connection(rig, kind):
+    def never_answer(request, message):
+        if message.get("params", {}).get("name") != "hang":
+            return False
+        if kind:
+            request.send_response(200)
+            request.send_header("content-type", kind)
+            request.end_headers()
+            request.wfile.flush()
+        request.rfile.read(1)
+        hung_up.append(message["id"])
+        return True
+
+    hung_up, remote = [], Remote(rig, "remote")
+    remote.gate = never_answer
+    rig.servers["remote"]["timeouts"] = {"call": 1}
+    host = rig.start()
+    assert text_of(host.call("remote.count")) == "call 1"
+
+    assert "unknown" in text_of(host.call("remote.hang"))
+
+    eventually(lambda: hung_up)
+    assert host.call("remote.count") == {"content": [{"type": "text", "text": "call 2"}]}

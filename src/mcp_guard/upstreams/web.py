@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import ssl
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Any
 from urllib.parse import urlsplit
+from weakref import WeakValueDictionary
 
 import httpx2
 from mcp.shared._per_request_error import PerRequestError
 
 from mcp_guard.core.framing import MAX_MESSAGE_BYTES, TOO_LARGE
+from mcp_guard.core.model import Json, as_object
 from mcp_guard.core.protocol import MODERN_VERSION
 from mcp_guard.upstreams.errors import NotRunError
 from mcp_guard.upstreams.launch import Launch
+from mcp_guard.upstreams.waits import Awaited, Wait
 
 _NEVER_CONNECTED = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError, httpx2.UnsupportedProtocol)
 _BEFORE_DISPATCH = {400, 401, 403, 405, 406, 407, 411, 413, 414, 415, 421, 429, 431}
@@ -64,10 +69,11 @@ class McpHttpClient(httpx2.AsyncClient):
         super().__init__(**client_options(launch), **options)
         self._launch, self._is_sse = launch, is_sse
         self.has_session = False
+        self._waits: WeakValueDictionary[str, Wait] = WeakValueDictionary()
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
         try:
-            response = await super().send(request, **options)
+            response = await self._send_until_cancelled(request, options)
         except httpx2.RequestError as error:
             raise network_failure(self._launch, error) from None
         self.has_session = self.has_session or "mcp-session-id" in response.headers
@@ -76,6 +82,22 @@ class McpHttpClient(httpx2.AsyncClient):
         if "event-stream" not in response.headers.get("content-type", "") and not response.is_closed:
             response.stream = Bounded(response.stream)
         return response
+
+    async def _send_until_cancelled(self, request: httpx2.Request, options: Json) -> httpx2.Response:
+        send = partial(super().send, request, **options)
+        is_message = request.method == "POST" and not self._is_sse and "json" in request.headers.get("content-type", "")
+        message = as_object(json.loads(await request.aread())) if is_message else {}
+        if "method" in message and "id" in message:
+            wait = self._waits[repr(message["id"])] = Wait()
+            response = await wait.on(send)
+            response.stream = Awaited(response.stream, wait)
+            return response
+        try:
+            return await send()
+        finally:
+            named = repr(as_object(message.get("params")).get("requestId"))
+            if message.get("method") == "notifications/cancelled" and (cancelled := self._waits.get(named)):
+                cancelled.end()
 
     async def _status_failure(self, response: httpx2.Response) -> HttpError:
         status, body = response.status_code, b""
