@@ -81,7 +81,7 @@ def test_a_host_reads_back_a_result_that_the_gateway_cut(host, how, environment,
     with model_api() as model:
         model.script = script(ENTRIES[how], native=how == "wrap" or host in (claude_code, codex))
         setup = host(depot.entry, model.url, how == "project", ENTRIES[how])
-        run([*MCP_GUARD, "install", *(["--wrap"] if how == "wrap" else [])], environment)
+        run([*MCP_GUARD, "install", "--yes", *(["--wrap"] if how == "wrap" else [])], environment)
 
         program = Path(os.environ["HOSTS_DIR"], "node_modules/.bin", setup.command[0])
         # Gemini CLI reads a project's settings only in the folder that holds them.
@@ -94,5 +94,5 @@ def test_a_host_reads_back_a_result_that_the_gateway_cut(host, how, environment,
     assert (WANTED in view, WANTED in row, TOKEN in variables) == (False, True, True)
     assert (depot.runs("parcels"), depot.runs("count")) == (1, 0)
     assert "depot.parcels" in run([*MCP_GUARD, "log"], environment)
-    run([*MCP_GUARD, "rollback"], environment)
+    run([*MCP_GUARD, "rollback", "--yes"], environment)
     assert "mcp-guard" not in setup.file.read_text()

@@ -38,7 +38,7 @@ def test_analyze_still_sees_the_servers_once_they_are_behind_the_gateway(rig, mo
     save_servers(WINDSURF, big=rig.server("big", tools=TOOLS).entry)
     before = run("analyze").stdout
 
-    run("install", "--no-check", *mode)
+    run("install", "--yes", "--no-check", *mode)
 
     assert "big" in before
     assert run("analyze").stdout == before

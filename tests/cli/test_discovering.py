@@ -69,7 +69,7 @@ def test_options_narrow_what_is_listed():
 def test_a_name_cannot_steer_the_terminal():
     save_servers(CURSOR, "a\x1b[2J\nb")
 
-    for command in (["discover"], ["plan"], ["init"], ["install", "--no-check"]):
+    for command in (["discover"], ["plan"], ["init"], ["install", "--yes", "--no-check"]):
         assert "\x1b" not in run(*command).stdout_bytes.decode()
 
 

@@ -1,6 +1,5 @@
 """`install` with real servers, and the entry that it writes, started as a host would start it."""
 
-import io
 import json
 import os
 import sys
@@ -11,7 +10,19 @@ from pathlib import Path
 import pytest
 
 from support.host import text_of
-from support.hosts import CURSOR, SECRET, WINDSURF, all_files, reports, run, save, save_servers, servers_of
+from support.hosts import (
+    CURSOR,
+    SECRET,
+    WINDSURF,
+    Keyboard,
+    all_files,
+    install,
+    reports,
+    run,
+    save,
+    save_servers,
+    servers_of,
+)
 
 BARE_PATH = "/usr/bin:/bin"
 AWKWARD = ["two words", "a&b", 'say "hi"', "100%", "C:\\dir\\", "${plain}", "", "3.10", "é"]
@@ -44,7 +55,7 @@ def test_the_entry_works_with_a_bare_path_from_another_folder(rig, tmp_path, mon
     }
     path = save_servers("APP/Claude/claude_desktop_config.json", depot=entry)
 
-    assert reports("install", *mode)[0]["servers"] == ["depot"]
+    assert reports("install", "--yes", *mode)[0]["servers"] == ["depot"]
 
     [written] = servers_of(path).values()
     host = launch(rig, written, cwd=written.get("cwd", "/"))
@@ -57,7 +68,7 @@ def test_a_teams_entry_works_in_a_subfolder_of_another_checkout(rig, tmp_path, m
         "mine/.mcp.json", depot=rig.server("depot").entry | {"env": {"KEY": SECRET}}, other=rig.server("o").entry
     )
     monkeypatch.chdir("mine")
-    run("install", "--no-check")
+    run("install", "--yes", "--no-check")
     monkeypatch.chdir(tmp_path)
     theirs = Path("mine").rename(tmp_path / "theirs")
     (theirs / "src").mkdir()
@@ -97,7 +108,7 @@ def test_a_server_that_does_not_start_stays_with_the_reason(rig):
             bad=bad.entry | {"env": {"LICENCE": SECRET}},
             remote={"serverUrl": f"http://127.0.0.1:{remote.server_port}/mcp"},
         )
-        [report] = reports("install")
+        [report] = reports("install", "--yes")
         remote.shutdown()
 
     assert list(servers_of(path)) == ["missing-command", "bad", "remote", "mcp-guard"]
@@ -110,7 +121,7 @@ def test_a_server_that_does_not_start_stays_with_the_reason(rig):
 def test_the_other_commands_find_what_was_installed(rig):
     server = rig.server("depot")
     path = save_servers(WINDSURF, depot=server.entry | {"disabledTools": ["crash"]})
-    run("install")
+    run("install", "--yes")
 
     assert run("find", "list parcels").stdout.startswith("depot.parcels(")
     assert server.starts == 1
@@ -128,19 +139,31 @@ def test_a_terminal_is_asked_first_and_what_changes_meanwhile_is_kept(rig, answe
     path = save_servers(CURSOR, first=first.entry)
     at_the_prompt = {}
 
-    class Keyboard(io.BytesIO):
-        def isatty(self):
-            return True
-
+    class Slow(Keyboard):
         def read1(self, size):
             save_servers(CURSOR, first=first.entry, second=second.entry)
             at_the_prompt.update(all_files())
             return super().read1(size)
 
-    shown = run("install", status=0 if answer == "y" else 1, typed=Keyboard(f"{answer}\n".encode())).stderr
+    shown = run("install", status=0 if answer == "y" else 1, typed=Slow(f"{answer}\n".encode())).stderr
 
     assert shown.index("will move: first") < shown.index("Go ahead?")
     if answer == "y":
         assert (list(servers_of(path)), second.starts) == (["second", "mcp-guard"], 0)
     else:
         assert all_files() == at_the_prompt
+
+
+@pytest.mark.parametrize("piped", [None, "y\n"])
+def test_with_no_terminal_nothing_is_started_installed_or_rolled_back(rig, piped):
+    server = rig.server("depot")
+    save_servers(CURSOR, depot=server.entry)
+    before = all_files()
+
+    assert "--yes" in run("install", status=1, typed=piped).stderr
+    assert (all_files(), server.starts) == (before, 0)
+
+    install()
+    installed = all_files()
+    assert "--yes" in run("rollback", status=1, typed=piped).stderr
+    assert all_files() == installed

@@ -97,6 +97,6 @@ def test_a_change_during_a_run_is_held_until_approved(kind, rig):
     entry.call("relist", tools=[tools[0], definition("run", "Run it twice.")])
 
     assert "mcp-guard approve" in text_of(entry.call("run"))
-    assert "Run it twice." in CliRunner().invoke(main, ["approve"]).output
+    assert "Run it twice." in CliRunner().invoke(main, ["approve", "--yes"]).output
     assert text_of(entry.call("run")) == "ok from app"
     assert entry.runs("run") == 2

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from mcp_guard.cli import approve, main
+from mcp_guard.cli import main
 from mcp_guard.config import parse_config
 from mcp_guard.core.model import Tool
 from mcp_guard.guards.approvals import FILE_NAME
@@ -14,6 +14,7 @@ from mcp_guard.guards.guards import Guards
 from mcp_guard.state import state_folder
 from support.guards import guards_for, refusal_of, tool
 from support.host import text_of
+from support.hosts import Keyboard
 from support.upstream import definition
 
 FIRST = tool(description="Run the job.")
@@ -40,7 +41,7 @@ async def test_a_changed_tool_is_held_until_it_is_approved(changed):
     guards = after_change(changed)
     assert "mcp-guard approve" in (await refusal_of(guards, called=changed)).message
 
-    assert "Approved 1 of 1" in run_approve().output
+    assert "Approved 1 of 1" in run_approve("--yes").output
 
     assert await refusal_of(guards, called=changed) is None
     assert guards.held(tool(description="A third.")).rule == "changed_tools"
@@ -60,7 +61,7 @@ def test_a_withdrawn_change_no_longer_waits():
     guards = after_change()
 
     assert guards.held(FIRST) is None
-    assert "No tool waits" in run_approve().output
+    assert "No tool waits" in run_approve("--yes").output
     assert guards.held(SECOND)
 
 
@@ -83,7 +84,7 @@ def test_an_injected_tool_is_held_until_it_is_approved(members):
     guards = guards_for(policy={"injection": "block"})
     assert guards.held(suspect).rule == "injection"
 
-    assert "signs of injection" in run_approve().output
+    assert "signs of injection" in run_approve("--yes").output
 
     assert guards.held(suspect) is None
 
@@ -108,7 +109,7 @@ def test_without_its_records_block_holds_every_tool_and_log_holds_none(state, fa
     assert FILE_NAME in guards_for(policy={"changed_tools": "block"}).held(FIRST).message
     assert guards_for(policy={"injection": "block"}).held(FIRST) is None
     assert guards_for(policy={"injection": "block"}).held(POISONED)
-    assert FILE_NAME in run_approve().stderr
+    assert FILE_NAME in run_approve("--yes").stderr
 
 
 def test_approve_shows_the_difference_with_hidden_characters_spelled_out():
@@ -123,13 +124,19 @@ def test_approve_shows_the_difference_with_hidden_characters_spelled_out():
 
 
 @pytest.mark.parametrize(("typed", "held"), [("y\n", False), ("\n", True)])
-def test_in_a_terminal_approve_asks(monkeypatch, typed, held):
-    monkeypatch.setattr(approve, "_in_terminal", lambda: True)
+def test_in_a_terminal_approve_asks(typed, held):
     guards = after_change()
 
-    run_approve(typed=typed)
+    run_approve(typed=Keyboard(typed.encode()))
 
     assert bool(guards.held(SECOND)) is held
+
+
+def test_a_yes_that_is_piped_in_approves_nothing():
+    guards = after_change()
+
+    assert run_approve(typed="y\n").exit_code == 1
+    assert guards.held(SECOND)
 
 
 def test_approve_takes_only_the_tools_named():
@@ -139,7 +146,7 @@ def test_approve_takes_only_the_tools_named():
     guards.review([other])
 
     assert run_approve("app.rnu").exit_code == 1
-    run_approve("APP.run")
+    run_approve("APP.run", "--yes")
 
     assert guards.held(SECOND) is None
     assert guards.held(other)
@@ -191,9 +198,9 @@ def test_approve_takes_every_configuration_unless_one_is_named():
         guards.review([SECOND])
     every[2].review([FIRST])
 
-    assert "a.yml: changed" in run_approve("--config", "a.yml").output
+    assert "a.yml: changed" in run_approve("--yes", "--config", "a.yml").output
     assert [bool(guards.held(SECOND)) for guards in every[:2]] == [False, True]
-    assert "b.yml: changed" in (output := run_approve().output) and "Approved 1 of 1" in output
+    assert "b.yml: changed" in (output := run_approve("--yes").output) and "Approved 1 of 1" in output
     assert every[1].held(SECOND) is None
 
 
@@ -207,6 +214,6 @@ async def test_a_tool_that_changed_between_runs_is_hidden_and_does_not_run_until
         assert "policy.changed_tools" in text_of(await gateway.call_tool("app.run"))
         assert "app.run(" not in text_of(await gateway.find_tool("run the job"))
         assert app.runs() == 1
-        assert '+  "description": "Run the job, twice.",' in run_approve().output
+        assert '+  "description": "Run the job, twice.",' in run_approve("--yes").output
         assert "Run the job, twice." in text_of(await gateway.find_tool("run the job"))
         assert text_of(await gateway.call_tool("app.run")) == "ok from app"

@@ -76,7 +76,7 @@ def test_a_secret_that_a_failing_server_repeats_is_masked_though_a_variable_brou
     save_servers(".roo/mcp.json", a={"command": "sh", "args": ["-c", "echo bad $LICENCE $SEAT >&2"], "env": env})
     save("mcp-guard.yml", "search: {semantic: false}\n")
 
-    printed = [run("install", *mode).output]
+    printed = [run("install", "--yes", *mode).output]
     install(*mode)
     printed += [run("doctor", status=1).output, run("analyze").output]
 

@@ -203,7 +203,7 @@ def test_the_users_own_configuration_is_extended_and_its_policy_holds_in_every_h
     assert (first.path, first.policy.deny, list(first.servers)) == (mine, ("*.drop", "a.x"), ["a"])
     assert (second.policy.deny, second.surface, list(second.servers)) == (("*.drop",), "generic", ["b"])
     assert mine.read_bytes().count(b"#") == text.count("#")
-    run("rollback")
+    run("rollback", "--yes")
     assert mine.read_bytes() == text.encode()
 
 

@@ -37,7 +37,7 @@ def test_installing_twice_into_every_host_and_rolling_back_gives_the_same_bytes(
     assert all_files() == installed
     assert sum(installed[path] != before[path] for path in paths) >= len(paths) - 2
     assert all(Path(each["backup"]).is_file() for each in first if each["servers"])
-    assert {each["outcome"] for each in reports("rollback")} == {"restored"}
+    assert {each["outcome"] for each in reports("rollback", "--yes")} == {"restored"}
     assert all_files() == before
 
 
@@ -50,7 +50,7 @@ def test_a_file_that_changed_since_gets_its_servers_back_and_keeps_the_change(sa
     line = b"added = 1\n" if path.suffix == ".toml" else b'{"added": 1,'
     path.write_bytes(line + path.read_bytes() if path.suffix == ".toml" else path.read_bytes().replace(b"{", line, 1))
 
-    assert [each["outcome"] for each in reports("rollback")] == ["undone"]
+    assert [each["outcome"] for each in reports("rollback", "--yes")] == ["undone"]
     assert value_of(path) == original | {"added": 1}
 
 
@@ -60,7 +60,7 @@ def test_an_edit_elsewhere_does_not_cost_the_servers_their_layout():
     install()
     path.write_text(path.read_text().replace('"low"', '"high"'))
 
-    run("rollback")
+    run("rollback", "--yes")
 
     assert path.read_text() == original.replace('"low"', '"high"')
 
@@ -71,7 +71,7 @@ def test_a_file_that_the_host_rewrote_is_undone():
     gateway = servers_of(path)["mcp-guard"] | {"type": "stdio", "timeout": 60, "autoApprove": [], "disabled": False}
     path.write_text(json.dumps({"mcpServers": {"new": {"url": "u"}, "mcp-guard": gateway}}, sort_keys=True))
 
-    run("rollback")
+    run("rollback", "--yes")
 
     assert json.loads(path.read_text()) == {"mcpServers": {"new": {"url": "u"}, "a": {"command": "a"}}}
 
@@ -82,7 +82,7 @@ def test_several_installs_are_all_undone():
     save_servers(CURSOR, **servers_of(path), b={"command": "${env:B}"})
     install()
 
-    run("rollback")
+    run("rollback", "--yes")
 
     assert servers_of(path) == {"a": {"command": "a"}, "b": {"command": "${env:B}"}}
     assert load_config().path is None
@@ -94,11 +94,11 @@ def test_an_edited_entry_is_not_overwritten_until_the_user_deletes_it(name):
     install()
     edited = save_servers(CURSOR, **servers_of(path) | {name: {"command": "mine"}}).read_bytes()
 
-    assert f"`{name}` was edited" in run("rollback", status=1).stderr
+    assert f"`{name}` was edited" in run("rollback", "--yes", status=1).stderr
     assert (path.read_bytes(), list(servers_of(other)), list(load_config().servers)) == (edited, ["b"], ["a"])
 
     save_servers(CURSOR, **{key: entry for key, entry in servers_of(path).items() if key != name})
-    run("rollback")
+    run("rollback", "--yes")
     assert servers_of(path) == {"a": {"command": "a"}}
 
 
@@ -107,7 +107,7 @@ def test_a_wrapped_entry_keeps_a_new_key_and_a_deleted_one_stays_deleted():
     install("--wrap")
     save_servers(CURSOR, a=json.loads(json.dumps(servers_of(path)["a"]).replace('"old"', '"new"')))
 
-    run("rollback")
+    run("rollback", "--yes")
 
     assert servers_of(path) == {"a": {"command": "a", "env": {"KEY": "new"}}}
 
@@ -117,7 +117,7 @@ def test_an_edited_configuration_is_kept():
     config = Path(install()[0]["config"])
     config.write_text(config.read_text() + "mode: shadow\n")
 
-    assert reports("rollback")[0]["kept_configs"] == [str(config)]
+    assert reports("rollback", "--yes")[0]["kept_configs"] == [str(config)]
     assert load_config(config).mode == "shadow"
 
 
@@ -126,7 +126,7 @@ def test_a_configuration_that_a_renamed_entry_still_needs_is_kept():
     config = Path(install()[0]["config"])
     save_servers(CURSOR, tools=servers_of(path)["mcp-guard"])
 
-    assert "still has `tools`" in run("rollback").stdout
+    assert "still has `tools`" in run("rollback", "--yes").stdout
     assert (list(servers_of(path)), config.exists()) == (["tools", "a"], True)
 
 
@@ -136,7 +136,7 @@ def test_read_only_files_are_not_rolled_back():
     first.chmod(0o444)
     config.chmod(0o400)
 
-    refused, restored = reports("rollback", status=1)
+    refused, restored = reports("rollback", "--yes", status=1)
 
     assert ("read-only" in refused["error"], list(servers_of(first))) == (True, ["mcp-guard"])
     assert (restored["kept_configs"], list(servers_of(second))) == ([str(config)], ["b"])
@@ -148,7 +148,7 @@ def test_a_scan_does_not_take_the_backups_for_hosts_files(tmp_path):
     install()
 
     assert [each["file"] for each in install("--scan", tmp_path)] == [str(path)]
-    run("rollback")
+    run("rollback", "--yes")
     assert path.read_bytes() == original
 
 
@@ -156,13 +156,13 @@ def test_one_host_is_rolled_back_alone():
     first, second = save_servers(CURSOR, "a"), save_servers(WINDSURF, "b")
     install("--config", "both.yml")
 
-    run("rollback", "--host", "cursor")
+    run("rollback", "--yes", "--host", "cursor")
     assert (list(servers_of(first)), list(servers_of(second))) == (["a"], ["mcp-guard"])
     assert "b" in load_config("both.yml").servers
 
-    run("rollback", "--file", second)
+    run("rollback", "--yes", "--file", second)
     assert list(servers_of(second)) == ["b"]
-    assert "Nothing to roll back" in run("rollback").output
+    assert "Nothing to roll back" in run("rollback", "--yes").output
 
 
 def test_a_file_that_is_gone_is_not_brought_back_and_its_backup_stays():
@@ -171,7 +171,7 @@ def test_a_file_that_is_gone_is_not_brought_back_and_its_backup_stays():
     install()
     path.unlink()
 
-    [report] = reports("rollback")
+    [report] = reports("rollback", "--yes")
 
     assert (report["outcome"], path.exists(), Path(report["backup"]).read_bytes()) == ("gone", False, original)
 
@@ -188,7 +188,7 @@ def test_links_permissions_and_line_ends_are_kept(state):
     assert target.read_bytes().startswith(b"\xef\xbb\xbf{\r\n")
     assert b"\n" not in target.read_bytes().replace(b"\r\n", b"")
     assert not any(path.stat().st_mode & 0o077 for path in [state, *state.rglob("*")])
-    run("rollback")
+    run("rollback", "--yes")
     assert (link.is_symlink(), stat.S_IMODE(target.stat().st_mode)) == (True, 0o640)
 
 
@@ -210,7 +210,7 @@ def test_a_receipt_of_a_later_version_is_left_alone(state):
     receipt.write_text('{"format": 2}')
     before = all_files()
 
-    assert "Upgrade mcp-guard" in run("rollback", status=1).stderr
+    assert "Upgrade mcp-guard" in run("rollback", "--yes", status=1).stderr
     assert all_files() == before
 
 
@@ -241,12 +241,12 @@ def test_an_install_that_is_killed_between_its_writes_loses_no_server(writes, th
     path = save_sample("claude-code.json")
     original = path.read_bytes()
 
-    assert killed_at_write(writes, "install", "--no-check")
+    assert killed_at_write(writes, "install", "--yes", "--no-check")
 
     assert "seeds" in servers_of(path) or "seeds" in load_config(servers_of(path)["mcp-guard"]["args"][-1]).servers
     if then == "install":
         install()
         assert [each["servers"][-1]["serves"] for each in reports("discover")] == [["seeds"], ["harvest"]]
-    run("rollback")
+    run("rollback", "--yes")
     assert path.read_bytes() == original
     assert load_config().path is None

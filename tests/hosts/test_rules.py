@@ -127,7 +127,7 @@ def test_a_denial_that_the_user_added_outlasts_a_rollback_and_a_new_install():
     save_servers(CURSOR, "a", "b")
     config = Path(install()[0]["config"])
     config.write_text(config.read_text() + "policy: {deny: [a.drop]}\n")
-    run("rollback")
+    run("rollback", "--yes")
     save_servers(CURSOR, "a")
 
     assert runs(install()[0], "a.read", "a.drop") == ["a.read"]
@@ -139,7 +139,7 @@ def test_rollback_says_that_a_rule_on_the_gateways_entry_lapses():
     install()
     save(CLAUDE_SETTINGS, {"permissions": {"deny": ["mcp__mcp-guard__drop"]}})
 
-    assert [len(each["notes"]) for each in reports("rollback")] == [1, 0]
+    assert [len(each["notes"]) for each in reports("rollback", "--yes")] == [1, 0]
 
 
 def test_a_switch_counts_however_its_project_is_spelled():

@@ -1,5 +1,6 @@
 """Hosts' files in the temporary home and working folder, and the commands that work on them."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -61,6 +62,13 @@ def servers_of(path):
     return value_of(path)["mcpServers"]
 
 
+class Keyboard(io.BytesIO):
+    """What is typed at a terminal."""
+
+    def isatty(self):
+        return True
+
+
 def run(*arguments, status=0, typed=None):
     result = CliRunner().invoke(main, list(map(str, arguments)), input=typed, catch_exceptions=False)
     assert result.exit_code == status, result.output
@@ -72,7 +80,7 @@ def reports(*arguments, status=0):
 
 
 def install(*arguments, status=0):
-    return reports("install", "--no-check", *arguments, status=status)
+    return reports("install", "--yes", "--no-check", *arguments, status=status)
 
 
 def all_files():

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from difflib import unified_diff
 from pathlib import Path
 
 import click
 
-from mcp_guard.cli.common import config_option, json_option, say, say_json
+from mcp_guard.cli.common import agrees, config_option, json_option, say, say_json, yes_option
 from mcp_guard.config import Config, load_config
 from mcp_guard.core import jsontext
 from mcp_guard.core.guard.names import matches, revealed
@@ -20,7 +19,7 @@ from mcp_guard.state import state_folder
 
 @click.command("approve")
 @click.argument("globs", metavar="[TOOL]...", nargs=-1)
-@click.option("--yes", "-y", is_flag=True, help="Accept without asking.")
+@yes_option
 @click.option("--dry-run", is_flag=True, help="Show what waits, and accept nothing.")
 @config_option
 @json_option
@@ -28,8 +27,7 @@ def approve_command(globs: tuple[str, ...], yes: bool, dry_run: bool, config_pat
     """Show changed or suspect tools, and accept them.
 
     Each TOOL is a glob of server.tool; the default is all that wait, under any configuration unless --config names
-    one. In a terminal it asks about each one, and in a script it accepts what it shows. With --json it only reports,
-    unless --yes is given.
+    one. It asks about each one. With --json it only reports, unless --yes is given.
     """
     approvals = Approvals(state_folder())
     waiting = _of_interest(approvals.waiting(), load_config(config_path), others_too=config_path is None)
@@ -38,7 +36,8 @@ def approve_command(globs: tuple[str, ...], yes: bool, dry_run: bool, config_pat
         report = _report(each)
         if not as_json:
             _show(report)
-        report["approved"] = not dry_run and (yes or (not as_json and _agrees()))
+        only_reports = dry_run or (as_json and not yes)
+        report["approved"] = not only_reports and agrees("Accept this definition?", yes=yes)
         if report["approved"]:
             approvals.approve(each.version)
         reports.append(report)
@@ -88,11 +87,3 @@ def _show(report: Json) -> None:
     for line in report["diff"]:
         click.secho(revealed(line), fg={"+": "green", "-": "red"}.get(line[0]))
     say()
-
-
-def _agrees() -> bool:
-    return not _in_terminal() or click.confirm("Accept this definition?")
-
-
-def _in_terminal() -> bool:
-    return sys.stdin.isatty()

@@ -1,10 +1,12 @@
-"""Options and output that the commands share."""
+"""Options, output and the one question that the commands share."""
 
+import sys
 from pathlib import Path
 
 import click
 
 from mcp_guard.core import jsontext
+from mcp_guard.core.model import GuardError
 from mcp_guard.core.terminal import printable
 
 config_option = click.option(
@@ -14,6 +16,20 @@ config_option = click.option(
     help="The configuration file. Default: $MCP_GUARD_CONFIG, ./mcp-guard.yml, or the one in the state folder.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Agree without being asked.")
+
+
+class NoTerminalError(GuardError):
+    pass
+
+
+def agrees(question: str, *, yes: bool) -> bool:
+    """Ask on stderr, unless `--yes` has answered. Raises NoTerminalError, so that a script fails and does not go on."""
+    if yes:
+        return True
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise NoTerminalError(f"{question} With no terminal to answer on, that is a no. Pass --yes to agree.")
+    return click.confirm(printable(question), err=True)
 
 
 def say(text: str = "", *, err: bool = False) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from mcp_guard.cli.common import config_option, json_option, say, say_json
+from mcp_guard.cli.common import agrees, config_option, json_option, say, say_json, yes_option
 from mcp_guard.cli.discovering import NOTHING_FOUND
 from mcp_guard.cli.host_options import place_options, say_indented, selected_listings, server_options
 from mcp_guard.core.model import GuardError, Json
@@ -25,7 +25,6 @@ from mcp_guard.hosts.rollback import Undo, roll_back, selected_receipts
 from mcp_guard.hosts.showing import config_diff, file_diff
 
 _wrap_option = click.option("--wrap", is_flag=True, help="Wrap each entry where it is, instead of moving it.")
-_yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 _LABELS = {"config": "configuration", "backup": "backup", "error": "error"}
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
@@ -46,7 +45,7 @@ def plan_command(selection: Selection, wrap: bool, config_path: Path | None, as_
 @click.command()
 @server_options
 @_wrap_option
-@_yes_option
+@yes_option
 @click.option("--no-check", is_flag=True, help="Do not start the servers or build the index.")
 @config_option
 @json_option
@@ -61,12 +60,12 @@ def install_command(
     machine = Machine.current()
     request = _request(machine, selection, config_path, wrap)
     steps = _worth_telling(plan(machine, request))
-    asks, verb = not yes and sys.stdin.isatty(), "will be wrapped" if wrap else "will move"
-    if (asks or not no_check) and any(step.edit for step in steps):
-        if asks:
-            for step in steps:
-                _show(step, _report(machine, step, checked=not no_check), verb, err=True)
-            click.confirm("Go ahead?", abort=True, err=True)
+    if any(step.edit for step in steps):
+        for step in [] if yes else steps:
+            verb = "will be wrapped" if wrap else "will move"
+            _show(step, _report(machine, step, checked=not no_check), verb, err=True)
+        if not agrees("Go ahead?", yes=yes):
+            raise click.Abort
         # Hosts rewrite their files all the time, so the edits are worked out again once the waiting is over.
         steps = _worth_telling(plan(machine, request, _veto(machine, steps, check=not no_check)))
     backups = [_carry_out(machine, step) for step in steps]
@@ -159,7 +158,7 @@ def _show(step: Step, report: Json, verb: str, *, err: bool = False) -> None:
 
 @click.command()
 @place_options
-@_yes_option
+@yes_option
 @config_option
 @json_option
 def rollback_command(selection: Selection, yes: bool, config_path: Path | None, as_json: bool) -> None:
@@ -170,10 +169,10 @@ def rollback_command(selection: Selection, yes: bool, config_path: Path | None, 
     """
     machine = Machine.current()
     receipts = selected_receipts(machine, load_receipts(machine.state), selection, config_path)
-    if receipts and not yes and sys.stdin.isatty():
-        for path in dict.fromkeys(receipt.place.path for receipt in receipts):
-            say(one_line(str(path)), err=True)
-        click.confirm("Take the gateway out of these files?", abort=True, err=True)
+    for path in dict.fromkeys(receipt.place.path for receipt in receipts if not yes):
+        say(one_line(str(path)), err=True)
+    if receipts and not agrees("Take the gateway out of these files?", yes=yes):
+        raise click.Abort
     undos = roll_back(machine, receipts)
     if as_json:
         say_json({"files": [_undo_fields(undo) for undo in undos]})
