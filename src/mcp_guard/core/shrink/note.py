@@ -24,7 +24,7 @@ def noted(view: View, ref: str, format: str) -> str:
 def note(view: View, ref: str) -> str:
     reads = ["search=words", *map(_selector, view.reads[:2])]
     summary = f"{view.summary}. " if view.summary else ""
-    return f"{summary}Rest: read_result(result_ref={ref}), paged or with {' | '.join(reads)}"
+    return f"{summary}Rest: read_result(result_ref={ref}) pages the exact text, or add {' | '.join(reads)}"
 
 
 def listing(names: Sequence[str], *, length: int = _NAMES_LENGTH, more: int = 0) -> str:
