@@ -28,6 +28,8 @@ HIDING_PLACES = [
     {"command": "a", "args": ["-u", "me:hunter2"]},
     {"command": "a", "args": ["mysql://me:a/hunter2@db/x"]},
     {"command": "a", "args": ["me:hunter2@tcp(db)/x"]},
+    {"command": "a", "args": ["me:hunter2@db.test"]},
+    {"command": "a", "args": ["--user", "me", "-phunter2"]},
     {"command": "a", "env": {"ANYTHING": "/hunter2+Ab9/Qw3=="}},
     {"command": "a", "env": {"NESTED": {"a": ["hunter2"]}}},
     {"url": "https://example.org/mcp?code=hunter2"},
@@ -102,6 +104,7 @@ def test_a_secret_in_a_comment_or_an_escape_is_masked_too():
 def test_what_is_no_secret_stays_readable():
     env = {"TOKEN": "${env:TOKEN}", "LEVEL": "debug", "ROOT": "/srv/data", "MAX_TOKENS": "4000"}
     args = ["-y", "@scope/auth-server@1.2", "-e", "TOKEN", "-e", "PORT=80", "--header", "Authorization: ${env:A}"]
+    args += ["-p8080", "-profile", "npm:tool@2", "image:1@sha256:ab"]
     url = "https://example.org:8443/@me/mcp?read_only=true&features=docs&key=${env:KEY}"
     save_servers(CURSOR, a={"command": "npx", "args": args, "env": env}, b={"url": url})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -14,6 +15,10 @@ from mcp_guard.core.settings.base import Seconds, Section, Text, Texts
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 _HOST_VARIABLE = re.compile(r"(?<!\$)\$\{((?:input|config|command|file):(?!-)[^}]*)\}")
+
+NAMES_IGNORE_CASE = sys.platform == "win32"
+RESERVED = "MCP_GUARD_RESERVED"
+"""Lists, with commas between them, the variables that a host passes to the gateway for particular servers."""
 
 _TRANSPORTS = {"local": "stdio", "remote": None}
 _HOST_ONLY_KEYS = {
@@ -109,7 +114,7 @@ class Server(Section):
     def variables(self) -> set[str]:
         """The names of the variables that this entry uses."""
         names: set[str] = set()
-        _map_texts(self.model_dump(), lambda text: names.update(name for name, _ in _VARIABLE.findall(text) if name))
+        _map_texts(self.model_dump(), lambda text: names.update(variables_in(text)))
         return names
 
     def expanded(self, environment: Mapping[str, str]) -> Server:
@@ -119,6 +124,15 @@ class Server(Section):
         return Server.model_validate(filled)
 
 
+def variable_name(written: str) -> str:
+    """As `os.environ` spells it: in upper case on Windows."""
+    return written.upper() if NAMES_IGNORE_CASE else written
+
+
+def variables_in(text: str) -> set[str]:
+    return {variable_name(name) for name, _ in _VARIABLE.findall(text) if name}
+
+
 def expanded(text: str, environment: Mapping[str, str]) -> str:
     """With `${VAR}` and `${VAR:-default}` filled in, and `$${` as a literal `${`."""
 
@@ -126,11 +140,12 @@ def expanded(text: str, environment: Mapping[str, str]) -> str:
         name, default = variable.groups()
         if name is None:
             return "$"
+        value = environment.get(variable_name(name))
         if default is not None:
-            return environment.get(name) or default
-        if name not in environment:
+            return value or default
+        if value is None:
             raise UnsetVariableError(f"the variable {name} is not set. Set it, or write ${{{name}:-default}}")
-        return environment[name]
+        return value
 
     if foreign := _HOST_VARIABLE.search(text):
         raise UnsetVariableError(f"only a host can fill in ${{{foreign[1]}}}. Use a variable, as in ${{NAME}}")

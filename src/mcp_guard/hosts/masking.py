@@ -1,4 +1,4 @@
-"""Which texts in a host's file may be secrets. In doubt a text is one: it is then neither printed nor exposed."""
+"""Which texts in a host's file may be secrets. In doubt a text is one, and is not printed."""
 
 from __future__ import annotations
 
@@ -8,16 +8,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
-from mcp_guard.core.guard.secrets import mask
+from mcp_guard.core.guard.secrets import is_secret_name, mask
 from mcp_guard.hosts.variables import Syntax
 
 MASK = "****"
 
-_SECRET_NAME = re.compile(
-    r"(?:token|secret|password|passwd|passphrase|key|credentials?|authorization)(?![a-z])"
-    r"|(?<![a-z])(?:pass|pwd?|pin|pat|auth|cookie|dsn|sig|signature|session|bearer)(?![a-z])"
-)
-_NAMES_A_VARIABLE = re.compile(r"env_var|env_http_headers")
+_NAMES_A_VARIABLE = re.compile(r"env_?var|env_http_headers", re.IGNORECASE)
 _VALUE_MAPS = {"env", "environment", "headers", "http_headers"}
 _PAIR_FLAGS = {"-e", "--env", "-H", "--header", "--headers", "-u", "--user"}
 _PAIR = re.compile(r"[^=:]*+[=:] *+(.+)", re.DOTALL)
@@ -36,6 +32,8 @@ _IN_ADDRESS = (
     re.compile(r"://(?:[^\s/:@]*+:)?+([^\s/]{1,500})@"),
     re.compile(r"://[^\s/:@]*+:(?!\d++/)(\S{1,500})@"),
     re.compile(r":(\S{1,500})@(?:tcp|unix)\("),
+    re.compile(r"(?<![^\s\"'=\[])(?!npm:|jsr:)[\w.-]++:([^\s\"/]{1,500})@(?!sha256:)\w"),  # user:password@host
+    re.compile(r"(?<![^\s\"'\[])-p(?![a-z]++(?![^\s\"']))([^\s\"]{6,500}?)(?=[\s\"]|[,\]](?:\s|$)|$)"),  # as for mysql
     re.compile(r"[?&][\w.-]++=(?=[^\s\"&\d]{0,500}+\d)(?=[^\s\"&A-Za-z]{0,500}+[A-Za-z])([^\s\"&]{6,500})"),
 )
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{20,}+|(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
@@ -123,8 +121,7 @@ def _spellings(secret: str) -> list[str]:
 
 
 def _is_secret_name(name: str) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
-    return bool(_SECRET_NAME.search(words)) and not _NAMES_A_VARIABLE.search(words)
+    return is_secret_name(name) and not _NAMES_A_VARIABLE.search(name)
 
 
 def _assignments(text: str) -> Iterator[re.Match[str]]:

@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from mcp_guard.config import Config, Server
-from mcp_guard.config.servers import Timeouts, expanded
+from mcp_guard.config.servers import RESERVED, Timeouts, expanded, variable_name, variables_in
 from mcp_guard.core import jsontext
 from mcp_guard.core.guard.secrets import mask
+from mcp_guard.state import state_folder
 from mcp_guard.upstreams.credentials import credentials
 from mcp_guard.upstreams.errors import NotRunError
 
+_Value = TypeVar("_Value")
+
 _EVERYBODYS = re.compile(
     r"HOME|PATH|PWD|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|LANG|LC_\w+|TMPDIR|TE?MP|(LOCAL)?APPDATA|XDG_\w+"
-    r"|SYSTEMROOT|PROGRAMFILES|(HTTPS?|NO|ALL)_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS",
+    r"|SYSTEMROOT|PROGRAMFILES|(HTTPS?|NO|ALL)_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS|CLAUDE_PROJECT_DIR",
     re.IGNORECASE,
 )
-_OWN_SECRETS = {"MCP_GUARD_TOKEN"}
+_GATEWAYS_OWN = {"MCP_GUARD_TOKEN", RESERVED}
+_STANDS_FOR_A_SECRET = re.compile(r"MCP_(?!GUARD_(?:CONFIG|HOME|PARENTS|PATH)$)\w+")
 PARENTS = "MCP_GUARD_PARENTS"
 """The configuration files of the gateways above a process, one a line. A gateway must not start itself."""
 
@@ -42,9 +49,9 @@ class Launch:
 
     @classmethod
     def of(cls, name: str, config: Config, environment: Mapping[str, str]) -> Launch:
-        """A variable that only other entries name was set for them, and is often their credential."""
-        entry = config.servers[name]
-        withheld = (config.variables - entry.variables()) | _OWN_SECRETS
+        """A variable that was set for other servers is often their credential, even after they are gone."""
+        entry, environment = config.servers[name], _by_name(environment)
+        withheld = (_reserved(config, environment) - entry.variables()) | _GATEWAYS_OWN
         inherited = {
             key: value for key, value in environment.items() if key not in withheld or _EVERYBODYS.fullmatch(key)
         }
@@ -65,7 +72,7 @@ class Launch:
 
     @cached_property
     def environment(self) -> dict[str, str]:
-        layered = {**self.inherited, **self._from_env_file, **self.server.env}
+        layered = {**self.inherited, **self._from_env_file, **_by_name(self.server.env)}
         variables = {key: value for key, value in layered.items() if value is not None}
         # `install` notes the PATH of the shell that it ran in, as a desktop app starts the gateway with a bare one.
         if installed_path := variables.pop("MCP_GUARD_PATH", None):
@@ -106,11 +113,33 @@ class Launch:
                 values = dotenv_values(stream=lines, interpolate=False)
         except (OSError, UnicodeError) as error:
             raise NotRunError(f"its env_file {path} cannot be read ({type(error).__name__})") from None
-        return {name: value for name, value in values.items() if value is not None}
+        return _by_name({name: value for name, value in values.items() if value is not None})
 
     @cached_property
     def _secrets(self) -> list[str]:
         return credentials(self.server, [*self.environment.items(), *self.inherited.items()])
+
+
+def _by_name(variables: Mapping[str, _Value]) -> dict[str, _Value]:
+    return {variable_name(name): value for name, value in variables.items()}
+
+
+def _reserved(config: Config, environment: Mapping[str, str]) -> set[str]:
+    """The variables that only the servers which name them may see."""
+    names = config.variables | {variable_name(name.strip()) for name in environment.get(RESERVED, "").split(",")}
+    if config.path is None:
+        return names
+    path, state = config.path.resolve(), state_folder().resolve()
+    # An entry that an earlier release wrote has no such list. Its install's record tells what it passes, and in a
+    # file that may have been installed on another machine, a secret's variable is known by its prefix.
+    if not path.is_relative_to(state):
+        names |= set(filter(_STANDS_FOR_A_SECRET.fullmatch, environment))
+    for receipt in state.glob("installs/*/receipt.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            installed = Path(json.loads(receipt.read_bytes())["config"])
+            if installed.resolve() == path:
+                names |= variables_in(receipt.with_name(f"config-after{installed.suffix}").read_text("utf-8"))
+    return names
 
 
 def _is_web_address(url: str) -> bool:

@@ -1,4 +1,4 @@
-"""Finding secrets in text."""
+"""Finding secrets: in text by their form, and among settings by their name."""
 
 from __future__ import annotations
 
@@ -57,6 +57,19 @@ _STAND_INS = {
     "bearer": re.compile(rb"[A-Z]+(?:_[A-Z]+)*|(?i:(?:your|my|the|auth)[a-z_.-]*|[a-z_.-]*(?:token|key|here)s?|x+)"),
     "url-password": re.compile(rb"\$\w+|\$?\{.*\}|\$\(.*\)|%s|%\w+%|%\(\w+\)s|[*.]+|x{3,}|\d+[?#,;&)'].*"),
 }
+
+# Matched against a name in snake case. A word of the second line counts unless the name only describes a secret,
+# as AUTH_MODE and KEY_FILE do.
+_SECRET_NAME = re.compile(
+    r"(?:token|secret|passw(?:or)?d|passphrase|credentials?|authorization|cookie)(?![a-z])"
+    r"|(?:key|(?<![a-z])(?:auth|bearer|dsn|pass|pat|pin|pwd?|session|sig|signature))(?![a-z])"
+    r"(?!.*_(?:address|class|desktop|dir|file|manager|method|mode|name|path|provider|sock|type|url)$)"
+)
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a variable, header, flag or parameter of this name holds a secret."""
+    return bool(_SECRET_NAME.search(re.sub(r"\W|(?<=[a-z])(?=[A-Z])", "_", name[-200:]).lower()))
 
 
 class Secret(NamedTuple):
