@@ -1,4 +1,4 @@
-"""Immutable snapshots of whole results."""
+"""Immutable, encrypted snapshots of whole results."""
 
 from __future__ import annotations
 
@@ -9,37 +9,40 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from mcp_guard.config.model import Store
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Snapshot
+from mcp_guard.encryption import Key
 from mcp_guard.state import LOCK_WAIT_SECONDS, format_version, open_database, transaction
-
-if TYPE_CHECKING:
-    from sqlite_utils import Database
 
 FILE_NAME = "snapshots.db"
 
 _LOG_BYTES_KEPT = 4 * 2**20
-# A damaged index can lead to another result's row, so the row itself is asked for its ref.
-_ALIVE = "rowid = (select rowid from snapshots where ref = :ref) and +ref = :ref and created > :oldest"
+_MOVED_AT_ONCE = 16 * 2**20
 _REFUSE = "begin select raise(abort, 'a snapshot cannot be changed'); end"
 _MIGRATIONS = [
+    ["create table snapshots (ref text not null unique, tool text, created real, size integer, body blob)"],
     [
+        # Its rows are encrypted and moved a few at a time, so that a kill or another gateway loses none.
+        "alter table snapshots rename to clear_snapshots",
+        "drop trigger if exists no_update",
+        "drop trigger if exists no_replace",
         """create table snapshots (
-            ref text not null unique,
-            tool text not null,     -- a JSON string, as a tool's name may hold anything
-            created real not null,  -- seconds since 1970
-            size integer not null,  -- of the body
-            body blob not null      -- the result as UTF-8 JSON, compressed with zlib
+            digest blob not null unique,  -- of the reference
+            expires real not null,        -- seconds since 1970
+            size integer not null,        -- of the body
+            body blob not null            -- encrypted: the tool as JSON, a line end, and the result's JSON in zlib
         )""",
-        "create index snapshots_by_age on snapshots (created, size)",
+        "create index snapshots_by_expiry on snapshots (expires, size)",
         f"create trigger no_update before update on snapshots {_REFUSE}",
         f"""create trigger no_replace before insert on snapshots
-            when exists (select 1 from snapshots where ref = new.ref or rowid = new.rowid) {_REFUSE}""",
-    ]
+            when exists (select 1 from snapshots where digest = new.digest or rowid = new.rowid) {_REFUSE}""",
+    ],
 ]
+_INSERT = "insert into snapshots values (?, ?, ?, ?)"
+_GIVE_SPACE_BACK = "pragma incremental_vacuum; pragma wal_checkpoint(truncate)"
 
 
 class StoreError(GuardError):
@@ -64,45 +67,51 @@ class SqliteStore:
         self.limits = limits
         self._clock = clock
         self._lock = threading.Lock()
-        self._opened: tuple[Database, int] | None = None
+        self._opened: tuple[sqlite3.Connection, int] | None = None
         """With the file's inode."""
         self._last_read: Snapshot | None = None
         self._locked_out = False
         """Whether a wait for the file's lock was in vain. No later call waits, until a write has gone through."""
 
     def save(self, snapshot: Snapshot) -> None:
-        body = zlib.compress(jsontext.encode(snapshot.result), level=1)
+        key, tool = Key(snapshot.ref), jsontext.dumps(snapshot.tool_ref, ascii_only=True)
+        body = key.encrypt(b"%b\n%b" % (tool.encode(), zlib.compress(jsontext.encode(snapshot.result), level=1)))
         if len(body) > self.limits.max_size:
             raise StoreError("the result is larger than store.max_size")
-        row = (snapshot.ref, jsontext.dumps(snapshot.tool_ref, ascii_only=True), self._clock(), len(body), body)
         with self._database() as database:
-            with transaction(database.conn):
-                removed = self._make_room(database, len(body))
-                database.conn.execute("insert into snapshots values (?, ?, ?, ?, ?)", row)
+            with transaction(database):
+                removed = self._delete_expired(database) + self._make_room(database, len(body))
+                database.execute(_INSERT, [key.digest, self._clock() + self.limits.ttl, len(body), body])
             if removed:
-                database.conn.executescript("pragma incremental_vacuum; pragma wal_checkpoint")
+                database.executescript("pragma incremental_vacuum; pragma wal_checkpoint")
             if self._locked_out:
                 self._locked_out = False
                 self._disconnect()
 
     def load(self, ref: str) -> Snapshot | None:
-        if not (ref.isascii() and self._path.exists()):
+        if not self._path.exists():
             return None
+        key = Key(ref)
         with self._database() as database:
-            alive = _ALIVE, {"ref": ref, "oldest": self._clock() - self.limits.ttl}
-            snapshots = database.table("snapshots")
+            alive = "from snapshots where digest = ? and expires > ?", [key.digest, self._clock()]
             # Pages are read one after another, and each would otherwise unpack the whole result again.
             if self._last_read and self._last_read.ref == ref:
-                return self._last_read if snapshots.count_where(*alive) else None
-            for row in snapshots.rows_where(*alive):
-                self._last_read = Snapshot(
-                    ref, jsontext.loads(row["tool"]), jsontext.loads(zlib.decompress(row["body"]))
-                )
+                return self._last_read if database.execute(f"select 1 {alive[0]}", alive[1]).fetchall() else None
+            for (body,) in database.execute(f"select body {alive[0]}", alive[1]).fetchall():
+                tool, _, result = key.decrypt(body).partition(b"\n")
+                self._last_read = Snapshot(ref, jsontext.loads(tool), jsontext.loads(zlib.decompress(result)))
                 return self._last_read
         return None
 
+    def delete_expired(self) -> None:
+        if self._path.exists():
+            with self._database() as database:
+                expired = database.execute("select 1 from snapshots where expires <= ? limit 1", [self._clock()])
+                if expired.fetchall() and self._delete_expired(database):
+                    database.executescript(_GIVE_SPACE_BACK)
+
     def check(self) -> None:
-        with self._database() as database, transaction(database.conn):
+        with self._database() as database, transaction(database):
             if (verdict := database.execute("pragma quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
 
@@ -110,48 +119,80 @@ class SqliteStore:
         with self._lock:
             self._disconnect()
 
-    def _make_room(self, database: Database, needed: int) -> int:
-        """Delete what has expired, then the oldest until the new one fits. Returns how many went."""
-        execute = database.conn.execute
-        removed = execute("delete from snapshots where created <= ?", [self._clock() - self.limits.ttl]).rowcount
+    def _delete_expired(self, database: sqlite3.Connection) -> int:
+        return database.execute("delete from snapshots where expires <= ?", [self._clock()]).rowcount
+
+    def _make_room(self, database: sqlite3.Connection, needed: int) -> int:
+        """Delete those that would expire first, until the new one fits. Returns how many went."""
+        execute, removed = database.execute, 0
         excess = execute("select total(size) from snapshots").fetchone()[0] + needed - self.limits.max_size
         while excess > 0:
-            rowid, size = execute("select rowid, size from snapshots order by created limit 1").fetchone()
+            rowid, size = execute("select rowid, size from snapshots order by expires limit 1").fetchone()
             removed += execute("delete from snapshots where rowid = ?", [rowid]).rowcount
             excess -= size
-        return int(removed)
+        return removed
+
+    def _encrypt_format_1(self, database: sqlite3.Connection) -> None:
+        """Until no row is left in the clear, also in the file's free pages and its log."""
+
+        def is_unfinished() -> bool:
+            return bool(database.execute("select 1 from sqlite_master where name = 'clear_snapshots'").fetchall())
+
+        if not is_unfinished():
+            return
+        database.execute("pragma secure_delete = on")
+        while is_unfinished():
+            with transaction(database):
+                if is_unfinished():  # another gateway may have finished meanwhile
+                    self._encrypt_some(database)
+        database.execute("pragma secure_delete = fast")
+        database.executescript(_GIVE_SPACE_BACK)
+
+    def _encrypt_some(self, database: sqlite3.Connection) -> None:
+        from sqlite_utils import Database
+
+        clear, moved = Database(database, execute_plugins=False).table("clear_snapshots"), 0
+        while moved < _MOVED_AT_ONCE:
+            if not (rows := list(clear.rows_where(select="rowid, *", limit=1))):
+                database.execute("drop table clear_snapshots")
+                return
+            row, key = rows[0], Key(rows[0]["ref"])
+            body = key.encrypt(b"%b\n%b" % (row["tool"].encode(), row["body"]))
+            database.execute(_INSERT, [key.digest, row["created"] + self.limits.ttl, len(body), body])
+            database.execute("delete from clear_snapshots where rowid = ?", [row["rowid"]])
+            moved += len(body)
 
     @contextmanager
-    def _database(self) -> Iterator[Database]:
+    def _database(self) -> Iterator[sqlite3.Connection]:
         """One thread at a time. After any failure the file is opened afresh."""
         if not self._lock.acquire(timeout=2 * LOCK_WAIT_SECONDS):
             raise StoreError(f"{self._path} is busy")
         try:
             yield self._open()
         # A damaged file may hold anything, in its rows and in the names of its columns.
-        except (OSError, sqlite3.Error, zlib.error, KeyError, TypeError, ValueError) as error:
+        except (OSError, sqlite3.Error, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:
             self._disconnect()
-            self._locked_out |= getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
-            if isinstance(error, OSError | sqlite3.OperationalError):
+            code = getattr(error, "sqlite_errorcode", None)
+            self._locked_out |= code == sqlite3.SQLITE_BUSY
+            if isinstance(error, OSError | sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
                 fix = "Free it, or set MCP_GUARD_HOME to a writable folder."
                 raise StoreError(f"{self._path} cannot be used: {error}. {fix}") from error
             raise StoreError(f"{self._path} is damaged: {error}. Move it away, and a new one will be made.") from error
         finally:
             self._lock.release()
 
-    def _open(self) -> Database:
+    def _open(self) -> sqlite3.Connection:
         """Closing costs a wait for the disk, so the connection is kept while its file is the same and of our format."""
         if self._opened:
             database, inode = self._opened
             if self._path.exists() and self._path.stat().st_ino == inode:
-                format_version(database.conn, self._path, len(_MIGRATIONS))
+                format_version(database, self._path, len(_MIGRATIONS))
                 return database
             self._disconnect()
-        from sqlite_utils import Database
-
-        database = Database(open_database(self._path, _MIGRATIONS, patient=not self._locked_out), execute_plugins=False)
+        database = open_database(self._path, _MIGRATIONS, patient=not self._locked_out)
         self._opened = database, self._path.stat().st_ino
-        database.conn.execute(f"pragma journal_size_limit = {_LOG_BYTES_KEPT}")
+        database.execute(f"pragma journal_size_limit = {_LOG_BYTES_KEPT}")
+        self._encrypt_format_1(database)
         return database
 
     def _disconnect(self) -> None:
