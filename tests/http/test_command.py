@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from mcp_guard.cli.serving import serve_command
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.units import systemd_unit
-from support.serving import plain_client
+from support.serving import HttpHost, plain_client, serve
 
 
 def run(*arguments, **environment):
@@ -20,9 +20,19 @@ def run(*arguments, **environment):
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "gateway.test"])
-def test_an_address_beyond_loopback_needs_a_token(host):
-    with pytest.raises(GuardError, match="needs a bearer token"):
-        run("--host", host, "--unit", "systemd")
+def test_only_loopback_can_be_served_without_a_key(host):
+    with pytest.raises(GuardError, match="only with a loopback"):
+        run("--host", host, "--no-auth", "--unit", "systemd")
+
+
+def test_with_no_key_given_one_is_made_and_needed(rig, state):
+    url, file = serve(rig, own_key=True) + "/mcp", state / "serve.key"
+    key = file.read_text().strip()
+
+    assert str(file) in rig.serving_log.read_text() and key not in rig.serving_log.read_text()
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert rig.enter_context(plain_client()).post(url).status_code == 401
+    assert "call_tool" in HttpHost(rig, url, headers={"authorization": f"Bearer {key}"}).tools()
 
 
 @pytest.mark.parametrize("content", [b"\n", b"two\nlines", "token".encode("utf-16")])

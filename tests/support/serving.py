@@ -38,10 +38,12 @@ def shared_rig(tmp_path_factory):
         yield rig
 
 
-def serve(rig, *options):
+def serve(rig, *options, own_key=False):
     """Start `mcp-guard serve`, and return its origin."""
     rig.serving_log = log = rig.folder / f"serve-{secrets.token_hex(2)}.log"
     command = [*MCP_GUARD, "serve", "--port", "0", "--config", str(rig.configure().config), *options]
+    if not ("--token-file" in options or "MCP_GUARD_TOKEN" in os.environ or own_key):
+        command.append("--no-auth")
     with log.open("wb") as stderr:
         rig.serving = process = subprocess.Popen(command, cwd=rig.folder, stdin=subprocess.DEVNULL, stderr=stderr)
     rig.callback(process.wait, 20)

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import os
+import secrets
 import sys
+from contextlib import suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import click
 
@@ -14,7 +17,7 @@ from mcp_guard.config import Config, load_config
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.units import launchd_unit, systemd_unit
 from mcp_guard.http.door import Door, host_name, is_loopback
-from mcp_guard.state import state_folder
+from mcp_guard.state import private_folder, state_folder
 
 _TO_INSTALL = {
     "systemd": "Save it as ~/.config/systemd/user/mcp-guard.service, then run: systemctl --user enable --now mcp-guard",
@@ -41,14 +44,14 @@ def _address(written: str) -> str:
     type=_address,
     metavar="ADDRESS",
     show_default=True,
-    help="Any but loopback needs a token.",
 )
 @click.option("--port", default=8765, show_default=True, type=click.IntRange(0, 65535), help="0 picks a free one.")
 @click.option(
     "--token-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Holds the bearer token that clients must send. Default: $MCP_GUARD_TOKEN.",
+    help="Holds the key that clients must send. Default: $MCP_GUARD_TOKEN, or a key made in the state folder.",
 )
+@click.option("--no-auth", is_flag=True, help="Let any program on this machine in. Only on loopback.")
 @click.option(
     "--allow-host",
     "names",
@@ -60,21 +63,41 @@ def _address(written: str) -> str:
 @click.option("--unit", type=click.Choice(list(_TO_INSTALL)), help="Print a service for this command, and exit.")
 @config_option
 def serve_command(
-    host: str, port: int, token_file: Path | None, names: tuple[str, ...], unit: str | None, config_path: Path | None
+    host: str,
+    port: int,
+    token_file: Path | None,
+    no_auth: bool,
+    names: tuple[str, ...],
+    unit: str | None,
+    config_path: Path | None,
 ) -> None:
     """Serve the gateway over HTTP at /mcp, and each remote server at /mcp/NAME."""
     config, token = load_config(config_path), _token(token_file)
-    if not (token or is_loopback(host)):
-        raise GuardError(f"Serving on {host} needs a bearer token. Put one in --token-file, or in MCP_GUARD_TOKEN.")
+    if no_auth and (token or not is_loopback(host)):
+        raise GuardError("--no-auth goes only with a loopback --host, and with no --token-file or MCP_GUARD_TOKEN.")
+    if unit and token and not token_file:
+        raise GuardError("A unit should not hold the key. Put it in a file, and give --token-file.")
+    if not (token or no_auth):
+        token = _token(own := _own_key_file())
+        say(f"Clients must send `Authorization: Bearer KEY`, with the key in {own}", err=True)
     if unit:
-        if token and not token_file:
-            raise GuardError("A unit should not hold the token. Put it in a file, and give --token-file.")
         options = ["--host", host, "--port", str(port), *(f"--allow-host={name}" for name in names)]
-        _print_unit(unit, config, options + (["--token-file", str(token_file.absolute())] if token_file else []))
+        options += ["--no-auth"] if no_auth else ["--token-file", str(token_file.absolute())] if token_file else []
+        _print_unit(unit, config, options)
         return
     from mcp_guard.http.serving import serve_http
 
     run_until_stopped(lambda: serve_http(config, Door(host, token, frozenset(names)), port))
+
+
+def _own_key_file() -> Path:
+    """Made once. It is linked into place whole, so two gateways that start together get the same key."""
+    path = private_folder(state_folder()) / "serve.key"
+    if not path.exists():
+        with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
+            print(secrets.token_urlsafe(32), file=draft, flush=True)
+            path.hardlink_to(draft.name)
+    return path
 
 
 def _token(file: Path | None) -> str | None:
