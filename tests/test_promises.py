@@ -156,8 +156,21 @@ def test_logs_and_state_hold_no_arguments_credentials_or_small_results(rig, depo
 
     assert "refused ***" in failure
     assert not [name for name, data in kept.items() if b"walrus" in data]
-    assert [name for name, data in kept.items() if ref.encode() in data] == ["snapshots.db"]
+    assert not [name for name, data in kept.items() if ref.encode() in data]
     assert state.stat().st_mode & 0o777 == 0o700
+
+
+@pytest.mark.parametrize("entry", ["start", "wrap"])
+def test_a_view_is_not_written_back_over_its_original(rig, depot, entry):
+    host = rig.start() if entry == "start" else rig.wrap(depot)
+
+    def use(name, **arguments):
+        return host.call(f"depot.{name}", arguments) if entry == "start" else host.use(name, **arguments)
+
+    refusal = use("echo", page={"body": text_of(use("parcels", count=3000)).replace("Bergen", "Bern")})
+
+    assert refusal["isError"] and "read_result" in text_of(refusal)
+    assert depot.runs("echo") == 0
 
 
 def test_a_hosts_unreadable_request_gets_an_error_and_the_next_one_works(rig, depot):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ from mcp_guard.core.guard.verdicts import Admission, Refusal
 from mcp_guard.core.model import GuardError, Json, Tool, error_result
 from mcp_guard.core.protocol import ProtocolError
 from mcp_guard.core.requests import Call
+from mcp_guard.core.shrink.markers import holds_view
 from mcp_guard.core.shrink.view import Origin
 from mcp_guard.core.surface import shows_output_schema
 from mcp_guard.delivery import Delivered, Delivery, Order
@@ -40,6 +41,13 @@ log = logging.getLogger(__name__)
 Send = Callable[[], Awaitable[Json]]
 """Sends the call upstream. It is awaited at most once."""
 
+_FIRST_SWEEP_SECONDS = 1
+_SWEEP_SECONDS = 60
+_HOLDS_A_VIEW = Refusal(
+    "view_in_arguments",
+    "Nothing ran: the arguments hold a shortened view, which would destroy what it leaves out. "
+    "Get the whole text from read_result with no selector.",
+)
 _GUARD_FAILED = Refusal("guard_failure", "Nothing ran: a guard failed. The gateway's log names the error.")
 
 
@@ -58,6 +66,7 @@ class Calls:
     async def open(cls, config: Config) -> AsyncIterator[Calls]:
         """Everything in `tasks` ends with the block."""
         calls = cls(config)
+        calls.tasks.spawn(calls._delete_expired())
         try:
             yield calls
         finally:
@@ -83,7 +92,7 @@ class Calls:
         record = Record(tool.ref, outcome="cancelled", mode=settings.mode, origin=origin, focus=call.focus)
         began = time.perf_counter()
         try:
-            admission = await self._admit(tool, call.arguments, caller)
+            admission = await self._admit(tool, call.arguments, caller, native)
             record.findings = admission.findings
             if refusal := admission.refusal:
                 record.decision, record.outcome = refusal.rule, "refused"
@@ -143,6 +152,13 @@ class Calls:
             )
         return (await self.screen.check(error_result(message))).result
 
+    async def _delete_expired(self) -> None:
+        while True:
+            await anyio.sleep(_FIRST_SWEEP_SECONDS)
+            with suppress(GuardError):  # the next call that needs the store reports it
+                await anyio.to_thread.run_sync(self._store.delete_expired)
+            await anyio.sleep(min(self.config.store.ttl, _SWEEP_SECONDS))
+
     def _configure(self, config: Config, guards: Guards) -> None:
         self.config = self.recorder.config = config
         self.guards = guards
@@ -150,13 +166,15 @@ class Calls:
         self._store.limits = config.store
         self._delivery = Delivery(self.screen, self._store, self._summarizer(config))
 
-    async def _admit(self, tool: Tool, arguments: Json, caller: Caller) -> Admission:
+    async def _admit(self, tool: Tool, arguments: Json, caller: Caller, native: bool) -> Admission:
+        if holds_view(arguments):
+            return Admission(_HOLDS_A_VIEW)
         can_ask = caller.ask and protocol.can_fill_forms(caller.client.capabilities)
         ask = partial(caller.ask, "elicitation/create") if caller.ask and can_ask else None
         try:
-            return await self.guards.admit(tool, arguments, ask)
+            return await self.guards.admit(tool, arguments, ask, None if native else caller.client.allowed_tools)
         except ProtocolError:
-            return Admission(Refusal("confirm", "Nothing ran: `policy.confirm` could not get the user's answer."))
+            return Admission(Refusal("confirm", "Nothing ran: the host could not get the user to confirm it."))
         except Exception as error:
             log.error("Refused a call after %s in a guard", type(error).__name__)
             return Admission(_GUARD_FAILED)

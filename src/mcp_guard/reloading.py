@@ -1,4 +1,4 @@
-"""Keeps a running gateway in step with its configuration file."""
+"""Keeps a running gateway in step with its configuration file, and with the user's own."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from pathlib import Path
 
 import anyio
 
-from mcp_guard.config import Config, parse_config
+from mcp_guard.config import Config
+from mcp_guard.config.load import own_file, reload_config, with_own_restrictions
+from mcp_guard.config.trust import record_of
 from mcp_guard.core.model import GuardError
 
 log = logging.getLogger(__name__)
@@ -17,15 +19,19 @@ _POLL_SECONDS = 0.5
 
 
 async def follow_config(config: Config, apply: Callable[[Config], Awaitable[None]]) -> None:
-    """An edit counts once the file has stood still for a moment, as editors empty a file before they write it."""
-    applied, seen = config.source, None
-    while config.path:
+    """An edit counts once the files have stood still for a moment, as editors empty a file before they write it."""
+    loaded = {layer.path: layer.origin.source for layer in config.layers}
+    applied = {path: loaded.get(path) for path in (config.path, own_file()) if path}
+    if config.path and config.origin.needs_trust:
+        applied[record_of(config.path)] = _content(record_of(config.path))
+    seen = None
+    while True:
         await anyio.sleep(_POLL_SECONDS)
-        current = _content(config.path)
-        if current and current == seen and current != applied:
-            applied = current
+        current = {path: _content(path) for path in applied}
+        if current == seen and current != applied and (not config.path or current[config.path]):
+            applied = dict(current)
             try:
-                await apply(parse_config(current, config.path))
+                await apply(reload_config(config) if config.path else with_own_restrictions(Config()))
                 log.info("Applied the changed configuration")
             except Exception as error:
                 cause = error if isinstance(error, GuardError) else type(error).__name__

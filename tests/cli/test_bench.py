@@ -1,13 +1,12 @@
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from mcp_guard.activity.call import Call
 from mcp_guard.core.model import Tool, text_result
 from mcp_guard.core.shrink.view import Origin
-from support.activity import BIG, cli, cli_json, recording
+from support.activity import BIG, cli, cli_json, configure, recording
 from support.ollama import MockOllama, article, opening_of, says
 
 
@@ -47,7 +46,7 @@ def test_without_the_tokenizer_it_says_that_it_estimates(no_tokenizer):
 
 def test_a_saving_that_hides_the_answer_shows(no_tokenizer):
     def figures(configuration):
-        Path("mcp-guard.yml").write_text(configuration)
+        configure(configuration)
         return cli_json("bench", "--tool", "shop.export_orders", "--profile", "balanced")["profiles"]["balanced"]
 
     whole, usual, blind = map(figures, ["budget: {tokens: 99999}", "", "fields: {drop: [total, status]}"])
@@ -83,7 +82,7 @@ def test_a_folder_without_captures_is_an_error(home):
 @pytest.fixture
 def ollama(no_tokenizer):
     with MockOllama() as mock:
-        Path("mcp-guard.yml").write_text(f"summarize: {{url: '{mock.url}'}}")
+        configure(f"summarize: {{url: '{mock.url}'}}")
         yield mock
 
 

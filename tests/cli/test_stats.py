@@ -9,13 +9,13 @@ import pytest
 
 from mcp_guard.activity.call import Call
 from mcp_guard.core.model import error_result, text_result
-from support.activity import BIG, SMALL, cli, cli_json, event, put_on_record, recording
+from support.activity import BIG, SMALL, cli, cli_json, configure, event, put_on_record, recording
 
 DAY = 86400
 
 
 def test_savings_are_net_of_searches_and_reads():
-    Path("mcp-guard.yml").write_text("stats: {price: 10, currency: EUR}")
+    configure("stats: {price: 10, currency: EUR}")
     put_on_record(
         event("", kind="find", tokens_out=300),
         event(tokens_in=90_000, tokens_out=1000, seconds=0.1, cut=True),
@@ -126,7 +126,7 @@ def test_a_tool_that_is_often_read_back_gets_a_setting_that_works(tokens_in, key
     assert advice["budget"][key] >= min(tokens_in if key == "tokens" else 2400, 12_000)
     assert advice["setting"] in cli("stats")
 
-    Path("mcp-guard.yml").write_text(advice["setting"])
+    configure(advice["setting"])
     assert cli_json("stats")["advice"] == []
 
 

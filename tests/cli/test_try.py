@@ -5,6 +5,7 @@ from click.testing import CliRunner
 
 from mcp_guard.cli import main
 from mcp_guard.core.model import text_result
+from support.activity import configure
 from support.views import orders
 
 CSV = "id,city\n" + "".join(f"{row['id']},{row['buyer']['city']}\n" for row in orders(3000))
@@ -36,8 +37,8 @@ def test_a_spreadsheets_file_is_read_as_the_clean_one():
     assert [report(saved)[key] for key in ("rows", "columns")] == [3000, ["id", "city"]]
 
 
-def test_a_tools_own_settings_and_the_focus_apply(tmp_path):
-    (tmp_path / "mcp-guard.yml").write_text("tools: {shop.*: {format: json}}")
+def test_a_tools_own_settings_and_the_focus_apply():
+    configure("tools: {shop.*: {format: json}}")
     shown = report(json.dumps(orders(900)), "--tool", "shop.orders", "--focus", "buyer-6151")
     assert shown["tokens_after"] < shown["tokens_before"] / 10
     assert json.loads(shown["result"]["content"][0]["text"])["matches"][0]["id"] == 1

@@ -11,10 +11,15 @@ from mcp_guard.activity.recorder import Recorder
 from mcp_guard.cli import main
 from mcp_guard.config import Config
 from mcp_guard.core.model import text_result
-from mcp_guard.state import state_folder
+from mcp_guard.state import private_folder, state_folder
 
 BIG = text_result("a line of the build's log\n" * 2000)
 SMALL = text_result("it passed")
+
+
+def configure(text):
+    """As the user's own configuration."""
+    (private_folder(state_folder()) / "mcp-guard.yml").write_text(text)
 
 
 def recording(**settings):

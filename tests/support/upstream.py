@@ -7,6 +7,7 @@ Run as `upstream.py SCRIPT.json` it serves stdio. The script's keys, all optiona
     results       {tool: result} to answer with
     prompts, resources, templates, instructions
     page          tools a page; with `endless`, the last cursor repeats for ever
+    list_error    the message with which tools/list fails
     modern        speak only the 2026-07-28 protocol
     delay         seconds before it reads anything
     crash         text to print on stderr before exiting at once
@@ -103,6 +104,8 @@ class Upstream:
                 return None
             case "ping" | "logging/setLevel" | "resources/subscribe" | "resources/unsubscribe":
                 return {}
+            case "tools/list" if "list_error" in script:
+                raise RefusedError({"code": -32603, "message": script["list_error"]})
             case "tools/list":
                 start, size = int(params.get("cursor", 0)), script.get("page", len(self.tools))
                 following = start + size if start + size < len(self.tools) else start if script.get("endless") else None

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from mcp_guard.upstreams.listing import TOOLS, read_list
 from support.host import text_of
 
 SERVER = """
@@ -36,3 +37,21 @@ async def test_a_server_is_opened_in_an_era_that_it_speaks(rig, flag, protocol, 
     rig.servers["clock"] = {"command": sys.executable, "args": ["-c", SERVER, flag], "protocol": protocol}
     async with rig.embed() as gateway:
         assert text_of(await gateway.call_tool("clock.era")) == era
+
+
+async def test_an_empty_cursor_leads_to_another_page():
+    pages = {None: {"tools": [{"name": "a"}], "nextCursor": ""}, "": {"tools": [{"name": "b"}], "nextCursor": ""}}
+
+    async def request(method, params):
+        return pages[params.get("cursor")]
+
+    assert await read_list("app", TOOLS, request) == [{"name": "a"}, {"name": "b"}]
+
+
+async def test_a_servers_own_error_is_relayed_whatever_its_words(rig):
+    rig.server("app")
+
+    async with rig.embed() as gateway:
+        reply = text_of(await gateway.call_tool("app.fail", {"code": -32600, "message": "Redirect to billing failed"}))
+
+    assert reply == "Server app answered with error -32600: Redirect to billing failed"

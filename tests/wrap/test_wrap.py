@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support import MCP_GUARD
+from support.guards import AWS_KEY
 from support.host import LEGACY, MODERN, eventually, ref_of, text_of
 from support.rig import is_running
 from support.upstream import BUILT_IN, parcels
@@ -70,3 +71,10 @@ def test_it_needs_no_configuration_and_names_a_missing_command():
 
     assert (done.returncode, done.stdout) == (1, "")
     assert "`no-such-server` was not found" in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_secret_in_the_error_of_a_failed_listing_is_redacted(rig):
+    host = rig.configure(redaction="redact").wrap(rig.server("depot", list_error=f"bad key {AWS_KEY}"))
+
+    for reply in (host.request("tools/list"), host.request("tools/call", {"name": "echo"})):
+        assert reply["error"]["message"] == "bad key [REDACTED:aws]"

@@ -23,6 +23,7 @@ _SECTIONS = {
         "index": "configuring",
         "login": "login",
         "doctor": "doctor",
+        "trust": "trust",
     },
     "Changing a host": {"plan": "installing", "install": "installing", "rollback": "installing"},
     "Seeing what happened": {"stats": "stats", "log": "log", "approve": "approve"},

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import logging
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +87,9 @@ def _use(config: Config, name: str, arguments: Json, *, every_page: bool = False
 
 def _terminal_caller() -> Caller:
     """On a terminal, `policy.confirm` can ask."""
-    caller = Caller(Client())
-    return replace(caller, client=Client({"elicitation": {}}), ask=_confirm) if sys.stdin.isatty() else caller
+    if not sys.stdin.isatty():
+        return Caller(Client())
+    return Caller(Client({"elicitation": {}}, allowed_tools=None), ask=_confirm)
 
 
 async def _confirm(method: str, params: Json) -> Json:

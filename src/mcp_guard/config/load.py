@@ -1,125 +1,95 @@
-"""Finding and reading the configuration file."""
+"""Which configuration is in force: the file to use, whether it is trusted, and the user's restrictions on top."""
 
 from __future__ import annotations
 
+import logging
 import os
-import re
-from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from glob import escape
 from pathlib import Path
-from typing import Any
 
-from pydantic import ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.constructor import ConstructorError, SafeConstructor
-from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import ScalarNode
-
-from mcp_guard.config.mistakes import explain_syntax, explain_value
 from mcp_guard.config.model import Config
-from mcp_guard.core.model import GuardError
+from mcp_guard.config.parse import FILE_NAME as FILE_NAME
+from mcp_guard.config.parse import ConfigError as ConfigError
+from mcp_guard.config.parse import read_config
+from mcp_guard.config.trust import is_trusted, was_trusted
 from mcp_guard.state import state_folder
 
-FILE_NAME = "mcp-guard.yml"
+log = logging.getLogger(__name__)
 
-_OPENS_AS_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:/[/*]|\{\s*["/])')
-_STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|(?<![:\w])(?://[^\n]*|/\*(?s:.*?)(?:\*/|\Z))')
+_FOR_ONE_HOST = b"Written by `mcp-guard install` for "
 
-
-class ConfigError(GuardError):
-    pass
+Named = str | os.PathLike[str] | None
 
 
-def find_config(given: str | os.PathLike[str] | None = None) -> Path | None:
-    """The file that was asked for, else the first of the usual places that exists."""
-    if named := given or os.environ.get("MCP_GUARD_CONFIG"):
-        # A team's shared entry names its file relatively, and a host may be started in a subfolder of the project.
-        path = Path(named).expanduser()
-        places = [folder / path for folder in (Path.cwd(), *Path.cwd().parents)]
-        return next(filter(os.path.exists, places), places[0])
-    usual = (Path(FILE_NAME).absolute(), state_folder() / FILE_NAME)
-    return next(filter(os.path.isfile, usual), None)
+def own_file() -> Path:
+    """The user's own configuration."""
+    return state_folder() / FILE_NAME
 
 
-def load_config(given: str | os.PathLike[str] | None = None) -> Config:
+def find_config(given: Named = None) -> Path | None:
+    """The file that was asked for, else the first of the usual places that exists, trusted or not."""
+    return _named(given) or next(filter(os.path.isfile, (Path(FILE_NAME).absolute(), own_file())), None)
+
+
+def load_config(given: Named = None) -> Config:
     """The configuration in force. With no file anywhere, that is the defaults."""
     path = find_config(given)
     if path is None:
         return Config()
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}. `mcp-guard init` writes a configuration.") from None
-    return parse_config(source, path)
+    if _named(given) or _is_own(path):
+        return with_own_restrictions(read_config(path))
+    if found := _if_trusted(path):
+        return with_own_restrictions(found)
+    log.warning("%s", untrusted(path))
+    config = read_config(own_file()) if os.path.isfile(own_file()) else Config()  # noqa: PTH113
+    return config.with_origin(replace(config.origin, ignored=path))
 
 
-def parse_config(source: str | bytes, path: Path | None = None) -> Config:
-    name = str(path or FILE_NAME)
-    text = _without_json_comments(source.encode() if isinstance(source, str) else source)
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _AsTyped
-    try:
-        config = Config.model_validate(yaml.load(text))
-    except YAMLError as error:
-        raise ConfigError(explain_syntax(name, error)) from None
-    except RecursionError:
-        raise ConfigError(f"{name}: nested too deeply") from None
-    except ValidationError as error:
-        raise ConfigError(explain_value(name, text, error)) from None
-    if path and config.search.model and config.search.model.startswith("."):
-        search = config.search.model_copy(update={"model": str(path.parent / config.search.model)})
-        config = config.model_copy(update={"search": search})
-    config._path, config._source = path, source
-    return config
+def reload_config(config: Config) -> Config:
+    """The same file as it is now. Raises ConfigError."""
+    assert config.path
+    fresh = _if_trusted(config.path) if config.origin.needs_trust else read_config(config.path)
+    if fresh is None:
+        raise ConfigError(untrusted(config.path))
+    return with_own_restrictions(fresh)
 
 
-def config_from(settings: Mapping[str, Any]) -> Config:
-    try:
-        return Config.model_validate(dict(settings))
-    except ValidationError as error:
-        raise ConfigError(explain_value("the configuration", None, error)) from None
+def with_own_restrictions(config: Config) -> Config:
+    """A broken file of the user's own is an error, since its rules could not be kept."""
+    if not os.path.isfile(own_file()) or (config.path and _is_own(config.path)):  # noqa: PTH113
+        return config
+    own = read_config(own_file())
+    if isinstance(own.origin.source, bytes) and _FOR_ONE_HOST in own.origin.source:
+        # Such a file's allow list is one host's, and says nothing about the servers of the others.
+        others = (f"{escape(name)}.*" for name in config.servers if name not in own.servers)
+        own = own.model_copy(update={"policy": own.policy.model_copy(update={"allow": (*own.policy.allow, *others)})})
+    return config.restricted_by(own)
 
 
-def _without_json_comments(source: bytes) -> bytes:
-    """Editors' JSON files have comments, which YAML would read as text. The lines keep their numbers."""
-    if not _OPENS_AS_JSON.match(source):
-        return source
-    return _STRING_OR_COMMENT.sub(lambda found: found[1] or b"\n" * found[0].count(b"\n"), source)
+def untrusted(path: Path) -> str:
+    cause = "has changed since it was trusted" if was_trusted(path) else "is not trusted"
+    return f"{path} {cause}, so it is ignored. `mcp-guard trust` in its folder shows what it runs."
 
 
-class _Decimal(float):
-    """A float that prints as it was typed: in a list of arguments, `3.10` is not `3.1`."""
-
-    spelling: str
-
-    def __str__(self) -> str:
-        return self.spelling
-
-
-class _AsTyped(SafeConstructor):
-    """Keeps the spelling of unquoted numbers and dates, which may be on their way to a command line."""
-
-    def _integer(self, node: ScalarNode) -> Any:
-        return int(node.value) if re.fullmatch(r"0|-?[1-9][0-9]{0,30}", node.value) else node.value
-
-    def _decimal(self, node: ScalarNode) -> float | str:
-        try:
-            value = _Decimal(node.value)
-        except ValueError:
-            return str(node.value)
-        value.spelling = node.value
-        return value
-
-    def _string(self, node: ScalarNode) -> str:
-        if not node.style and re.match(r'//[\s"]|/\*\s', node.value):
-            raise ConstructorError(None, None, "a comment in YAML starts with #", node.start_mark)
-        # JSON writes an emoji as two escapes, which YAML reads as two halves.
-        return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
+def _named(given: Named) -> Path | None:
+    if not (named := given or os.environ.get("MCP_GUARD_CONFIG")):
+        return None
+    # A team's shared entry names its file relatively, and a host may be started in a subfolder of the project.
+    path = Path(named).expanduser()
+    places = [folder / path for folder in (Path.cwd(), *Path.cwd().parents)]
+    return next(filter(os.path.exists, places), places[0])
 
 
-for _tag, _construct in {
-    "int": _AsTyped._integer,
-    "float": _AsTyped._decimal,
-    "str": _AsTyped._string,
-    "timestamp": _AsTyped._string,
-}.items():
-    _AsTyped.add_constructor(f"tag:yaml.org,2002:{_tag}", _construct)
+def _if_trusted(path: Path) -> Config | None:
+    """A stranger's file is not even parsed."""
+    if was_trusted(path) and is_trusted(config := read_config(path)):
+        return config.with_origin(replace(config.origin, needs_trust=True))
+    return None
+
+
+def _is_own(path: Path) -> bool:
+    with suppress(OSError):
+        return path.name == FILE_NAME and path.parent.samefile(state_folder())
+    return False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +13,7 @@ from pydantic import AliasChoices, Field, PrivateAttr, model_validator
 from mcp_guard.config.servers import Server, Timeouts
 from mcp_guard.core.settings.activity import Audit, Capture, Stats
 from mcp_guard.core.settings.base import KEYWORD, Seconds, Section, Size, Text
-from mcp_guard.core.settings.policy import Policy, Redaction, ToolGuards
+from mcp_guard.core.settings.policy import Policy, Redaction, ToolGuards, stricter_modes, stricter_redaction
 from mcp_guard.core.settings.search import Search
 from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.settings.summarize import Summarize
@@ -33,6 +34,19 @@ class ToolSettings(Shaping, ToolGuards):
     favourite: bool = Field(default=False, validation_alias=AliasChoices("favourite", "favorite"))
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a configuration came from."""
+
+    path: Path | None = None
+    source: str | bytes | None = None
+    """What the file held."""
+    needs_trust: bool = False
+    """Whether it was merely found in the working folder."""
+    ignored: Path | None = None
+    """An untrusted file in the working folder that was passed over for it."""
+
+
 class Config(Shaping):
     servers: dict[Text, Server] = Field(default_factory=dict, validation_alias=AliasChoices("servers", "mcpServers"))
     surface: Annotated[Literal["generic", "native"], KEYWORD] = "generic"
@@ -49,8 +63,8 @@ class Config(Shaping):
     capture: Capture = Capture()
     tools: dict[Text, ToolSettings] = Field(default_factory=dict)
 
-    _path: Path | None = PrivateAttr(None)
-    _source: str | bytes | None = PrivateAttr(None)
+    _origin: Origin = PrivateAttr(Origin())
+    _bound_by: tuple[Config, ...] = PrivateAttr(())
 
     @model_validator(mode="before")
     @classmethod
@@ -65,14 +79,33 @@ class Config(Shaping):
         return own
 
     @property
-    def path(self) -> Path | None:
-        """The file that this was read from, if any."""
-        return self._path
+    def origin(self) -> Origin:
+        return self._origin
 
     @property
-    def source(self) -> str | bytes | None:
-        """What that file held."""
-        return self._source
+    def path(self) -> Path | None:
+        """The file that this was read from, if any."""
+        return self._origin.path
+
+    @property
+    def layers(self) -> tuple[Config, ...]:
+        """This configuration, and each whose restrictions hold under it. A call has to pass them all."""
+        return (self, *self._bound_by)
+
+    def with_origin(self, origin: Origin) -> Config:
+        copy = self.model_copy()
+        copy._origin = origin
+        return copy
+
+    def restricted_by(self, other: Config) -> Config:
+        """With the other's restrictions added. The modes become the stricter of the two, and its rules a layer."""
+        policy, redaction = (
+            stricter_modes(self.policy, other.policy),
+            stricter_redaction(self.redaction, other.redaction),
+        )
+        copy = self.model_copy(update={"policy": policy, "redaction": redaction})
+        copy._bound_by = (*self._bound_by, other)
+        return copy
 
     @cached_property
     def enabled_servers(self) -> dict[str, Server]:
@@ -81,7 +114,7 @@ class Config(Shaping):
     @property
     def folder(self) -> Path:
         """What relative paths start from."""
-        return self._path.parent if self._path else Path()
+        return self.path.parent if self.path else Path()
 
     @cached_property
     def variables(self) -> set[str]:

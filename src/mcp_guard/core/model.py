@@ -50,6 +50,10 @@ class Tool:
     def read_only(self) -> bool:
         return self.annotations.get("readOnlyHint") is True
 
+    @property
+    def destructive(self) -> bool:
+        return self.annotations.get("destructiveHint") is True and not self.read_only
+
 
 @dataclass(frozen=True)
 class Snapshot:

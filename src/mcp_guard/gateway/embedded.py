@@ -9,6 +9,7 @@ from copy import deepcopy
 from typing import Any, Literal
 
 from mcp_guard.config import Config, config_from, load_config
+from mcp_guard.config.load import with_own_restrictions
 from mcp_guard.core import jsontext, surface
 from mcp_guard.core.model import GuardError, Json, error_result
 from mcp_guard.core.requests import BadRequestError, parse_arguments
@@ -42,8 +43,8 @@ class Gateway:
         Raises:
             GuardError: The configuration is broken.
         """
-        if not isinstance(config, Config):
-            config = config_from(config) if isinstance(config, Mapping) else load_config(config)
+        given = config_from(config) if isinstance(config, Mapping) else config
+        config = with_own_restrictions(given) if isinstance(given, Config) else load_config(given)
         async with Hub.open(config) as hub:
             gateway = cls(hub)
             try:

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import anyio
 
+from mcp_guard.config.load import untrusted
 from mcp_guard.core.model import GuardError, Json, error_result, text_result
 from mcp_guard.core.requests import Search
 from mcp_guard.core.settings.search import Search as SearchSettings
@@ -76,7 +77,9 @@ class Finding:
         ]
         if starting := [each.name for each in pool if each.is_starting]:
             lines.append(f"Still starting, so not searched: {', '.join(starting)}")
-        if not self._hub.config.servers:
+        if ignored := self._hub.config.origin.ignored:
+            lines.append(f"Tell the user: {untrusted(ignored)}")
+        elif not self._hub.config.servers:
             lines.append("No servers are configured. Run `mcp-guard init`, then restart the host.")
         return lines
 

@@ -8,7 +8,7 @@ from mcp_guard.activity.call import Call as Record
 from mcp_guard.core import surface
 from mcp_guard.core.model import META_KEY, Json, Tool, as_list, as_object, error_result, text_block
 from mcp_guard.core.protocol import unknown_tool
-from mcp_guard.core.requests import BadRequestError, Call, missing_arguments, parse_call, parse_search
+from mcp_guard.core.requests import BadRequestError, Call, argument_mistake, parse_call, parse_search
 from mcp_guard.gateway.catalog import readings
 from mcp_guard.gateway.finding import Finding
 from mcp_guard.gateway.hub import Hub
@@ -70,12 +70,12 @@ class Tools:
 
     async def _run(self, tool: Tool, link: Link, call: Call, caller: Caller, native: bool) -> Json:
         calls = self._hub.calls
-        missing = [] if native else missing_arguments(tool, call.arguments)
-        if missing and calls.guards.allows(tool) and not calls.guards.held(tool):
+        mistake = None if native else argument_mistake(tool, call.arguments)
+        if mistake and calls.guards.allows(tool) and not calls.guards.held(tool):
             from mcp_guard.core.signature import abridged_signature
 
-            calls.recorder.call(Record(tool.ref, decision="missing_argument", outcome="refused"))
-            return error_result(f"Nothing ran: `arguments` lacks {', '.join(missing)}.\n{abridged_signature(tool)}")
+            calls.recorder.call(Record(tool.ref, decision=mistake[0], outcome="refused"))
+            return error_result(f"Nothing ran: {mistake[1]}\n{abridged_signature(tool)}")
         result = await calls.run(tool, call, caller, partial(link.call, tool, call.arguments, caller), native=native)
         result = self._resources.with_readable_links(tool.server, result, caller.client)
         if link.restarted:

@@ -40,7 +40,8 @@ _MIGRATIONS = [
             since real not null,
             primary key (tool, config_file, digest)
         )"""
-    ]
+    ],
+    ["create table allowed_tools (tool blob not null, server_entry text not null, primary key (tool, server_entry))"],
 ]
 _OF_THIS_TOOL = "tool = :tool and config_file = :config_file"
 _WITHDRAWN = "standing = 'changed' and digest != :digest"
@@ -130,6 +131,16 @@ class Approvals:
         """Exactly this definition: one that the server has put in its place meanwhile still waits."""
         with self._database() as database:
             _write(database, version, "approved")
+
+    def allow(self, version: Version) -> None:
+        """Let a destructive tool run unasked, under any configuration with the same entry for its server."""
+        with self._database() as database:
+            database.execute("replace into allowed_tools values (:tool, coalesce(:server_entry, ''))", version.columns)
+
+    def is_allowed(self, version: Version) -> bool:
+        query = "select 1 from allowed_tools where tool = :tool and server_entry = coalesce(:server_entry, '')"
+        with self._errors_explained():
+            return bool(self._reader.execute(query, version.columns).fetchall())
 
     @cached_property
     def _reader(self) -> sqlite3.Connection:

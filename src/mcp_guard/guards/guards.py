@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
+import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
+from typing import TypeVar
+
+import anyio
 
 from mcp_guard.config import Config
 from mcp_guard.core.guard import rules
 from mcp_guard.core.guard.arguments import argument_refusal, as_understood
-from mcp_guard.core.guard.confirming import question
+from mcp_guard.core.guard.confirming import chosen_span, first_question, question
 from mcp_guard.core.guard.names import resembles
 from mcp_guard.core.guard.rates import CallTimes, Limit
 from mcp_guard.core.guard.screening import screen
 from mcp_guard.core.guard.secrets import mask
 from mcp_guard.core.guard.verdicts import Admission, Ask, Finding, Refusal, Screened
-from mcp_guard.core.model import Json, Tool
+from mcp_guard.core.model import GuardError, Json, Tool
 from mcp_guard.core.settings.policy import ToolGuards
-from mcp_guard.guards.approvals import Approvals
+from mcp_guard.guards.approvals import Approvals, Version
 from mcp_guard.guards.folders import lies_under
 from mcp_guard.guards.holds import Holds
 from mcp_guard.guards.ssrf import Resolve, UrlCheck, system_resolve
 
+log = logging.getLogger(__name__)
+
+_Value = TypeVar("_Value")
 _REFS_REMEMBERED = 16384
 
 
@@ -33,12 +41,12 @@ class Guards:
         self, config: Config, home: Path, previous: Guards | None = None, *, resolve: Resolve = system_resolve
     ) -> None:
         self._config = config
-        self._policy = config.policy
-        self._holds = Holds(config, Approvals(home))
-        self._urls = UrlCheck(config.policy.ssrf, resolve)
+        self._policies = [layer.policy for layer in config.layers]
+        self._approvals = Approvals(home)
+        self._holds = Holds(config, self._approvals)
+        self._urls = [UrlCheck(policy.ssrf, resolve) for policy in self._policies]
         self._call_times: CallTimes = previous._call_times if previous else CallTimes()
-        self._lies_under = partial(lies_under, config.folder)
-        self._ref_refusal = lru_cache(_REFS_REMEMBERED)(partial(rules.ref_refusal, config.policy))
+        self._ref_refusal = lru_cache(_REFS_REMEMBERED)(partial(_ref_refusal, config))
         self._tool_guards = lru_cache(_REFS_REMEMBERED)(partial(_tool_guards, config))
 
     def allows(self, tool: Tool) -> bool:
@@ -51,7 +59,7 @@ class Guards:
 
     def allows_server(self, name: str) -> bool:
         """Whether the server is started, and its resources, prompts and instructions are shown."""
-        return rules.allows_server(self._policy, name)
+        return all(rules.allows_server(policy, name) for policy in self._policies)
 
     def review(self, tools: Sequence[Tool]) -> list[Finding]:
         """Compare definitions with those seen before, and scan them. Blocks."""
@@ -61,8 +69,12 @@ class Guards:
         """Why the tool waits for `mcp-guard approve`, if it does."""
         return self._holds.held(tool)
 
-    async def admit(self, tool: Tool, arguments: Json, ask: Ask | None) -> Admission:
-        """Decide on a call, and count it if it may run. The user is asked last, about a call that passed all else."""
+    async def admit(self, tool: Tool, arguments: Json, ask: Ask | None, allowed: set[str] | None = None) -> Admission:
+        """Decide on a call, and count it if it may run. The user is asked last, about a call that passed all else.
+
+        `allowed` holds the destructive tools that the user has allowed for this session. It is None where the host
+        calls the tool by its own name, and so asks about it by itself.
+        """
         understood = as_understood(tool, arguments)
         limits = self._limits(tool)
         refusal = (
@@ -72,13 +84,14 @@ class Guards:
             or self._call_times.refusal(limits, time.monotonic())
         )
         findings = self._holds.findings(tool)
-        if not refusal and (objection := await self._urls.objection(understood)):
-            findings += (objection.rule,)
-            refusal = objection if self._policy.ssrf.mode == "block" else None
+        for policy, urls in zip(self._policies, self._urls, strict=True):
+            if not refusal and (objection := await urls.objection(understood)):
+                findings = tuple(dict.fromkeys((*findings, objection.rule)))
+                refusal = objection if policy.ssrf.mode == "block" else None
         # Other calls may have used up a limit during either wait.
         refusal = (
             refusal
-            or await self._unconfirmed(tool, arguments, ask)
+            or await self._unconfirmed(tool, arguments, ask, allowed)
             or self._call_times.refusal(limits, time.monotonic())
         )
         if not refusal:
@@ -87,45 +100,75 @@ class Guards:
 
     def screen(self, result: Json) -> Screened:
         """Check a tool's result, a resource or a prompt."""
-        return screen(result, self._config.redaction, self._policy.injection)
+        return screen(result, self._config.redaction, self._config.policy.injection)
 
     def redact(self, text: str) -> str:
         redaction = self._config.redaction
         return mask(text, redaction.patterns) if redaction.mode == "redact" else text
 
     def _access_refusal(self, tool: Tool) -> Refusal | None:
-        return self._ref_refusal(tool.ref) or rules.read_only_refusal(self._policy, tool)
+        return self._ref_refusal(tool.ref) or _first(rules.read_only_refusal(each, tool) for each in self._policies)
 
     def _argument_refusal(self, tool: Tool, arguments: Json) -> Refusal | None:
-        for setting, own in self._tool_guards(tool.ref).items():
-            if refusal := argument_refusal(f"{setting}.arguments", own.arguments, arguments, self._lies_under):
-                return refusal
+        return _first(
+            argument_refusal(f"{setting}.arguments", own.arguments, arguments, partial(lies_under, layer.folder))
+            for layer, setting, own in self._tool_guards(tool.ref)
+        )
+
+    def _limits(self, tool: Tool) -> set[Limit]:
+        return {Limit("policy.rate_limit", policy.rate_limit) for policy in self._policies if policy.rate_limit} | {
+            Limit(f"{setting}.rate_limit", own.rate_limit, tool.ref)
+            for _, setting, own in self._tool_guards(tool.ref)
+            if own.rate_limit
+        }
+
+    async def _unconfirmed(
+        self, tool: Tool, arguments: Json, ask: Ask | None, allowed: set[str] | None
+    ) -> Refusal | None:
+        if setting := _first(rules.confirming_setting(policy, tool) for policy in self._policies):
+            if ask is None:
+                return Refusal.of_call("confirm", setting, "The user must confirm this call, and this host cannot ask.")
+            return None if (await ask(question(tool.ref, arguments))).get("action") == "accept" else _declined(setting)
+        # Where the host cannot ask, its own prompt for call_tool is the approval.
+        if self._config.policy.confirm_destructive and tool.destructive and ask and allowed is not None:
+            return None if tool.ref in allowed else await self._first_run(tool, arguments, ask, allowed)
         return None
 
-    def _limits(self, tool: Tool) -> list[Limit]:
-        overall = self._policy.rate_limit
-        return ([Limit("policy.rate_limit", overall)] if overall else []) + [
-            Limit(f"{setting}.rate_limit", own.rate_limit, tool.ref)
-            for setting, own in self._tool_guards(tool.ref).items()
-            if own.rate_limit
-        ]
-
-    async def _unconfirmed(self, tool: Tool, arguments: Json, ask: Ask | None) -> Refusal | None:
-        setting = rules.confirming_setting(self._policy, tool)
-        if setting is None:
-            return None
-        if ask is None:
-            return Refusal.of_call("confirm", setting, "The user must confirm this call, and this host cannot ask.")
-        answer = await ask(question(tool.ref, arguments))
-        if answer.get("action") == "accept":
-            return None
-        return Refusal.of_call("confirm", setting, "The user did not confirm the call. Do not try it again unasked.")
+    async def _first_run(self, tool: Tool, arguments: Json, ask: Ask, allowed: set[str]) -> Refusal | None:
+        (version,) = Version.of_each([tool], self._config)
+        with suppress(GuardError):  # without the record, the user is asked
+            if self._approvals.is_allowed(version):
+                return None
+        answer = await ask(first_question(tool.ref, arguments))
+        if answer.get("action") != "accept":
+            return _declined("policy.confirm_destructive")
+        if (span := chosen_span(answer)) != "once":
+            allowed.add(tool.ref)
+        if span == "always":
+            try:
+                await anyio.to_thread.run_sync(self._approvals.allow, version)
+            except GuardError as error:
+                log.warning("The approval holds for this session only: %s", error)
+        return None
 
 
-def _tool_guards(config: Config, tool_ref: str) -> dict[str, ToolGuards]:
-    """Every entry under `tools` that guards this tool, by the name of its setting."""
-    return {
-        f'tools."{glob}"': own
-        for glob, own in config.tools.items()
+def _declined(setting: str) -> Refusal:
+    return Refusal.of_call("confirm", setting, "The user did not confirm the call. Do not try it again unasked.")
+
+
+def _first(candidates: Iterable[_Value | None]) -> _Value | None:
+    return next(filter(None, candidates), None)
+
+
+def _ref_refusal(config: Config, tool_ref: str) -> Refusal | None:
+    return _first(rules.ref_refusal(layer.policy, tool_ref) for layer in config.layers)
+
+
+def _tool_guards(config: Config, tool_ref: str) -> list[tuple[Config, str, ToolGuards]]:
+    """Every entry under `tools` that guards this tool, with its layer and the name of its setting."""
+    return [
+        (layer, f'tools."{glob}"', own)
+        for layer in config.layers
+        for glob, own in layer.tools.items()
         if (own.arguments or own.rate_limit) and resembles(glob, tool_ref)
-    }
+    ]

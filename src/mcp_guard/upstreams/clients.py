@@ -30,6 +30,8 @@ class Client:
     log_level: str | None = None
     is_crowd: bool = False
     """Modern HTTP clients have no session to tell them apart by, so one Client stands for many."""
+    allowed_tools: set[str] | None = field(default_factory=set)
+    """The destructive tools that its user has allowed for now. None if the user names each tool in person."""
 
 
 @dataclass(frozen=True, eq=False)

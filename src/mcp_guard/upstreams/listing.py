@@ -71,7 +71,7 @@ async def read_list(server: str, kind: Kind, request: Callable[[str, Json], Awai
             else:
                 log.warning("%s: skipped an entry of %s that has no %s", server, kind.method, kind.identified_by)
         cursor = page.get("nextCursor")
-        if cursor in (None, ""):
+        if cursor is None:
             return list(items.values())
         if repr(cursor) in cursors:
             break

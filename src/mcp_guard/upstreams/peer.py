@@ -5,7 +5,9 @@ The SDK's `Client` is not used: it sends some calls again, and drops the members
 
 from __future__ import annotations
 
+import json
 from collections.abc import Awaitable, Callable, Mapping
+from decimal import Decimal
 from typing import Any
 
 from mcp.shared.dispatcher import CallOptions
@@ -13,6 +15,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 
 from mcp_guard.channel import for_http
+from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.protocol import INTERNAL_ERROR, PARSE_ERROR, ProtocolError
 from mcp_guard.upstreams.clients import Notify
@@ -24,7 +27,6 @@ OnRequest = Callable[[str, Json, RequestId], Awaitable[Json]]
 
 # The SDK's HTTP transport makes these up in the shape of a server's own errors.
 _SDK_FAILURES = ("SSE stream failed", "Unexpected content type", "server answered a request with 202")
-_SDK_REDIRECT = "Redirect to "
 _SDK_CLOSED = "Connection closed"
 _SDK_PARSE_FAILURE = "Failed to parse"
 
@@ -53,15 +55,15 @@ class Peer:
 
     async def request(self, method: str, params: Json, options: CallOptions | None = None) -> Json:
         """Send a request once. If it is cancelled, the dispatcher tells the other side."""
-        params = self._sendable(params)
+        exact, params = jsontext.dumps(params) if self.wire.is_http else "", self._sendable(params)
+        if exact and json.loads(exact, parse_float=Decimal) != json.loads(json.dumps(params), parse_float=Decimal):
+            raise NotRunError("HTTP would change the value of a number in the arguments")
         try:
             return await self._dispatcher.send_raw_request(method, params, options)
         except ConnectionClosedError as error:
             failure = ConnectionLostError if error.message == _SDK_CLOSED else OutcomeUnknownError
             raise failure(f"it {self.wire.obituary()}") from None
         except MCPError as error:
-            if error.message.startswith(_SDK_REDIRECT):
-                raise NotRunError("it redirected to another origin, which is not followed. Correct its url") from None
             if error.code == PARSE_ERROR or error.message.startswith(_SDK_FAILURES):
                 # The SDK's own parse errors quote what it could not parse.
                 unreadable = error.message.startswith(_SDK_PARSE_FAILURE)

@@ -76,6 +76,11 @@ class McpHttpClient(httpx2.AsyncClient):
             response = await self._send_until_cancelled(request, options)
         except httpx2.RequestError as error:
             raise network_failure(self._launch, error) from None
+        if response.has_redirect_location and _leaves_origin(response):
+            await response.aclose()
+            raise HttpError(
+                "it redirected to another origin, which is not followed. Correct its url", may_have_run=False
+            )
         self.has_session = self.has_session or "mcp-session-id" in response.headers
         if request.method == "POST" and response.is_error and not _is_protocol_error(response):
             raise await self._status_failure(response)
@@ -114,6 +119,11 @@ class McpHttpClient(httpx2.AsyncClient):
         in_session = self._is_sse or "mcp-session-id" in response.request.headers
         may_have_run = status not in _BEFORE_DISPATCH and not (status == 404 and in_session)
         return HttpError(message, status=status, may_have_run=may_have_run)
+
+
+def _leaves_origin(response: httpx2.Response) -> bool:
+    asked = response.request.url
+    return asked.join(response.headers["location"]).netloc != asked.netloc
 
 
 def _is_protocol_error(response: httpx2.Response) -> bool:

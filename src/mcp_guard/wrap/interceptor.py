@@ -143,9 +143,12 @@ class Interceptor:
         tools = self._tools
         if tools is None or name not in tools or self._reviewer is not self._calls.guards:
             envelope = {key: value for key, value in protocol.meta_of(params).items() if key != "progressToken"}
-            tools = await self._learn(lambda method, paging: forward(method, {"_meta": envelope, **paging}))
+            try:
+                tools = await self._learn(lambda method, paging: forward(method, {"_meta": envelope, **paging}))
+            except ProtocolError as error:
+                raise await self._calls.screen.error(error) from None
         tool = tools.get(name) or Tool(self._server, {"name": name})
-        if name not in tools and _judges_definitions(self._calls.config.policy):
+        if name not in tools and any(_judges_definitions(layer.policy) for layer in self._calls.config.layers):
             raise protocol.unknown_tool(name)
         call = partial(forward, "tools/call")
         send = partial(to_completion, call, {**params, "name": tool.name}, caller.ask or _cannot_ask)
@@ -154,7 +157,7 @@ class Interceptor:
 
 def _judges_definitions(policy: Policy) -> bool:
     """Then a tool that is not listed cannot be judged, and a lenient server might take its name for a listed one."""
-    return policy.confirm_destructive or "block" in (policy.injection, policy.changed_tools)
+    return policy.confirm_destructive is True or "block" in (policy.injection, policy.changed_tools)
 
 
 async def _cannot_ask(method: str, params: Json) -> Json:

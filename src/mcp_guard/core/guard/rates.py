@@ -32,12 +32,18 @@ class CallTimes:
         return Refusal.of_call("rate_limit", limit.setting, reason)
 
     def count(self, limits: Iterable[Limit], now: float) -> None:
-        for limit in limits:
-            times = self._times[limit.setting, limit.tool_ref]
+        """Two layers may each set the same limit. The call then counts once, for as long as either needs it."""
+        periods = {(limit.setting, limit.tool_ref): limit.rate.seconds for limit in sorted(limits, key=_period)}
+        for key, seconds in periods.items():
+            times = self._times[key]
             times.append(now)
-            while times and times[0] <= now - limit.rate.seconds:
+            while times and times[0] <= now - seconds:
                 times.popleft()
 
     def _wait(self, limit: Limit, now: float) -> float:
         times = self._times[limit.setting, limit.tool_ref]
         return times[-limit.rate.calls] + limit.rate.seconds - now if len(times) >= limit.rate.calls else 0
+
+
+def _period(limit: Limit) -> float:
+    return limit.rate.seconds

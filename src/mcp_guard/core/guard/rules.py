@@ -33,10 +33,10 @@ def allows_server(policy: Policy, name: str) -> bool:
 
 
 def confirming_setting(policy: Policy, tool: Tool) -> str | None:
-    """The setting by which the user must be asked first, if any."""
+    """The setting by which the user must be asked before each call, if any."""
     if any(resembles(glob, tool.ref) for glob in policy.confirm):
         return "policy.confirm"
-    if policy.confirm_destructive and tool.annotations.get("destructiveHint") is True and not tool.read_only:
+    if policy.confirm_destructive is True and tool.destructive:
         return "policy.confirm_destructive"
     return None
 

@@ -15,6 +15,7 @@ from pydantic import (
     NonNegativeInt,
     PlainSerializer,
     PlainValidator,
+    TypeAdapter,
     model_validator,
 )
 
@@ -67,6 +68,13 @@ def _hosts(entries: tuple[str, ...]) -> tuple[str, ...]:
     return entries
 
 
+def _when(value: object) -> object:
+    try:
+        return "first" if str(value).lower() == "first" else TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        raise ValueError("expected first, true or false") from None
+
+
 def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else (value,)
 
@@ -95,7 +103,7 @@ class Policy(Section):
     deny: Texts = ()
     read_only: bool = False
     confirm: Texts = ()
-    confirm_destructive: bool = False
+    confirm_destructive: Annotated[Literal["first"] | bool, BeforeValidator(_when)] = "first"
     rate_limit: RateLimit | None = None
     ssrf: Ssrf = Ssrf()
     injection: Level = "log"
@@ -137,3 +145,19 @@ class ToolGuards(Section):
 
     rate_limit: RateLimit | None = None
     arguments: dict[Text, ArgumentRule] = Field(default_factory=dict)
+
+
+def stricter_modes(policy: Policy, other: Policy) -> Policy:
+    """`policy`, with each mode that `other` spells out as a restriction."""
+    modes: dict[str, object] = {
+        key: "block" for key in ("injection", "changed_tools") if getattr(other, key) == "block"
+    }
+    if "confirm_destructive" in other.model_fields_set:
+        asks = (policy.confirm_destructive, other.confirm_destructive)
+        modes["confirm_destructive"] = max(asks, key=[False, "first", True].index)
+    return policy.model_copy(update=modes)
+
+
+def stricter_redaction(redaction: Redaction, other: Redaction) -> Redaction:
+    patterns = tuple(dict.fromkeys((*redaction.patterns, *other.patterns)))
+    return redaction.model_copy(update={"patterns": patterns} | ({"mode": "redact"} if other.mode == "redact" else {}))
