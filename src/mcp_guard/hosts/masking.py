@@ -33,7 +33,7 @@ _IN_ADDRESS = (
     re.compile(r"://[^\s/:@]*+:(?!\d++/)(\S{1,500})@"),
     re.compile(r":(\S{1,500})@(?:tcp|unix)\("),
     re.compile(r"(?<![^\s\"'=\[])(?!npm:|jsr:)[\w.-]++:([^\s\"/]{1,500})@(?!sha256:)\w"),  # user:password@host
-    re.compile(r"(?<![^\s\"'\[])-p(?![a-z]++(?![^\s\"']))([^\s\"]{6,500}?)(?=[\s\"]|[,\]](?:\s|$)|$)"),  # as for mysql
+    re.compile(r"""(?<![^\s"'\[])(-p(?![a-z-]++(?:[=\s"',\]]|$))[^\s"]{6,500})"""),  # mysql's -pPASSWORD
     re.compile(r"[?&][\w.-]++=(?=[^\s\"&\d]{0,500}+\d)(?=[^\s\"&A-Za-z]{0,500}+[A-Za-z])([^\s\"&]{6,500})"),
 )
 _LONG_WORD = re.compile(r"[A-Za-z0-9]{20,}+|(?i:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})")
