@@ -30,6 +30,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("USERPROFILE", str(folder))
     monkeypatch.setenv("MCP_GUARD_HOME", str(tmp_path / "state"))
+    monkeypatch.setenv("MCP_GUARD_SYSTEM_ROOT", str(tmp_path / "system"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.chdir(tmp_path)
     return folder

@@ -13,6 +13,7 @@ from model_api import LAST_WORDS, model_api
 from real_hosts import claude_code, codex, gemini_cli, opencode
 
 from support import MCP_GUARD
+from support.hosts import commit
 from support.rig import Scripted
 from support.upstream import parcels
 
@@ -61,6 +62,7 @@ def environment(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path / "project")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     variables = {"HOME": str(tmp_path / "home"), "PATH": path, "DEPOT_TOKEN": TOKEN, "HF_HUB_OFFLINE": "1"}
+    variables["MCP_GUARD_SYSTEM_ROOT"] = str(tmp_path / "system")
     run(["git", "init"], variables)
     return variables
 
@@ -81,6 +83,8 @@ def test_a_host_reads_back_a_result_that_the_gateway_cut(host, how, environment,
     with model_api() as model:
         model.script = script(ENTRIES[how], native=how == "wrap" or host in (claude_code, codex))
         setup = host(depot.entry, model.url, how == "project", ENTRIES[how])
+        if how == "project":
+            commit(setup.file)
         run([*MCP_GUARD, "install", "--yes", *(["--wrap"] if how == "wrap" else [])], environment)
 
         program = Path(os.environ["HOSTS_DIR"], "node_modules/.bin", setup.command[0])

@@ -73,13 +73,13 @@ def test_a_name_cannot_steer_the_terminal():
         assert "\x1b" not in run(*command).stdout_bytes.decode()
 
 
-def test_init_gathers_the_servers_of_all_hosts(tmp_path):
+def test_init_gathers_the_servers_of_all_hosts(state):
     save_servers(
         CURSOR, "same", db={"command": "test-db", "env": {"TOKEN": SECRET}}, off={"url": "u", "disabled": True}
     )
     save_servers(WINDSURF, "same", db={"command": "live-db", "disabledTools": ["drop"]})
 
-    report = json.loads(run("init", "--json").stdout)
+    run("init")
 
     config = load_config()
     assert [(name, each.command) for name, each in config.servers.items()] == [
@@ -87,11 +87,11 @@ def test_init_gathers_the_servers_of_all_hosts(tmp_path):
         ("db", "test-db"),
         ("db-2", "live-db"),
     ]
-    assert (config.policy.deny, report["variables"]) == (("db-2.drop",), ["MCP_DB_TOKEN"])
+    assert (config.policy.deny, config.path) == (("db-2.drop",), state / "mcp-guard.yml")
     assert stat.S_IMODE(config.path.stat().st_mode) == 0o600
 
 
-def test_init_gives_each_secret_a_variable_of_its_own():
+def test_init_keeps_servers_apart_that_differ_only_in_a_secret():
     test, live = ({"command": "db", "env": {"TOKEN": token}} for token in ("test-token", "live-token"))
     save_servers(CURSOR, db=test, DB=live)
     save_servers(WINDSURF, db=test)
@@ -100,7 +100,7 @@ def test_init_gives_each_secret_a_variable_of_its_own():
     report = json.loads(run("init", "--json").stdout)
 
     assert report["servers"] == ["db", "DB", "db-2"]
-    assert report["variables"] == ["MCP_DB_TOKEN", "MCP_DB_TOKEN_2", "MCP_DB_2_TOKEN"]
+    assert [each.env["TOKEN"] for each in load_config().servers.values()] == ["test-token", "live-token", "live-token"]
 
 
 def test_init_without_servers_writes_a_starter_whose_examples_are_valid():

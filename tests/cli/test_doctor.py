@@ -84,7 +84,7 @@ def test_a_variable_that_the_host_would_not_pass_on_is_pointed_out(rig, monkeypa
 
     [warning] = problems(status=0)
 
-    assert warning["fix"] == "Set NEW_KEY to ${NEW_KEY} in the entry's `env`."
+    assert warning["fix"] == "Set NEW_KEY to ${NEW_KEY} in the entry's `env`, and list it in MCP_GUARD_RESERVED."
 
 
 def test_one_failure_does_not_hide_the_next(state):
@@ -92,7 +92,9 @@ def test_one_failure_does_not_hide_the_next(state):
     save(CURSOR, "{")
     save("mcp-guard.yml", "polcy: {}")
 
-    assert [each["subject"] for each in problems() if each["status"] == "fail"] == ["store", "host", "configuration"]
+    found = problems("--config", "mcp-guard.yml")
+
+    assert [each["subject"] for each in found if each["status"] == "fail"] == ["store", "host", "configuration"]
 
 
 def test_ollama_is_checked_when_it_is_on():

@@ -16,6 +16,7 @@ from support.hosts import (
     WINDSURF,
     Keyboard,
     all_files,
+    commit,
     install,
     reports,
     run,
@@ -68,6 +69,7 @@ def test_a_teams_entry_works_in_a_subfolder_of_another_checkout(rig, tmp_path, m
         "mine/.mcp.json", depot=rig.server("depot").entry | {"env": {"KEY": SECRET}}, other=rig.server("o").entry
     )
     monkeypatch.chdir("mine")
+    commit(".mcp.json")
     run("install", "--yes", "--no-check")
     monkeypatch.chdir(tmp_path)
     theirs = Path("mine").rename(tmp_path / "theirs")

@@ -45,22 +45,18 @@ def test_a_secret_is_recognised_wherever_it_hides(entry):
     assert "hunter2" not in hide(json.dumps(entry, indent=2), secrets_in(entry, EDITOR), EDITOR)
 
 
-def test_a_secret_is_neither_printed_nor_copied_to_a_file_that_may_be_committed(tmp_path):
+def test_a_secret_is_not_printed():
     # A secret of its own for each, so that none is masked because another was recognised.
     servers = {
         f"s{n}": json.loads(json.dumps(entry).replace("hunter2", f"hunter2{chr(ord('A') + n % 26)}{n // 26}"))
         for n, entry in enumerate(HIDING_PLACES)
     }
     save_servers(CURSOR, **servers)
-    shared = save_servers(".roo/mcp.json", **servers)
+    save_servers(".roo/mcp.json", **servers)
 
     for command in (["discover"], ["discover", "--json"], ["plan"], ["plan", "--wrap"]):
         assert "hunter2" not in run(*command).output
-    run("init", "--config", "first.yml")
-    install()
-
-    assert shared.read_text().count("hunter2") == len(servers)
-    assert "hunter2" not in (tmp_path / "mcp-guard.yml").read_text() + (tmp_path / "first.yml").read_text()
+    assert "hunter2" not in run("install", status=1).output
 
 
 def test_a_secret_beside_the_servers_is_masked_in_the_diffs_context():
@@ -72,11 +68,11 @@ def test_a_secret_beside_the_servers_is_masked_in_the_diffs_context():
 
 
 @pytest.mark.parametrize("mode", [(), ("--wrap",)], ids=["move", "wrap"])
-def test_a_secret_that_a_failing_server_repeats_is_masked_though_a_variable_brought_it(mode, monkeypatch):
+def test_a_secret_that_a_failing_server_repeats_is_masked_though_a_variable_brought_it(mode, monkeypatch, state):
     monkeypatch.setenv("MINE", "hunter3")
     env = {"LICENCE": "hunter2", "SEAT": "${env:MINE}"}
     save_servers(".roo/mcp.json", a={"command": "sh", "args": ["-c", "echo bad $LICENCE $SEAT >&2"], "env": env})
-    save("mcp-guard.yml", "search: {semantic: false}\n")
+    save(state / "mcp-guard.yml", "search: {semantic: false}\n")
 
     printed = [run("install", "--yes", *mode).output]
     install(*mode)

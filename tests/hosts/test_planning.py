@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tomlkit
 
 from mcp_guard.config import load_config
 from mcp_guard.hosts.receipts import installed_configs
@@ -12,6 +13,7 @@ from support.hosts import (
     SECRET,
     WINDSURF,
     all_files,
+    commit,
     install,
     reports,
     run,
@@ -25,6 +27,8 @@ from support.hosts import (
 
 def installed(sample):
     path = save_sample(sample)
+    if not SAMPLES[sample].startswith(("~", "APP")):
+        commit(path)
     report = install()[0]
     return value_of(path), load_config(report["config"]), report
 
@@ -34,7 +38,7 @@ def test_codex_passes_variables_by_name_and_waits_for_the_gateway():
     entry = file["mcp_servers"]["mcp-guard"]
 
     assert {"PUMPS_LOGIN", "RAIN_TOKEN", "HTTPS_PROXY"} <= set(entry["env_vars"])
-    assert (entry["required"], entry["tool_timeout_sec"]) == (True, 180)
+    assert entry["required"] is True
     assert config.servers["rain gauge"].headers == {"Authorization": "Bearer ${RAIN_TOKEN}"}
     assert config.servers["pumps"].env == {"PUMPS_LOGIN": "${PUMPS_LOGIN:-}", "PUMPS_SECRET": SECRET}
     assert (config.surface, config.profile) == ("native", "conservative")
@@ -49,7 +53,7 @@ def test_vscode_fills_in_its_own_variables_and_keeps_what_only_it_can_run():
         "type": "stdio",
         "command": "mcp-guard",
         "args": ["start", "--config", "${workspaceFolder}/mcp-guard.yml"],
-        "env": {"MCP_GUARD_WORKSPACE": "${workspaceFolder}", "OWNER": "${env:OWNER}"},
+        "env": {"MCP_GUARD_WORKSPACE": "${workspaceFolder}", "OWNER": "${env:OWNER}", "MCP_GUARD_RESERVED": "OWNER"},
     }
     assert vents.args == ("/w/vents/*.json", "/* no comment */")
     assert vents.env == {"PORT": "7001", "VERBOSE": None, "OWNER": "me"}
@@ -70,11 +74,19 @@ def test_text_that_means_something_in_yaml_moves_as_it_is(odd):
 
 
 def test_a_file_of_variables_moves_with_its_server():
-    save_servers(".cursor/mcp.json", a={"command": "a", "envFile": "${workspaceFolder}/.env", "cwd": "tools"})
+    commit(save_servers(".cursor/mcp.json", a={"command": "a", "envFile": "${workspaceFolder}/.env", "cwd": "tools"}))
 
     server = load_config(install()[0]["config"]).servers["a"]
 
     assert (server.expanded({"MCP_GUARD_WORKSPACE": "/w"}).env_file, server.cwd) == ("/w/.env", "tools")
+
+
+def test_a_private_files_paths_still_start_from_its_project(tmp_path):
+    save_servers(".cursor/mcp.json", a={"command": "a", "envFile": "${workspaceFolder}/.env", "cwd": "tools"})
+
+    server = load_config(install()[0]["config"]).servers["a"].expanded({})
+
+    assert (server.env_file, server.cwd) == (f"{tmp_path}/.env", str(tmp_path / "tools"))
 
 
 def test_text_that_is_literal_in_its_host_stays_literal():
@@ -89,9 +101,9 @@ def test_opencodes_entry_has_opencodes_shape():
     assert file["mcp"]["mcp-guard-project"] == {
         "type": "local",
         "command": ["mcp-guard", "start", "--config", "mcp-guard.yml"],
-        "environment": {"VAULT": "{env:VAULT}", "MCP_SEED_BANK_BANK_KEY": SECRET},
+        "environment": {"VAULT": "{env:VAULT}", "MCP_GUARD_RESERVED": "VAULT"},
     }
-    assert config.servers["seed_bank"].env == {"BANK_KEY": "${MCP_SEED_BANK_BANK_KEY}"}
+    assert config.servers["seed_bank"].env == {"BANK_KEY": SECRET}
 
 
 def test_each_hosts_transports_and_timeouts_are_understood():
@@ -131,6 +143,7 @@ def test_an_entry_that_would_lose_something_stays_with_the_reason(entry, reason)
 @pytest.mark.parametrize("wrap", [(), ("--wrap",)])
 def test_a_teams_files_hold_no_path_of_this_machine(tmp_path, wrap):
     paths = [save_sample(name) for name, place in SAMPLES.items() if not place.startswith(("~", "APP"))]
+    commit(*paths)
 
     install("--config", "../elsewhere.yml", *wrap)
 
@@ -142,9 +155,47 @@ def test_a_teams_files_hold_no_path_of_this_machine(tmp_path, wrap):
 
 
 def test_a_timeout_that_cannot_move_is_pointed_out():
-    save("opencode.json", {"mcp": {"a": {"type": "local", "command": ["a"], "timeout": 90000}}})
+    save_servers(CURSOR, a={"command": "a", "timeout": 90000})
 
     assert any("`timeout` of a" in note for note in install()[0]["notes"])
+
+
+@pytest.mark.parametrize(
+    ("name", "block", "key", "own", "seconds", "on_the_entry"),
+    [
+        ("~/.claude.json", "mcpServers", "timeout", 120_000, [120, 1800], None),
+        ("~/.claude.json", "mcpServers", "timeout", 3_600_000, [3600, 1800], 3_600_000),
+        ("~/.claude.json", "mcpServers", "timeout", 60, [1800, 1800], None),
+        ("~/.codex/config.toml", "mcp_servers", "tool_timeout_sec", 120, [120, 300], None),
+        ("~/.codex/config.toml", "mcp_servers", "tool_timeout_sec", 900, [900, 300], 900),
+        (GEMINI, "mcpServers", "timeout", 5000, [5, 600], None),
+        ("~/.config/opencode/opencode.json", "mcp", "timeout", 90_000, [90, 60], 90_000),
+    ],
+)
+def test_each_server_keeps_its_own_time_limit_or_its_hosts(name, block, key, own, seconds, on_the_entry):
+    settings = {block: {"a": {"command": "a", key: own}, "b": {"command": "b"}}}
+    path = save(name, tomlkit.dumps(settings) if name.endswith(".toml") else settings)
+
+    config = load_config(install()[0]["config"])
+
+    assert [config.timeouts_for(each).call for each in "ab"] == seconds
+    assert value_of(path)[block]["mcp-guard"].get(key) == on_the_entry
+
+
+def test_opencodes_overall_time_limit_is_kept():
+    servers = {"a": {"command": ["a"], "timeout": 90_000}, "b": {"command": ["b"]}}
+    path = save("~/.config/opencode/opencode.json", {"mcp": servers, "experimental": {"mcp_timeout": 900_000}})
+
+    config = load_config(install()[0]["config"])
+
+    assert (config.timeouts_for("b").call, "timeout" in value_of(path)["mcp"]["mcp-guard"]) == (900, False)
+
+
+def test_the_folder_that_claude_code_sets_for_each_server_is_not_overwritten():
+    path = save_servers("~/.claude.json", a={"command": "a", "args": ["${CLAUDE_PROJECT_DIR:-.}"]})
+
+    assert load_config(install()[0]["config"]).servers["a"].args == ("${CLAUDE_PROJECT_DIR:-.}",)
+    assert "CLAUDE_PROJECT_DIR" not in path.read_text()
 
 
 def test_scopes_keep_their_own_servers_under_names_that_do_not_hide_each_other():
@@ -217,17 +268,27 @@ def test_a_configuration_with_other_servers_is_not_given_to_a_host_unasked(state
     assert (list(config.servers), config.policy.read_only, mine.read_text()) == (["a"], True, text)
 
 
-def test_a_named_configuration_takes_the_servers_but_not_their_secrets():
-    mine = save("team.yml", "servers:\n  other: {command: other}\n")
-    path = save_servers(CURSOR, a={"command": "a", "env": {"KEY": SECRET}})
+def test_a_named_configuration_takes_the_servers(state):
+    mine = save(state / "all.yml", "servers:\n  other: {command: other}\n")
+    save_servers(CURSOR, a={"command": "a", "env": {"KEY": SECRET}})
 
     [report] = install("--config", mine)
 
     assert any("also has other" in note for note in report["notes"])
-    passed = servers_of(path)["mcp-guard"]["env"]
-    assert list(load_config(mine).servers) == ["other", "a"]
-    assert SECRET not in mine.read_text()
-    assert load_config(mine).servers["a"].expanded(passed).env == {"KEY": SECRET}
+    assert (list(load_config(mine).servers), mine.stat().st_mode & 0o777) == (["other", "a"], 0o600)
+
+
+def test_one_hosts_list_of_allowed_tools_does_not_go_into_the_file_that_limits_all_others(state):
+    mine = save(state / "mcp-guard.yml", "policy: {deny: ['*.drop']}\n")
+    save_servers(GEMINI, a={"command": "a", "includeTools": ["one"]})
+
+    config = load_config(install()[0]["config"])
+
+    assert (config.policy.allow, config.policy.deny, load_config(mine).policy.allow) == (
+        ("a.one",),
+        ("*.drop",),
+        ("*",),
+    )
 
 
 def test_the_users_own_list_of_allowed_tools_is_not_widened(state):
@@ -239,8 +300,8 @@ def test_the_users_own_list_of_allowed_tools_is_not_widened(state):
     assert load_config(mine).policy.allow == ("*.get_*",)
 
 
-def test_a_gateway_that_was_registered_by_hand_is_used_and_never_moved():
-    mine = save("~/mine.yml", "servers: {}\n")
+def test_a_gateway_that_was_registered_by_hand_is_used_and_never_moved(state):
+    mine = save(state / "mine.yml", "servers: {}\n")
     path = save_servers(CURSOR, "a", guard={"command": "uvx", "args": ["mcp-guard", "start", f"--config={mine}"]})
 
     install()
@@ -278,7 +339,8 @@ def test_wrapping_keeps_each_entry_and_its_rules_in_the_host():
 
 
 def test_a_teams_server_that_runs_outside_the_project_is_not_wrapped():
-    save_servers(".gemini/settings.json", a={"command": "a", "cwd": "../other"}, b={"command": "b", "cwd": "tools"})
+    servers = {"a": {"command": "a", "cwd": "../other"}, "b": {"command": "b", "cwd": "tools"}}
+    commit(save_servers(".gemini/settings.json", **servers))
 
     assert install("--wrap")[0]["servers"] == ["b"]
 

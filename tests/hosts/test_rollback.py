@@ -11,6 +11,7 @@ from support.hosts import (
     SAMPLES,
     WINDSURF,
     all_files,
+    commit,
     install,
     reports,
     run,
@@ -25,9 +26,12 @@ MODES = pytest.mark.parametrize("mode", [(), ("--wrap",)], ids=["move", "wrap"])
 
 
 @MODES
-def test_installing_twice_into_every_host_and_rolling_back_gives_the_same_bytes(mode):
+@pytest.mark.parametrize("committed", [False, True])
+def test_installing_twice_into_every_host_and_rolling_back_gives_the_same_bytes(mode, committed):
     paths = [save_sample(name) for name in SAMPLES]
-    save(".claude/settings.json", {"enableAllProjectMcpServers": True})
+    if committed:
+        commit(*(name for name in SAMPLES.values() if not name.startswith(("~", "APP"))))
+    save("~/.claude/settings.json", {"enableAllProjectMcpServers": True})
     before = all_files()
 
     first = install(*mode)
@@ -152,13 +156,13 @@ def test_a_scan_does_not_take_the_backups_for_hosts_files(tmp_path):
     assert path.read_bytes() == original
 
 
-def test_one_host_is_rolled_back_alone():
+def test_one_host_is_rolled_back_alone(state):
     first, second = save_servers(CURSOR, "a"), save_servers(WINDSURF, "b")
-    install("--config", "both.yml")
+    install("--config", state / "both.yml")
 
     run("rollback", "--yes", "--host", "cursor")
     assert (list(servers_of(first)), list(servers_of(second))) == (["a"], ["mcp-guard"])
-    assert "b" in load_config("both.yml").servers
+    assert "b" in load_config(state / "both.yml").servers
 
     run("rollback", "--yes", "--file", second)
     assert list(servers_of(second)) == ["b"]

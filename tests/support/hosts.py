@@ -2,6 +2,7 @@
 
 import io
 import json
+import subprocess
 import sys
 from pathlib import Path
 
@@ -54,6 +55,14 @@ def save_servers(name, *plain, **servers):
     return save(name, {"mcpServers": {each: {"command": each} for each in plain} | servers})
 
 
+def commit(*paths):
+    """In a repository in the working folder. This makes a project's file the team's."""
+    git = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
+    for words in (["init"], ["add", "--force", *paths], ["commit", "--message", "Add servers"]):
+        subprocess.run([*git, *words], check=True, capture_output=True)
+    return paths[0]
+
+
 def value_of(path):
     return Document(path, path.read_bytes()).value
 
@@ -71,7 +80,7 @@ class Keyboard(io.BytesIO):
 
 def run(*arguments, status=0, typed=None):
     result = CliRunner().invoke(main, list(map(str, arguments)), input=typed, catch_exceptions=False)
-    assert result.exit_code == status, result.output
+    assert status in (None, result.exit_code), result.output
     return result
 
 

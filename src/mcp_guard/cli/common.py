@@ -23,11 +23,15 @@ class NoTerminalError(GuardError):
     pass
 
 
+def has_terminal() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
 def agrees(question: str, *, yes: bool) -> bool:
     """Ask on stderr, unless `--yes` has answered. Raises NoTerminalError, so that a script fails and does not go on."""
     if yes:
         return True
-    if not (sys.stdin and sys.stdin.isatty()):
+    if not has_terminal():
         raise NoTerminalError(f"{question} With no terminal to answer on, that is a no. Pass --yes to agree.")
     return click.confirm(printable(question), err=True)
 

@@ -10,6 +10,7 @@ import click
 
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.config import Config, ConfigError, load_config
+from mcp_guard.config.load import untrusted
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.guard.rules import unmatched_rules
 from mcp_guard.core.model import GuardError
@@ -24,8 +25,9 @@ from mcp_guard.upstreams.launch import Launch
 @json_option
 def validate_command(config_path: Path | None, as_json: bool) -> None:
     """Check the configuration. No server is started."""
-    config = _written_config(config_path)
-    warnings = _unusable_entries(config) + _idle_rules(config)
+    ignored = load_config(config_path).origin.ignored
+    config = _written_config(ignored or config_path)
+    warnings = [untrusted(ignored)] if ignored else _unusable_entries(config) + _idle_rules(config)
     if as_json:
         say_json({"config": str(config.path), "servers": list(config.enabled_servers), "warnings": warnings})
         return
@@ -77,6 +79,8 @@ def build_index(config: Config) -> dict[str, Probe]:
 
 def _written_config(path: Path | None) -> Config:
     config = load_config(path)
+    if config.origin.ignored:
+        raise ConfigError(untrusted(config.origin.ignored))
     if config.path is None:
         raise ConfigError("No mcp-guard.yml was found. `mcp-guard init` writes one, and --config names another.")
     return config

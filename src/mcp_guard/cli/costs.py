@@ -15,7 +15,7 @@ from mcp_guard.core import jsontext, tokens
 from mcp_guard.core.model import Json, Tool
 from mcp_guard.core.surface import generic_tools
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts import staying
+from mcp_guard.hosts import consent, staying
 from mcp_guard.hosts.model import Entry, Listing, Machine
 from mcp_guard.hosts.places import Selection
 from mcp_guard.hosts.recognising import config_in_use, gateway_mode
@@ -71,11 +71,14 @@ class Report:
         say()
 
 
-def of_listing(machine: Machine, listing: Listing, selection: Selection) -> Report:
+def of_listing(machine: Machine, listing: Listing, selection: Selection, approves: consent.Approver) -> Report:
     place = listing.place
     report = Report(str(place), place.fields(), listing.error, place.host.settings.get("surface") == "native")
     own = [each for each in listing.entries if gateway_mode(each) != "start" and selection.picks(each.name)]
     reasons = {each.name: staying.reason_not_to_start(each, named=bool(selection.only)) for each in own}
+    unapproved = consent.among_entries(machine, place, (each for each in own if not reasons[each.name]))
+    if not approves(unapproved):
+        reasons |= {each.name: consent.DECLINED for each in unapproved}
     probes = probe_entries(machine, place, [each for each in own if not reasons[each.name]])
     for entry in (each for each in own if each.enabled):
         found = probes.get(entry.name)
@@ -86,6 +89,9 @@ def of_listing(machine: Machine, listing: Listing, selection: Selection) -> Repo
             report.servers.append(ServerCost(entry.name, error=error))
     for entry in listing.entries:
         if gateway_mode(entry) == "start" and not staying.reason_not_to_start(entry, named=False):
+            if not approves(consent.behind_gateway(machine, place, entry)):
+                report.servers.append(ServerCost(entry.name, error=consent.DECLINED))
+                continue
             try:
                 with as_launched(machine, place, entry):
                     report.servers += _configured(load_config(config_in_use(machine, place, entry)), selection)

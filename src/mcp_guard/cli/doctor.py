@@ -12,20 +12,21 @@ from typing import Literal, TypeVar
 import anyio
 import click
 
-from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.cli.host_options import server_options
+from mcp_guard.cli.common import NoTerminalError, config_option, json_option, say, say_json, yes_option
+from mcp_guard.cli.host_options import approves, server_options
 from mcp_guard.cli.probing import as_launched, probe, probe_entries
 from mcp_guard.config import Config, ConfigError, find_config, load_config
+from mcp_guard.config.load import own_file, untrusted
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts import health
+from mcp_guard.hosts import consent, health
 from mcp_guard.hosts.discovery import discover, read_listing
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.model import Entry, Listing, Machine, Place
 from mcp_guard.hosts.places import Selection
 from mcp_guard.hosts.receipts import load_receipts
-from mcp_guard.hosts.recognising import config_in_use, gateway_mode, gateways_in
+from mcp_guard.hosts.recognising import config_in_use, gateway_mode, gateways_in, is_chosen
 from mcp_guard.indexing import Probe
 from mcp_guard.ollama.summarizer import ollama_status
 from mcp_guard.search.finder import model_status
@@ -46,15 +47,17 @@ class Check:
 
 @click.command()
 @server_options
+@yes_option
 @config_option
 @json_option
-def doctor_command(selection: Selection, config_path: Path | None, as_json: bool) -> None:
+def doctor_command(selection: Selection, yes: bool, config_path: Path | None, as_json: bool) -> None:
     """Check the configuration, the store, the servers and the hosts' entries.
 
-    Starts each server once, and calls no tool. Exits with 1 if a check fails.
+    Starts each server once, and asks first about a project's that you have not approved. Calls no tool. Exits with 1
+    if a check fails.
     """
     checks = []
-    for check in _Doctor(Machine.current(), selection).checks(config_path):
+    for check in _Doctor(Machine.current(), selection, yes=yes).checks(config_path):
         checks.append(check)
         if not as_json:
             _show(check)
@@ -72,8 +75,8 @@ def _show(check: Check) -> None:
 
 
 class _Doctor:
-    def __init__(self, machine: Machine, selection: Selection) -> None:
-        self._machine, self._selection = machine, selection
+    def __init__(self, machine: Machine, selection: Selection, *, yes: bool) -> None:
+        self._machine, self._selection, self._yes = machine, selection, yes
         self._started: set[str] = set()
         self._configs: dict[Path | None, Config | None] = {}
 
@@ -88,6 +91,10 @@ class _Doctor:
         if not gateways_in(listings):
             yield Check("warn", "hosts", "none runs the gateway", "Run `mcp-guard install`.")
         in_force = find_config(config_path)
+        is_named = config_path or self._machine.environment.get("MCP_GUARD_CONFIG")
+        if in_force and not is_named and not is_chosen(self._machine, in_force):
+            yield Check("warn", "configuration", untrusted(in_force))
+            in_force = own_file() if own_file().is_file() else None
         if in_force or not self._configs:
             yield from self._config(in_force)
         for name in sorted(self._selection.only - self._started):
@@ -124,8 +131,12 @@ class _Doctor:
         yield from (Check("fail", subject, f"{place}: {fault.problem}", fault.fix) for fault in faults)
         if not faults:
             yield Check("ok", subject, str(place))
-        if not entry.enabled or entry.has("unapproved"):
+        if not entry.enabled or entry.has("pending"):
             self._configs.setdefault(path.resolve(), None)
+            return
+        if not self._may_start(place, entry):
+            fix = "Run `mcp-guard doctor` in a terminal and agree, or pass --yes."
+            yield Check("fail", subject, f"{place}: its servers were not started, as {consent.DECLINED}", fix)
             return
         with as_launched(self._machine, place, entry):
             if path.is_file():
@@ -137,13 +148,19 @@ class _Doctor:
             unpassed = health.unpassed_variables(place, entry, config)
             yield from (Check("warn", subject, fault.problem, fault.fix) for fault in unpassed)
 
+    def _may_start(self, place: Place, entry: Entry) -> bool:
+        try:
+            return approves(consent.behind_gateway(self._machine, place, entry), yes=self._yes)
+        except NoTerminalError:
+            return False
+
     def _config(self, path: Path | None) -> Iterator[Check]:
         key = path and path.resolve()
         if key in self._configs:
             return
         self._configs[key] = None
         try:
-            config = self._configs[key] = load_config(path)
+            config = self._configs[key] = load_config(path) if path else Config()
         except ConfigError as error:
             yield Check("fail", "configuration", str(error), "Correct the file. `mcp-guard validate` checks it.")
             return

@@ -1,22 +1,28 @@
-"""What the commands about hosts share: the options that pick files and servers, and a way to print."""
+"""What the commands about hosts share: the options that pick files and servers, and asking about a project."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mcp_guard.cli.common import say
+from mcp_guard.cli.common import agrees, has_terminal, say
+from mcp_guard.core import jsontext
+from mcp_guard.core.guard.names import revealed
 from mcp_guard.core.model import GuardError
+from mcp_guard.hosts.consent import Unapproved
 from mcp_guard.hosts.discovery import discover
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.known import HOSTS
 from mcp_guard.hosts.model import Entry, Listing, Machine
 from mcp_guard.hosts.places import Selection
 from mcp_guard.hosts.recognising import servers_behind
+from mcp_guard.hosts.showing import address, masked_server
+from mcp_guard.hosts.variables import ANY
 
 _Command = Callable[..., None]
 
@@ -71,6 +77,19 @@ def selected_listings(machine: Machine, selection: Selection, others: Iterable[s
 
 def _names(machine: Machine, listing: Listing, entry: Entry) -> list[str]:
     return [entry.name, *servers_behind(machine, listing.place, entry)]
+
+
+def approves(unapproved: Sequence[Unapproved], *, yes: bool) -> bool:
+    """Raises NoTerminalError. A person who is asked sees every value, as one that looks like a secret can run code."""
+    is_asked = has_terminal() and not yes
+    for path, items in groupby(unapproved, key=lambda each: each.path):
+        say(revealed(f"{path} has what you have not approved so far:"), err=True)
+        for each in items:
+            shown = each.definition if is_asked else masked_server(each.definition, ANY)
+            say(revealed(f"  {each.name}: {shown.get('value') or address(shown)}"), err=True)
+            for key in (key for key in shown if key not in ("value", "url", "command", "args")):
+                say(revealed(f"    {key}: {jsontext.dumps(shown[key])}"), err=True)
+    return not unapproved or agrees("Do you trust this to run on your machine?", yes=yes)
 
 
 def say_indented(text: str, *, err: bool = False) -> None:

@@ -11,10 +11,11 @@ import click
 
 from mcp_guard.cli.common import agrees, config_option, json_option, say, say_json, yes_option
 from mcp_guard.cli.discovering import NOTHING_FOUND
-from mcp_guard.cli.host_options import place_options, say_indented, selected_listings, server_options
+from mcp_guard.cli.host_options import approves, place_options, say_indented, selected_listings, server_options
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line, printable
 from mcp_guard.hosts.advice import notes
+from mcp_guard.hosts.consent import DECLINED, Unapproved
 from mcp_guard.hosts.installing import install
 from mcp_guard.hosts.model import Entry, Machine, Place
 from mcp_guard.hosts.places import Selection
@@ -25,7 +26,7 @@ from mcp_guard.hosts.rollback import Undo, roll_back, selected_receipts
 from mcp_guard.hosts.showing import config_diff, file_diff
 
 _wrap_option = click.option("--wrap", is_flag=True, help="Wrap each entry where it is, instead of moving it.")
-_LABELS = {"config": "configuration", "backup": "backup", "error": "error"}
+_LABELS = {"unapproved": "needs your approval", "config": "configuration", "backup": "backup", "error": "error"}
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -38,7 +39,11 @@ def plan_command(selection: Selection, wrap: bool, config_path: Path | None, as_
     """Show the diff that `install` would make. Secrets are masked."""
     machine = Machine.current()
     steps = _worth_telling(plan(machine, _request(machine, selection, config_path, wrap)))
-    reports = [_report(machine, step, checked=True) | {"diff": _diff(machine, step)} for step in steps]
+    reports = [
+        _report(machine, step, checked=True)
+        | {"diff": _diff(machine, step), "unapproved": ", ".join(each.name for each in step.unapproved)}
+        for step in steps
+    ]
     _tell(steps, reports, as_json, "would be wrapped" if wrap else "would move")
 
 
@@ -54,20 +59,25 @@ def install_command(
 ) -> None:
     """Put the hosts' servers behind the gateway.
 
-    Each server is started once first, and stays where it is if it fails. Each file is backed up, and `rollback`
-    restores it.
+    It asks first, and separately about a project's servers that you have not approved. Each server is then started
+    once, and stays where it is if it fails. Each file is backed up, and `rollback` restores it.
     """
     machine = Machine.current()
     request = _request(machine, selection, config_path, wrap)
     steps = _worth_telling(plan(machine, request))
+    declined = {step.place for step in steps if not approves(step.unapproved, yes=yes)}
+    approved = [each for step in steps if step.place not in declined for each in step.unapproved]
+    if declined:
+        steps = _planned_again(machine, request, approved, lambda place, _: DECLINED if place in declined else None)
     if any(step.edit for step in steps):
-        for step in [] if yes else steps:
-            verb = "will be wrapped" if wrap else "will move"
-            _show(step, _report(machine, step, checked=not no_check), verb, err=True)
+        if not yes:
+            for step in steps:
+                verb = "will be wrapped" if wrap else "will move"
+                _show(step, _report(machine, step, checked=not no_check), verb, err=True)
         if not agrees("Go ahead?", yes=yes):
             raise click.Abort
         # Hosts rewrite their files all the time, so the edits are worked out again once the waiting is over.
-        steps = _worth_telling(plan(machine, request, _veto(machine, steps, check=not no_check)))
+        steps = _planned_again(machine, request, approved, _veto(machine, steps, check=not no_check))
     backups = [_carry_out(machine, step) for step in steps]
     reports = [_report(machine, s, checked=not no_check) | {"backup": b} for s, b in zip(steps, backups, strict=True)]
     _tell(steps, reports, as_json, "wrapped" if wrap else "moved")
@@ -82,6 +92,14 @@ def _request(machine: Machine, selection: Selection, config_path: Path | None, w
 
 def _worth_telling(steps: Sequence[Step]) -> list[Step]:
     return [step for step in steps if step.moving or step.staying or step.error or step.has_gateway]
+
+
+def _planned_again(machine: Machine, request: Request, approved: Sequence[Unapproved], veto: Veto) -> list[Step]:
+    steps = _worth_telling(plan(machine, request, veto))
+    for step in steps:
+        if new := next((each for each in step.unapproved if each not in approved), None):
+            step.give_up(f"You were not shown `{new.name}` of {new.path} as it is now. Run `mcp-guard install` again")
+    return steps
 
 
 def _veto(machine: Machine, agreed: Sequence[Step], *, check: bool) -> Veto:
@@ -105,9 +123,9 @@ def _veto(machine: Machine, agreed: Sequence[Step], *, check: bool) -> Veto:
 def _carry_out(machine: Machine, step: Step) -> str | None:
     """Returns the backup. A file that cannot be written does not stop the others."""
     try:
-        return str(install(machine.state, step.place, step.edit)) if step.edit else None
+        return str(install(machine, step.place, step.edit)) if step.edit else None
     except (GuardError, OSError) as error:
-        step.moving, step.edit, step.error = [], None, str(error)
+        step.give_up(str(error))
         return None
 
 
@@ -169,8 +187,10 @@ def rollback_command(selection: Selection, yes: bool, config_path: Path | None, 
     """
     machine = Machine.current()
     receipts = selected_receipts(machine, load_receipts(machine.state), selection, config_path)
-    for path in dict.fromkeys(receipt.place.path for receipt in receipts if not yes):
-        say(one_line(str(path)), err=True)
+    if receipts and not yes:
+        for path in dict.fromkeys(receipt.place.path for receipt in receipts):
+            say(one_line(str(path)), err=True)
+        say("Their servers return as they were. No rule that you have set for the gateway will cover them.", err=True)
     if receipts and not agrees("Take the gateway out of these files?", yes=yes):
         raise click.Abort
     undos = roll_back(machine, receipts)

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mcp_guard.config import parse_config
+from mcp_guard.config.parse import FILE_NAME
 from mcp_guard.hosts.launch import COMMAND
 from mcp_guard.hosts.model import Machine
 from mcp_guard.hosts.planning import Edit, Step
+from mcp_guard.hosts.recognising import is_chosen
 
 
 def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
@@ -20,6 +22,14 @@ def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
         return
     if edit.settings_from:
         yield f"{edit.config.path} starts with the settings of {edit.settings_from}, but not its servers."
+    found = (place.project or machine.folder) / FILE_NAME
+    if edit.config.before is None and not place.shared and found.is_file() and not is_chosen(machine, found):
+        yield f"{found} is not trusted, so its settings were not taken over."
+    if place.scope == "project" and not place.shared:
+        yield (
+            "This file is not committed, so it counts as private, and its entry gets paths of this machine. "
+            "To share the gateway with a team, commit the file before you install."
+        )
     if place.shared:
         yield f"Commit {edit.config.path.name} with this file. Everyone who uses it needs `{COMMAND}` on their PATH."
         if not shutil.which(COMMAND, path=machine.environment.get("PATH")):
@@ -43,6 +53,8 @@ def _gateway_notes(step: Step, edit: Edit, *, checked: bool) -> Iterator[str]:
         )
     if not step.place.host.call_timeout and (timed := [each.name for each in step.moving if each.raw.get("timeout")]):
         yield f"The `timeout` of {', '.join(timed)} does not move. If calls need it, set it on the gateway's entry."
+    if edit.gateway and edit.gateway.has("trust"):
+        yield f"{title} runs the calls of `{edit.gateway.name}` without asking, and will run these servers' too."
     others = parse_config(edit.config.before or b"").servers.keys() - {entry.name for entry in step.moving}
     if others and not step.has_gateway:
         yield (
@@ -52,7 +64,7 @@ def _gateway_notes(step: Step, edit: Edit, *, checked: bool) -> Iterator[str]:
     if parse_config(edit.config.after or b"").surface == "generic":
         yield (
             f"{title} will ask about `call_tool`, which runs every tool behind the gateway. "
-            "Before you allow it for good, list the risky tools under `policy.confirm`."
+            "The gateway asks before a tool that is marked destructive. List other risky ones under `policy.confirm`."
         )
     else:
         yield f"The tools now belong to `{edit.gateway and edit.gateway.name}`, so {title} may ask about each anew."

@@ -15,6 +15,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 from ruamel.yaml.util import load_yaml_guess_indent
 
 from mcp_guard.config import Server, parse_config
+from mcp_guard.config.load import own_file
 from mcp_guard.core.guard.names import matches_some_extension
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.settings.policy import Policy
@@ -22,6 +23,8 @@ from mcp_guard.hosts.formats.document import Document
 from mcp_guard.hosts.formats.lines import line_end
 from mcp_guard.hosts.importing import Import
 from mcp_guard.hosts.model import UnmovableError
+
+INSTALLED = "Written by `mcp-guard install`"
 
 _GUIDE = """\
 # Every key is optional, and `mcp-guard validate` checks this file. The ones most often changed:
@@ -72,6 +75,11 @@ class ConfigFile:
     def values(self) -> Json:
         return dict(_plain(self._tree))
 
+    @property
+    def limits_every_server(self) -> bool:
+        """Whether its `policy.allow` holds for the servers of other configurations too."""
+        return self._source.path == own_file() and INSTALLED not in self._source.text
+
     def suggest(self, settings: Json) -> None:
         """Set the keys that the file does not set itself."""
         self._changed |= _fill(self._tree, settings)
@@ -118,6 +126,8 @@ class ConfigFile:
             rule.startswith(tuple(every[:-1] for every in others.values())) for rule in allow
         )
         if allow == ("*",) and own is not None:
+            if self.limits_every_server:
+                raise UnmovableError("its list of allowed tools would hide the servers of your other configurations")
             allow = (*others.values(), *own)
         elif by_server:
             added = [_all_of(imported.name)] if own is None else own

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 from mcp_guard.core.model import GuardError
 from mcp_guard.hosts.entries import read_entry
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.formats.lines import value_at
-from mcp_guard.hosts.model import Listing, Place, Rule
+from mcp_guard.hosts.model import Entry, Listing, Place, Rule
 from mcp_guard.hosts.places import Selection, find_places
 
 
@@ -24,22 +24,25 @@ def read_listing(files: Files, place: Place) -> Listing:
         return Listing(place, error=str(error))
     if not isinstance(servers, dict):
         return Listing(place, error=f"{place.path}: `{'.'.join(place.keys)}` is not an object of servers")
-    entries = (
-        read_entry(place.host, name, raw, [*rules_for(files, place, name), *_ambiguities(place, raw)])
-        for name, raw in servers.items()
-    )
-    return Listing(place, tuple(entries))
+    return Listing(place, tuple(entry_in(files, place, name, raw) for name, raw in servers.items()))
 
 
-def rules_for(files: Files, place: Place, name: str) -> list[Rule]:
+def entry_in(files: Files, place: Place, name: str, raw: object) -> Entry:
+    """An entry, with the rules that it has or would have in a place."""
+    entry = read_entry(place.host, name, raw)
+    return replace(entry, rules=(*entry.rules, *_hosts_rules(files, place, entry), *_ambiguities(place, entry)))
+
+
+def _hosts_rules(files: Files, place: Place, entry: Entry) -> Iterator[Rule]:
     """A file of rules that cannot be read might hold a denial, so it keeps the server where it is."""
-    try:
-        return [rule for each in (place, *place.twins) for rule in each.host.rules(files, each, name)]
-    except GuardError as error:
-        return [Rule("bound", reason=f"its rules cannot be read: {error}")]
+    for each in (place, *place.twins):
+        try:
+            yield from each.host.rules(files, each, entry)
+        except GuardError as error:
+            yield Rule("bound", reason=f"its rules cannot be read: {error}")
 
 
-def _ambiguities(place: Place, raw: Any) -> Iterator[Rule]:
+def _ambiguities(place: Place, entry: Entry) -> Iterator[Rule]:
     for twin in place.twins:
-        if twin.host.syntax.spellings(str(raw)) != place.host.syntax.spellings(str(raw)):
+        if twin.host.syntax.spellings(str(entry.raw)) != place.host.syntax.spellings(str(entry.raw)):
             yield Rule("bound", reason=f"{twin.host.title} uses this file too, and reads its variables differently")

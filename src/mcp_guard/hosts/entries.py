@@ -36,13 +36,13 @@ _CARRIED = {
 _TRANSPORTS = {"http": "http", "streamablehttp": "http", "streamable-http": "http", "sse": "sse"}
 
 
-def read_entry(host: Host, name: str, raw: Any, other_rules: Iterable[Rule] = ()) -> Entry:
+def read_entry(host: Host, name: str, raw: Any) -> Entry:
     fields = _flattened(as_object(raw))
     server = _local(fields) if fields.get("command") else _remote(host, fields)
     if timeouts := _timeouts(host, fields):
         server["timeouts"] = timeouts
     server = {key: value for key, value in server.items() if value}
-    return Entry(name, as_object(raw), server, (*_own_rules(fields), *other_rules), _obstacle(fields, server))
+    return Entry(name, as_object(raw), server, tuple(_own_rules(fields)), _obstacle(fields, server))
 
 
 def _flattened(raw: Json) -> Json:
@@ -83,7 +83,9 @@ def _remote(host: Host, fields: Json) -> Json:
 
 
 def _timeouts(host: Host, fields: Json) -> Json:
-    units = _TIMEOUTS | ({limit.key: ("call", limit.unit)} if (limit := host.call_timeout) else {})
+    units = dict(_TIMEOUTS)
+    if (limit := host.call_timeout) and amount(fields.get(limit.key)) >= limit.least:
+        units[limit.key] = ("call", limit.unit)
     amounts = {kind: amount(fields[key]) * unit for key, (kind, unit) in units.items() if key in fields}
     return {kind: int(seconds) if seconds.is_integer() else seconds for kind, seconds in amounts.items() if seconds > 0}
 
@@ -102,9 +104,10 @@ def _own_rules(fields: Json) -> Iterator[Rule]:
     for key in _DENY_LISTS:
         if names := texts(fields.get(key)):
             yield Rule("deny", globs(names))
-    for key in ALLOW_LISTS:
-        if fields.get(key) is not None:
-            yield Rule("only", globs(texts(fields[key])))
+    if fields.get("enabled_tools") is not None:
+        yield Rule("only", globs(texts(fields["enabled_tools"])))
+    if fields.get("includeTools") is not None:  # Gemini CLI reads `read(path)` as `read`
+        yield Rule("only", globs(name.partition("(")[0] for name in texts(fields["includeTools"])))
     per_tool = as_object(fields.get("tools"))
     modes = {glob.escape(tool): as_object(own).get("approval_mode") for tool, own in per_tool.items()}
     modes["*"] = fields.get("default_tools_approval_mode")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import shutil
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class Files:
         self._contents: dict[Path, bytes | None] = {}
         self._documents: dict[Path, Document] = {}
         self._markdown: dict[Path, list[Path]] = {}
+        self._committed: dict[Path, bytes | None] = {}
 
     def content(self, path: Path) -> bytes | None:
         if path not in self._contents:
@@ -42,6 +44,13 @@ class Files:
             self._markdown[folder] = [folder / name for name in sorted(names)]
         return self._markdown[folder]
 
+    def committed(self, path: Path, project: Path) -> Document | None:
+        """A project's file as the last commit has it."""
+        if path not in self._committed:
+            root = self.machine.repository(project)
+            self._committed[path] = _at_head(self.machine, root.resolve(), path.resolve()) if root else None
+        return None if (content := self._committed[path]) is None else Document(path, content)
+
     def stage(self, path: Path, content: bytes | None) -> None:
         self._contents[path] = content
         self._documents.pop(path, None)
@@ -50,10 +59,26 @@ class Files:
 def read(path: Path) -> bytes | None:
     try:
         return path.read_bytes()
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
     except OSError as error:
         raise GuardError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def _at_head(machine: Machine, root: Path, path: Path) -> bytes | None:
+    git = shutil.which("git", path=machine.environment.get("PATH"))
+    # On Windows the search includes the working folder, which may be a stranger's.
+    if not (git and Path(git).is_absolute() and path.is_relative_to(root)):
+        return None
+    command = [git, "-C", str(root), "cat-file", "blob", f"HEAD:{path.relative_to(root).as_posix()}"]
+    # A missing object would be fetched, by a command that the repository's own settings can name.
+    environment = {**machine.environment, "GIT_ALLOW_PROTOCOL": ""}
+    try:
+        return subprocess.run(
+            command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None
 
 
 def check_writable(path: Path) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcp_guard.config import Config
+from mcp_guard.config.servers import RESERVED, variable_name
 from mcp_guard.hosts.model import Entry, Machine, Place
 from mcp_guard.hosts.recognising import filled, named_config
 
@@ -28,8 +29,8 @@ def entry_faults(machine: Machine, place: Place, entry: Entry) -> Iterator[Fault
     if (config := named_config(machine, place, entry)) and not config.is_file():
         yield Fault(f"its configuration {config} is missing", f"Restore that file, or: {_REINSTALL}")
     if not entry.enabled:
-        yield Fault("it is switched off", f"Switch it on in {place.host.title}.")
-    elif entry.has("unapproved"):
+        yield Fault(f"it is switched off{entry.why_off}", f"Switch it on in {place.host.title}.")
+    elif entry.has("pending"):
         yield Fault("it awaits your approval", f"Start {place.host.title} in {place.project}, and approve it there.")
 
 
@@ -37,11 +38,11 @@ def unpassed_variables(place: Place, entry: Entry, config: Config) -> Iterator[F
     """Some hosts give a server only the variables that its entry names."""
     if place.host.passes_environment:
         return
-    given = {*entry.server.get("env", ()), "HOME", "PATH", "USER"}
+    given = {*map(variable_name, entry.server.get("env", ())), "HOME", "PATH", "USER"}
     for name, server in config.enabled_servers.items():
         for variable in sorted(server.variables() - given):
             how = place.host.syntax.reference.replace("NAME", variable) or "its value"
-            fix = f"Set {variable} to {how} in the entry's `env`."
+            fix = f"Set {variable} to {how} in the entry's `env`"
             if place.host.passes_by_name:
-                fix = f"Add {variable} to the entry's `env_vars`."
-            yield Fault(f"it does not pass on {variable}, which `{name}` uses", fix)
+                fix = f"Add {variable} to the entry's `env_vars`"
+            yield Fault(f"it does not pass on {variable}, which `{name}` uses", f"{fix}, and list it in {RESERVED}.")

@@ -56,7 +56,10 @@ HOSTS = {
             rules=claude_code.rules,
             folds_names=True,
             passes_environment=True,
+            sets_variables=("CLAUDE_PROJECT_DIR",),
             stdio_type="stdio",
+            # By default a call ends only after half an hour without progress.
+            call_timeout=CallTimeout("timeout", 0.001, 1800, least=1000),
             settings={"surface": "native", "budget": {"bytes": 48000}},
         ),
         Host(
@@ -76,7 +79,7 @@ HOSTS = {
             keys=(("mcp_servers",),),
             rules=codex.rules,
             passes_by_name=True,
-            call_timeout=CallTimeout("tool_timeout_sec", 1.0, 60),
+            call_timeout=CallTimeout("tool_timeout_sec", 1.0, 300),
             # Its models call tools from scripts, which rely on a result's shape.
             settings={"surface": "native", "profile": "conservative", "budget": {"bytes": 38000}},
             # Otherwise it waits a second for the gateway, and sends the first request without it.
@@ -140,12 +143,13 @@ HOSTS = {
             "OpenCode",
             variables.OPENCODE,
             opencode.user_files,
-            opencode.FILE_NAMES,
+            opencode.PROJECT_FILES,
             keys=(("mcp",),),
             rules=opencode.rules,
             folds_names=True,
             passes_environment=True,
             stdio_type="local",
+            call_timeout=CallTimeout("timeout", 0.001, 60, opencode.call_timeout),
             settings={"budget": {"bytes": 48000}},
         ),
         Host(

@@ -9,11 +9,12 @@ import sysconfig
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from mcp_guard.config.servers import RESERVED
 from mcp_guard.core.model import Json, as_object
 from mcp_guard.hosts.entries import ALLOW_LISTS, amount, texts
 from mcp_guard.hosts.importing import Import
-from mcp_guard.hosts.model import Entry, Machine, Place
-from mcp_guard.hosts.variables import Variable
+from mcp_guard.hosts.model import CallTimeout, Entry, Machine, Place
+from mcp_guard.hosts.variables import WORKSPACE, Variable
 
 COMMAND = "mcp-guard"
 
@@ -33,15 +34,18 @@ def gateway_entry(place: Place, config: Path) -> Json:
 
 def serving(machine: Machine, place: Place, entry: Json, imports: Sequence[Import]) -> Json:
     """A gateway's entry, with what it must be given to run more servers."""
-    variables = [variable for each in imports for variable in each.variables]
+    variables = [one for each in imports for one in each.variables if one.name not in place.host.sets_variables]
+    entry = _reserving(entry, [each.name for each in variables if each.name not in ("HOME", WORKSPACE)])
     if any("url" in each.server for each in imports) and place.host.passes_by_name:
         variables += (Variable(name, "", None) for name in _NETWORK_VARIABLES)
-    entry = _passing(machine, place, entry, variables, _MODEL_VARIABLES)
-    if limit := place.host.call_timeout:
-        longest = max(each.server.get("timeouts", {}).get("call", 0) for each in imports)
-        if longest > max(limit.default, amount(entry.get(limit.key)) * limit.unit):
-            entry[limit.key] = round(longest / limit.unit)
-    return entry
+    return _passing(machine, place, entry, variables, _MODEL_VARIABLES)
+
+
+def waiting(entry: Json, limit: CallTimeout, default: float, imports: Sequence[Import]) -> Json:
+    """A gateway's entry for which the host waits as long as it did for the slowest of the servers."""
+    longest = max(each.server.get("timeouts", {}).get("call", default) for each in imports)
+    is_longer = longest > (amount(entry.get(limit.key)) * limit.unit or default)
+    return entry | {limit.key: round(longest / limit.unit)} if is_longer else entry
 
 
 def wrapped(machine: Machine, place: Place, entry: Entry, config: Path) -> Json:
@@ -74,11 +78,22 @@ def _config_option(place: Place, config: Path) -> list[str]:
     return ["--config", f"{folder}/{relative}" if (folder := place.host.syntax.workspace) else relative]
 
 
+def _env_key(entry: Json) -> str:
+    return "environment" if isinstance(entry.get("command"), list) else "env"
+
+
+def _reserving(entry: Json, names: Sequence[str]) -> Json:
+    """The entry itself lists what it passes for particular servers, as it outlasts their place in a configuration."""
+    env = as_object(entry.get(_env_key(entry)))
+    listed = dict.fromkeys(filter(None, [*str(env.get(RESERVED, "")).split(","), *names]))
+    return entry | {_env_key(entry): env | {RESERVED: ",".join(listed)}} if listed else entry
+
+
 def _passing(
     machine: Machine, place: Place, entry: Json, variables: Iterable[Variable], pinned: Iterable[str] = ()
 ) -> Json:
     """An entry that passes on variables too. A personal one also gets what a desktop app's environment lacks."""
-    key = "environment" if isinstance(entry.get("command"), list) else "env"
+    key = _env_key(entry)
     env, names = dict(as_object(entry.get(key))), texts(entry.get("env_vars"))
     if not place.shared:
         env.setdefault("MCP_GUARD_HOME", str(machine.state))

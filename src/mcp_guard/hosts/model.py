@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Literal
 
 from mcp_guard.core.model import Json
@@ -35,7 +35,7 @@ class Machine:
 
     def absolute(self, typed: str | Path) -> Path:
         """A path from the command line, with no `~` or `..` left in it."""
-        return Path(os.path.normpath(self.folder / Path(typed).expanduser()))
+        return Path(os.path.normpath(self.folder / os.path.expanduser(typed)))  # noqa: PTH111 - never raises
 
     def named_by(self, variable: str, otherwise: Path) -> Path:
         """The path in a variable, if it is set."""
@@ -52,24 +52,43 @@ class Machine:
             return self.named_by("APPDATA", self.home / "AppData/Roaming")
         return self.home / "Library/Application Support" if self.platform == "darwin" else self.xdg_config
 
+    def keeps_private(self, path: Path) -> bool:
+        """Anywhere but in the state folder, a file may be committed or synced, whatever its permissions."""
+        return path.resolve().is_relative_to(self.state.resolve())
+
+    def managed(self, *, linux: str, darwin: str, win32: str) -> Path:
+        """Where an organisation keeps a host's settings. `MCP_GUARD_SYSTEM_ROOT` moves all such places, for tests."""
+        path = {"darwin": darwin, "win32": win32}.get(self.platform, linux)
+        root = self.environment.get("MCP_GUARD_SYSTEM_ROOT")
+        return Path(root, *PureWindowsPath(path).parts[1:]) if root else Path(path)
+
+    def repository(self, folder: Path) -> Path | None:
+        """The root of the one that a folder is in. A home under version control is no project."""
+        above = (each for each in (folder, *folder.parents) if each != self.home)
+        return next((each for each in above if os.path.exists(each / ".git")), None)  # noqa: PTH110 - never raises
+
+    def up_to_root(self, folder: Path) -> list[Path]:
+        """A folder, and those above it within its repository."""
+        root = self.repository(folder) or folder
+        return [each for each in (folder, *folder.parents) if each.is_relative_to(root)]
+
     @property
     def projects(self) -> list[Path]:
-        """The working folder, and the root of the repository that it is in."""
-        above = (folder for folder in (self.folder, *self.folder.parents) if folder != self.home)
-        root = next((folder for folder in above if (folder / ".git").exists()), self.folder)
-        return list(dict.fromkeys([self.folder, root]))
+        return self.up_to_root(self.folder)
 
 
 @dataclass(frozen=True)
 class Rule:
     """What a host's settings say of one server.
 
-    `off`: it is switched off. `unapproved`: it awaits the user's consent. `trust`: its calls need no approval.
+    `off`: it is switched off or blocked. `trust`: its calls need no approval.
+    `approved`, `pending`: the host's record shows that the user has approved this project's server, or has not.
     `deny`, `ask`, `only`: `tools` are denied, need approval, or are the only ones allowed.
-    `bound`: a setting refers to it in a way that the gateway cannot take over.
+    `bound`: a setting refers to it in a way that the gateway cannot take over. If that setting shuts the server out
+    somewhere, `tools` is `*`.
     """
 
-    effect: Literal["off", "unapproved", "trust", "deny", "ask", "only", "bound"]
+    effect: Literal["off", "approved", "pending", "trust", "deny", "ask", "only", "bound"]
     tools: tuple[str, ...] = ()
     reason: str = ""
 
@@ -81,6 +100,13 @@ class CallTimeout:
     key: str
     unit: float
     default: float
+    configured: Callable[[Files, Place], float] = lambda files, place: 0.0
+    """The default that the user has set instead, in the same unit."""
+    least: float = 0
+    """The host ignores a smaller value."""
+
+    def default_for(self, files: Files, place: Place) -> float:
+        return self.configured(files, place) * self.unit or self.default
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +118,7 @@ class Host:
     project_files: tuple[str, ...] = ()
     keys: tuple[Keys, ...] = (("mcpServers",),)
     """Where in a file the servers may stand."""
-    rules: Callable[[Files, Place, str], Iterable[Rule]] = lambda files, place, name: ()
+    rules: Callable[[Files, Place, Entry], Iterable[Rule]] = lambda files, place, entry: ()
     """The rules for a server that stand outside its entry."""
     folds_names: bool = False
     """Its rules have an underscore for a character of a tool's name that models refuse, such as `.` or `/`."""
@@ -102,6 +128,8 @@ class Host:
     """Its servers get all of its variables, not only a few and those that their entry names."""
     passes_by_name: bool = False
     """An entry lists the variables to pass on under `env_vars`, as it cannot spell one in a text."""
+    sets_variables: tuple[str, ...] = ()
+    """It sets these for each server, and does not have them itself, so an entry cannot refer to them."""
     untyped_url: str | None = None
     """The transport of a URL with no `type`, if that is not Streamable HTTP."""
     stdio_type: str | None = None
@@ -126,10 +154,15 @@ class Place:
     project: Path | None = None
     twins: tuple[Place, ...] = field(default=(), compare=False)
     """The places of other hosts that a link makes the same file."""
+    shared: bool = field(default=False, compare=False)
+    """It is a project's file that is committed. Any other file is private."""
+    scanned: bool = field(default=False, compare=False)
+    """It only turned up in a folder that was searched."""
 
     @property
-    def shared(self) -> bool:
-        return self.scope == "project"
+    def needs_approval(self) -> bool:
+        """Whether somebody other than the user may have written it."""
+        return self.scope == "project" or self.scanned
 
     def meets(self, other: Place) -> bool:
         """Whether a host lays one of the two over the other."""
@@ -166,6 +199,11 @@ class Entry:
     @property
     def enabled(self) -> bool:
         return not self.has("off")
+
+    @property
+    def why_off(self) -> str:
+        """To follow a sentence that says that it is."""
+        return next((f": {rule.reason}" for rule in self.rules if rule.effect == "off" and rule.reason), "")
 
     def has(self, effect: str) -> bool:
         return any(rule.effect == effect for rule in self.rules)

@@ -40,15 +40,20 @@ def find_places(files: Files, selection: Selection) -> list[Place]:
     places = [place for spec in selection.files for place in _named(files, spec, named)]
     for path in (path for folder in selection.folders for path in _scan(machine.absolute(folder))):
         if not path.resolve().is_relative_to(machine.state.resolve()):  # where the backups are
-            places += _within(files, _identify(files, path, None))
+            place = _identify(files, path, None)
+            places += _within(files, replace(place, scanned=place not in _usual(machine)))
     existing = (place for place in _usual(machine) if os.path.isfile(place.path))  # noqa: PTH113 - never raises
     usual = [each for place in existing for each in _within(files, place)]
     unique: dict[tuple[Path, Keys], Place] = {}
     for place in places + (usual if selection.builtin else []):
         if not selection.hosts or place.host.name in selection.hosts:
             unique.setdefault(_identity(place), place)
-    found = (replace(place, twins=_twins(place, usual)) for place in unique.values())
+    found = (replace(each, twins=_twins(each, usual), shared=_is_shared(files, each)) for each in unique.values())
     return sorted(found, key=lambda place: place.scope != "user")
+
+
+def _is_shared(files: Files, place: Place) -> bool:
+    return bool(place.scope == "project" and place.project and files.committed(place.path, place.project))
 
 
 def _identity(place: Place) -> tuple[Path, Keys]:

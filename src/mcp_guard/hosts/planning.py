@@ -7,18 +7,18 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mcp_guard.config import parse_config
 from mcp_guard.core.model import GuardError, Json
-from mcp_guard.hosts import destination, launch, staying
+from mcp_guard.hosts import consent, destination, launch, staying
 from mcp_guard.hosts.configfile import ConfigFile
-from mcp_guard.hosts.discovery import discover, read_listing, rules_for
-from mcp_guard.hosts.entries import read_entry
+from mcp_guard.hosts.discovery import discover, entry_in, read_listing
 from mcp_guard.hosts.files import Files, check_writable
 from mcp_guard.hosts.importing import Import, import_entry
 from mcp_guard.hosts.model import Change, Entry, Listing, Machine, Place, UnmovableError
 from mcp_guard.hosts.names import numbered
 from mcp_guard.hosts.places import Selection, find_places
 from mcp_guard.hosts.receipts import load_receipts
-from mcp_guard.hosts.recognising import config_in_use, gateway_mode, gateways_in, named_config
+from mcp_guard.hosts.recognising import config_in_use, gateway_mode, gateways_in, is_chosen, named_config
 
 Veto = Callable[[Place, Entry], str | None]
 """A further reason for a server to stay, such as a failed start."""
@@ -41,6 +41,11 @@ class Step:
     has_gateway: bool = False
     error: str | None = None
     edit: Edit | None = None
+    unapproved: list[consent.Unapproved] = field(default_factory=list)
+    """What the user has to see and agree to before the edit is made."""
+
+    def give_up(self, error: str) -> None:
+        self.moving, self.edit, self.unapproved, self.error = [], None, [], error
 
 
 @dataclass(frozen=True)
@@ -79,9 +84,22 @@ class _Planner:
         try:
             if step.moving:
                 step.edit = self._wrap(step) if self._request.wrap else self._move(step)
+            if step.edit:
+                step.unapproved = self._unapproved(step, step.edit, listing)
         except GuardError as error:
-            step.moving, step.error = [], str(error)
+            step.give_up(str(error))
         return step
+
+    def _unapproved(self, step: Step, edit: Edit, listing: Listing) -> list[consent.Unapproved]:
+        """The servers that move, a gateway's entry that was there already, and all else that will be trusted."""
+        gateway = [each for each in listing.entries if edit.gateway and each.name == edit.gateway.name]
+        found = consent.among_entries(self._machine, step.place, [*step.moving, *gateway])
+        source = edit.config.path if edit.config.path.exists() else edit.settings_from
+        if source and not is_chosen(self._machine, source):
+            moved = {each.name for each in step.moving if edit.gateway}
+            planned = consent.in_config(source, parse_config(edit.config.after or b"", edit.config.path))
+            found += (each for each in planned if each.name not in moved or "value" in each.definition)
+        return found
 
     def _admit(self, place: Place, entry: Entry) -> None:
         reason = staying.reason_not_to_start(entry, named=bool(self._request.selection.only))
@@ -92,33 +110,45 @@ class _Planner:
         if reason := reason or self._veto(place, entry):
             raise UnmovableError(reason)
 
-    def _wrap(self, step: Step) -> Edit:
+    def _wrap(self, step: Step) -> Edit | None:
         place = step.place
         path = self._requested_config(place) or destination.wrap_config(self._files, place)
         config, model = self._open(place, path)
         if self._files.content(path) is None:
             config.suggest({key: value for key, value in place.host.settings.items() if key != "surface"})
-        wrapped = {entry.name: launch.wrapped(self._machine, place, entry, path) for entry in step.moving}
+        wrapped = {}
+        for entry in list(step.moving):
+            with _stays(step, entry):
+                raw = launch.wrapped(self._machine, place, entry, path)
+                if reason := staying.reason_of_wrapping(entry, entry_in(self._files, place, entry.name, raw)):
+                    raise UnmovableError(reason)
+                wrapped[entry.name] = raw
+        if not wrapped:
+            return None
         return Edit(*self._stage(place, self._members(place) | wrapped, path, config), None, model)
 
     def _move(self, step: Step) -> Edit | None:
         place = step.place
         gateway, path = self._existing_gateway(place) or self._new_gateway(step)
         config, model = self._open(place, path)
+        limit = place.host.call_timeout
+        seconds = limit.default_for(self._files, place) if limit else 0
         if gateway.name not in self._members(place):
-            config.suggest(place.host.settings)
+            config.suggest(place.host.settings | ({"timeouts": {"call": round(seconds) or 1}} if limit else {}))
         imports: list[Import] = []
         for entry in list(step.moving):
             with _stays(step, entry):
-                if reason := staying.reason_of_gateway(gateway, entry, named=bool(self._request.selection.only)):
+                reason = staying.reason_of_gateway(gateway, entry, named=bool(self._request.selection.only))
+                if reason := reason or staying.reason_not_to_copy(self._files, place, entry, path):
                     raise UnmovableError(reason)
-                taken = {*gateway.server.get("env", ()), *(each.name for one in imports for each in one.variables)}
-                imported = import_entry(self._machine, place, entry, path, taken)
+                imported = import_entry(self._machine, place, entry, path)
                 config.add(imported)
                 imports.append(imported)
         if not imports:
             return None
-        gateway = read_entry(place.host, gateway.name, launch.serving(self._machine, place, gateway.raw, imports))
+        raw = launch.serving(self._machine, place, gateway.raw, imports)
+        raw = launch.waiting(raw, limit, seconds, imports) if limit else raw
+        gateway = entry_in(self._files, place, gateway.name, raw)
         moved = {each.name for each in imports}
         members = {name: raw for name, raw in self._members(place).items() if name not in moved}
         changes = self._stage(place, members | {gateway.name: gateway.raw}, path, config)
@@ -128,7 +158,8 @@ class _Planner:
     def _existing_gateway(self, place: Place) -> tuple[Entry, Path] | None:
         for entry in (entry for own, entry in self._gateways if own == place):
             path = named_config(self._machine, place, entry)
-            if path and destination.can_name(place, path) and self._requested_config(place) in (None, path):
+            requested = self._requested_config(place)
+            if path and (path == requested if requested else destination.is_its_own(self._machine, place, path)):
                 return entry, path
         return None
 
@@ -137,10 +168,7 @@ class _Planner:
         path = self._requested_config(place) or destination.free_config(
             self._files, place, self._configs_in_use(place), lambda path: list(self._importable(step, path))
         )
-        name = self._gateway_name(place)
-        return read_entry(
-            place.host, name, launch.gateway_entry(place, path), rules_for(self._files, place, name)
-        ), path
+        return entry_in(self._files, place, self._gateway_name(place), launch.gateway_entry(place, path)), path
 
     def _configs_in_use(self, place: Place) -> set[Path]:
         in_use = [config_in_use(self._machine, *gateway) for gateway in self._gateways]

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
-from mcp_guard.config.load import FILE_NAME, ConfigError, load_config
+from mcp_guard.config.parse import FILE_NAME, ConfigError, read_config
+from mcp_guard.config.trust import is_trusted
 from mcp_guard.hosts.model import Entry, Listing, Machine, Place, UnmovableError
 from mcp_guard.hosts.variables import WORKSPACE, Spelled, fill
 
@@ -34,19 +37,27 @@ def named_config(machine: Machine, place: Place, entry: Entry) -> Path | None:
     given = dict(pairwise(words)).get("--config") or entry.server.get("env", {}).get("MCP_GUARD_CONFIG")
     if not given:
         return None
-    return (place.project or machine.folder) / Path(filled(machine, place, given)).expanduser()
+    return (place.project or machine.folder) / os.path.expanduser(filled(machine, place, given))  # noqa: PTH111 - never raises
 
 
 def config_in_use(machine: Machine, place: Place, entry: Entry) -> Path:
     """The configuration that a gateway's entry would load."""
     beside = place.project / FILE_NAME if place.project else None
-    return named_config(machine, place, entry) or (beside if beside and beside.exists() else machine.state / FILE_NAME)
+    found = beside if beside and is_chosen(machine, beside) else machine.state / FILE_NAME
+    return named_config(machine, place, entry) or found
+
+
+def is_chosen(machine: Machine, config: Path) -> bool:
+    """Whether a configuration is in the state folder, or trusted as it is now."""
+    with suppress(ConfigError):
+        return machine.keeps_private(config.parent) or is_trusted(read_config(config))
+    return False
 
 
 def servers_behind(machine: Machine, place: Place, entry: Entry) -> list[str]:
     """The servers that an entry serves, if it is the gateway's and its configuration can be read."""
     try:
-        return list(load_config(config_in_use(machine, place, entry)).servers) if gateway_mode(entry) == "start" else []
+        return list(read_config(config_in_use(machine, place, entry)).servers) if gateway_mode(entry) == "start" else []
     except ConfigError:
         return []
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mcp_guard.config import parse_config
+from mcp_guard.config.trust import distrust, is_trusted, trust_config
 from mcp_guard.core.model import GuardError, Json, as_object
 from mcp_guard.hosts.discovery import read_listing
 from mcp_guard.hosts.entries import BOOKKEEPING
@@ -108,10 +110,19 @@ def _restore_configs(machine: Machine, done: dict[Receipt, Undo]) -> None:
         is_needed = installed.path in in_use or (installed.before is None and installed.path.resolve() in named)
         if undo.change and not is_needed:
             with suppress(GuardError, OSError):  # edited or read-only, and reported as kept
-                write(Change(installed.path, installed.after, installed.before))
+                _restore_config(installed)
         if read(installed.path) not in (None, installed.before) and installed.path not in undo.kept_configs:
             undo.kept_configs.append(installed.path)
         receipt.discard(keep_backup=not undo.exact)
+
+
+def _restore_config(installed: Change) -> None:
+    """What a file held before an install is part of what it held after, so trust in that covers it."""
+    write(Change(installed.path, installed.after, installed.before))
+    if installed.before is None:
+        distrust(installed.path)
+    elif is_trusted(parse_config(installed.after or b"", installed.path)):
+        trust_config(parse_config(installed.before, installed.path))
 
 
 def _gateways(machine: Machine, receipts: Iterable[Receipt], others: Iterable[Place] = ()) -> list[tuple[Place, Entry]]:

@@ -13,12 +13,13 @@ from mcp_guard.core.model import GuardError, Json
 from mcp_guard.hosts.formats.document import Document
 from mcp_guard.hosts.formats.hunks import hunks
 from mcp_guard.hosts.masking import hide, secrets_in, secrets_quoted
-from mcp_guard.hosts.model import Change, Entry
+from mcp_guard.hosts.model import Change
 from mcp_guard.hosts.variables import ANY, PLAIN, Spelled, Syntax
 
 
-def masked_server(entry: Entry, syntax: Syntax) -> Json:
-    secrets = set(secrets_in(entry.raw, syntax))
+def masked_server(server: Json, syntax: Syntax, raw: Json | None = None) -> Json:
+    """`raw` is the entry as its host has it."""
+    secrets = set(secrets_in(raw or server, syntax))
 
     def masked(value: Any) -> Any:
         if isinstance(value, dict):
@@ -27,7 +28,7 @@ def masked_server(entry: Entry, syntax: Syntax) -> Json:
             return [masked(item) for item in value]
         return hide(value, secrets, syntax) if isinstance(value, str) and not isinstance(value, Spelled) else value
 
-    return dict(masked(entry.server))
+    return dict(masked(server))
 
 
 def masked_message(message: str, server: Server, environment: Mapping[str, str]) -> str:

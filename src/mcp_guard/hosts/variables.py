@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
+from mcp_guard.config.servers import variable_name
 from mcp_guard.hosts.model import UnmovableError
 
 _NAME = r"[A-Za-z_]\w*"
@@ -21,7 +23,6 @@ class Variable:
     default: str | None
     in_host: str | None
     """How the host spells its value, or None if the host passes it on by name."""
-    is_secret: bool = False
 
     def __str__(self) -> str:
         return f"${{{self.name}}}" if self.default is None else f"${{{self.name}:-{self.default}}}"
@@ -103,8 +104,8 @@ class Spelled(str):
         return text
 
 
-def translate(text: str, syntax: Syntax) -> tuple[str, list[Variable]]:
-    """A text in the gateway's syntax, and the variables in it."""
+def translate(text: str, syntax: Syntax, workspace: Path | None = None) -> tuple[str, list[Variable]]:
+    """A text in the gateway's syntax, and the variables in it. `workspace` is for when no editor names one."""
     if isinstance(text, Spelled):
         return str(text), [text.variable]
     written, variables = "", []
@@ -114,12 +115,15 @@ def translate(text: str, syntax: Syntax) -> tuple[str, list[Variable]]:
         elif written.endswith("$"):
             raise UnmovableError("it has a `$` just before a variable")
         else:
-            written += str(part)
+            has_default = part.name == WORKSPACE and workspace and "}" not in str(workspace)
+            written += str(replace(part, default=str(workspace)) if has_default else part)
             variables.append(part)
     return written, variables
 
 
 def fill(text: str, syntax: Syntax, values: Mapping[str, str]) -> str:
     """A text as the host would expand it."""
-    parts = syntax.split(text)
-    return "".join(part if isinstance(part, str) else values.get(part.name) or part.default or "" for part in parts)
+    return "".join(
+        part if isinstance(part, str) else values.get(variable_name(part.name)) or part.default or ""
+        for part in syntax.split(text)
+    )

@@ -4,43 +4,56 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from mcp_guard.core.model import Json, as_object
 from mcp_guard.hosts.entries import texts
 from mcp_guard.hosts.files import Files
-from mcp_guard.hosts.model import Machine, Place, Rule
-from mcp_guard.hosts.rules.common import agent_rules, folded, hook_rules, only_in, tools_after
+from mcp_guard.hosts.model import Entry, Machine, Place, Rule
+from mcp_guard.hosts.rules.claude_managed import blocks, managed_folder, managed_sources
+from mcp_guard.hosts.rules.common import agent_rules, enforced, folded, hook_rules, only_in, tools_after
+
+_APPROVED = "enabledMcpjsonServers"
 
 
 def user_file(machine: Machine) -> Path:
     return machine.named_by("CLAUDE_CONFIG_DIR", machine.home) / ".claude.json"
 
 
-def rules(files: Files, place: Place, name: str) -> Iterator[Rule]:
-    machine = files.machine
+def rules(files: Files, place: Place, entry: Entry) -> Iterator[Rule]:
+    machine, name = files.machine, entry.name
     personal = machine.named_by("CLAUDE_CONFIG_DIR", machine.home / ".claude")
+    managed = managed_sources(files, personal)
+    organisations, users = [*chain(*managed)], _settings(files, personal)
     records = defaultdict(list)  # on Windows, one folder may be spelled in two ways
-    user = files.document(user_file(machine) if place.shared else place.path)
+    user = files.document(user_file(machine) if place.scope == "project" else place.path)
     for folder, record in user.members(("projects",)).items():
         records[Path(folder)].append(as_object(record))
-    projects = [place.project] if place.project else dict.fromkeys([*records, *machine.projects])
-    folders = {project: project / ".claude" for project in projects if project != machine.home}
-    names_it = rf"mcp__{folded(name)}(?:__|(?![\w-]))"
-    yield from agent_rules(files, (each / "agents" for each in (personal, *folders.values())), names_it)
 
-    def of_project(project: Path) -> list[Json]:
-        return [*records[project], *(_settings(files, folders[project]) if project in folders else ())]
+    def of_projects(*projects: Path) -> list[Json]:
+        folders = (project / ".claude" for project in projects if project != machine.home)
+        return [*chain(*(records.get(each, ()) for each in projects), *(_settings(files, each) for each in folders))]
 
-    if place.project is None:
-        yield from _rules_in(_settings(files, personal), name)
-        for project in projects:
-            yield from only_in(f"the project {project}", _rules_in(of_project(project), name))
-        return
-    sources = _settings(files, personal) + of_project(place.project)
-    yield from _rules_in(sources, name)
-    if place.shared:
-        yield from _consent(sources, name, in_use=files.content(user_file(machine)) is not None)
+    def under(sources: list[Json]) -> list[Rule]:
+        return [*blocks(files, place, entry, managed, sources), *_rules_in(sources, name)]
+
+    yield from enforced(_rules_in(organisations, name))
+    own = machine.up_to_root(place.project) if place.project else []
+    sources = users + of_projects(*own)
+    yield from (overall := under(sources))
+    if place.scope == "project":
+        recorded = [record for project in own for record in records.get(project, ())]
+        is_trusted = any(record.get("hasTrustDialogAccepted") is True for record in recorded)
+        believed = organisations + (sources if is_trusted else users + recorded)
+        yield from _approval(organisations + sources, believed, name, in_use=bool(user.content))
+    inside = (each for each in (*records, *machine.projects) if each.is_relative_to(place.project or each))
+    others = [each for each in dict.fromkeys(inside) if each not in own]
+    for project in others:
+        found = under(sources + of_projects(project))
+        yield from only_in(f"the project {project}", (rule for rule in found if rule not in overall))
+    homes = [personal, *(each / ".claude" for each in (managed_folder(machine), *own, *others) if each != machine.home)]
+    yield from agent_rules(files, (each / "agents" for each in homes), rf"mcp__{folded(name)}(?:__|(?![\w-]))")
 
 
 def _settings(files: Files, folder: Path) -> list[Json]:
@@ -63,12 +76,18 @@ def _rules_in(sources: list[Json], name: str) -> Iterator[Rule]:
                 yield Rule("deny" if effect == "deny" else "ask", tools)
 
 
-def _consent(sources: list[Json], name: str, *, in_use: bool) -> Iterator[Rule]:
-    """Other hosts read `.mcp.json` too, so consent is expected only where Claude Code is in use."""
-    approved = [source["enabledMcpjsonServers"] for source in sources if "enabledMcpjsonServers" in source]
-    if any(name in texts(source.get("disabledMcpjsonServers")) for source in sources):
+def _approval(sources: list[Json], believed: list[Json], name: str, *, in_use: bool) -> Iterator[Rule]:
+    """A project's own settings are `believed` only once its folder is trusted, or a clone could approve itself.
+
+    Other hosts read `.mcp.json` too, so an approval is awaited only where Claude Code is in use.
+    """
+
+    def approves(settings: Json) -> bool:
+        return settings.get("enableAllProjectMcpServers") is True or name in texts(settings.get(_APPROVED))
+
+    if any(name in texts(settings.get("disabledMcpjsonServers")) for settings in sources):
         yield Rule("off")
-    elif any(source.get("enableAllProjectMcpServers") is True for source in sources):
-        return
-    elif (in_use or approved) and not any(name in texts(names) for names in approved):
-        yield Rule("unapproved")
+    elif any(map(approves, believed)):
+        yield Rule("approved")
+    elif in_use or (any(_APPROVED in settings for settings in sources) and not any(map(approves, sources))):
+        yield Rule("pending")

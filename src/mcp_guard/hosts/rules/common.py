@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from mcp_guard.core.guard.patterns import compile_pattern, to_bytes
 from mcp_guard.core.model import as_list, as_object
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.model import Rule
@@ -36,9 +37,18 @@ def only_in(where: object, rules: Iterable[Rule]) -> Iterator[Rule]:
         if rule.effect == "trust":
             yield rule
         elif rule.effect == "off":
-            yield Rule("bound", reason=f"it is switched off in {where} alone")
+            yield Rule("bound", ("*",), f"it is switched off in {where} alone")
         else:
-            yield Rule("bound", reason=f"{where} has a rule of its own for it")
+            shuts_out = rule.effect == "deny" and "*" in rule.tools
+            yield Rule("bound", ("*",) if shuts_out else (), f"{where} has a rule of its own for it")
+
+
+def enforced(rules: Iterable[Rule]) -> Iterator[Rule]:
+    """An organisation's rule cannot move into a file that the user may edit."""
+    for rule in rules:
+        yield rule
+        if rule.effect == "deny":
+            yield Rule("bound", reason="your organisation's settings deny some of its tools")
 
 
 def agent_rules(files: Files, folders: Iterable[Path], names_it: str) -> Iterator[Rule]:
@@ -49,9 +59,19 @@ def agent_rules(files: Files, folders: Iterable[Path], names_it: str) -> Iterato
             yield Rule("bound", reason=f"the agent {path} has a rule of its own for it")
 
 
-def hook_rules(hooks: Any, server: str) -> Iterator[Rule]:
-    """A hook that picks this server's tools by name would stop running."""
-    names_it = re.compile(rf"mcp_+(\(.*)?{re.escape(folded(server))}(?![A-Za-z0-9-])|mcp_+\.[*+]_+[^_.]")
-    for groups in as_object(hooks).values():
-        if any(names_it.search(str(as_object(group).get("matcher"))) for group in as_list(groups)):
+def hook_rules(hooks: Any, server: str, separator: str = "__") -> Iterator[Rule]:
+    """A hook that picks this server's tools by name would stop running. Hosts differ on how they fold a name."""
+    spelled = "[^A-Za-z0-9]+".join(re.findall("[A-Za-z0-9]+", server))
+    names_it = re.compile(rf"mcp_+(\(.{{0,500}})?{spelled}(?![A-Za-z0-9-])|mcp_+\.[*+]_+[^_.]")
+    now, moved = (f"mcp{separator}{name}{separator}tool" for name in (folded(server), "mcp-guard"))
+    for group in (group for groups in as_object(hooks).values() for group in as_list(groups)):
+        matcher = str(as_object(group).get("matcher"))
+        if names_it.search(str(group)) or (_matches(matcher, now) and not _matches(matcher, moved)):
             yield Rule("bound", reason="a hook matches its tools by name")
+
+
+def _matches(matcher: str, tool: str) -> bool:
+    try:
+        return "mcp" in matcher and bool(compile_pattern(matcher).search(to_bytes(tool)))
+    except ValueError:
+        return False

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from mcp_guard.hosts.entries import texts
 from mcp_guard.hosts.files import Files
-from mcp_guard.hosts.model import Place, Rule
+from mcp_guard.hosts.model import Entry, Place, Rule
 from mcp_guard.hosts.rules.common import only_in, tools_after
 
 
-def rules(files: Files, place: Place, name: str) -> Iterator[Rule]:
+def rules(files: Files, place: Place, entry: Entry) -> Iterator[Rule]:
+    name = entry.name
     yield from _rules_in(files, files.machine.home / ".cursor/cli-config.json", name)
     if place.project:
         yield from _rules_in(files, place.project / ".cursor/cli.json", name)

@@ -9,7 +9,7 @@ from mcp_guard.core.model import Json, as_object
 from mcp_guard.hosts.entries import globs
 from mcp_guard.hosts.files import Files
 from mcp_guard.hosts.formats.lines import value_at
-from mcp_guard.hosts.model import Machine, Place, Rule
+from mcp_guard.hosts.model import Entry, Machine, Place, Rule
 from mcp_guard.hosts.rules.common import only_in
 
 
@@ -18,7 +18,8 @@ def user_file(machine: Machine) -> Path:
     return folders.get(machine.platform, machine.xdg_config / "zed") / "settings.json"
 
 
-def rules(files: Files, place: Place, name: str) -> Iterator[Rule]:
+def rules(files: Files, place: Place, entry: Entry) -> Iterator[Rule]:
+    name = entry.name
     for path in dict.fromkeys([user_file(files.machine), place.path]):
         agent = files.document(path).members(("agent",))
         yield from _permissions(as_object(value_at(agent, ("tool_permissions", "tools"))), name)
