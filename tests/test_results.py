@@ -126,3 +126,14 @@ def test_any_cut_result_is_recovered_exactly(rig, shop):
         assert host.recover(ref_of(send(host, result))) == result
 
     check()
+
+
+def test_a_reformatted_result_and_an_untouched_table_can_be_read_back(rig, shop):
+    indented, table = json.dumps(orders(40), indent=2), "id,total\n" + "".join(f"{n},2\n" for n in range(60))
+    host = rig.start()
+
+    reformatted, untouched = (send(host, text_result(text)) for text in (indented, table))
+
+    assert host.read_all(ref_of(reformatted)) == indented != text_of(reformatted)
+    assert untouched["content"][0]["text"] == table
+    assert "120" in text_of(host.use("read_result", result_ref=ref_of(untouched), sql="select sum(total) from rows"))

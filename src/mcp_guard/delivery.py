@@ -70,10 +70,10 @@ class Delivery:
     async def _shrunk_and_stored(self, whole: Json, order: Order) -> Shrunk | None:
         ref = new_ref()
         shrunk = await off_the_loop(whole, partial(_shrink, whole, order, ref))
-        if not (shrunk and shrunk.cut):
-            return shrunk
+        if shrunk is None:
+            return None
         await anyio.to_thread.run_sync(self._store.save, Snapshot(ref, order.tool_ref, whole))
-        if self._summarizer and not (order.focus or order.keep_structured):
+        if shrunk.cut and self._summarizer and not (order.focus or order.keep_structured):
             return await self._summarizer.summarize(whole, order.settings, ref=ref, origin=order.origin) or shrunk
         return shrunk
 

@@ -34,7 +34,10 @@ def test_the_figures_match_a_run_that_is_counted_from_outside(rig):
     total = stats["total"]
     tokens_in = tokens(*map(text_of, SAMPLE_SERVER["results"].values()))
     tokens_out = tokens(*map(text_of, replies.values()))
-    assert (total["calls"], total["cut"]) == (len(SAMPLES), sum("_meta" in reply for reply in replies.values()))
+    assert (total["calls"], total["cut"]) == (
+        len(SAMPLES),
+        sum("Rest: " in text_of(reply) for reply in replies.values()),
+    )
     assert (total["reads"], total["read_back"]) == (2, 1)
     assert (stats["searches"]["count"], stats["searches"]["without_call"]) == (2, 1)
     assert [total["tokens_in"], total["tokens_out"], stats["saved_tokens"]] == pytest.approx(

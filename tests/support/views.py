@@ -40,7 +40,7 @@ def shrunk(given, *, focus="", origin=None, keep_structured=False, **settings):
 
 
 def view(given, **options):
-    return text_of(shrunk(given, **options).result)
+    return texts_of(shrunk(given, **options).result)[0]
 
 
 def text_of(result):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import mcp_guard.core.check
 from mcp_guard.core import jsontext
 from mcp_guard.core.check.verdict import check
-from mcp_guard.core.model import text_result, texts_of
+from mcp_guard.core.model import text_block, text_result, texts_of
 from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.shrink.result import shrink
 from mcp_guard.core.shrink.view import Origin
@@ -37,9 +37,9 @@ def delivered_sample(name, format):
 
 
 def planted(result, old, new):
-    [text] = texts_of(result)
+    text, *notes = texts_of(result)
     assert old in text
-    return result | text_result(text.replace(old, new))
+    return result | {"content": list(map(text_block, [text.replace(old, new), *notes]))}
 
 
 def test_the_check_stands_on_nothing_that_parses_or_shrinks_results():
@@ -62,6 +62,16 @@ def test_no_sample_has_a_value_changed(name, format):
 )
 def test_the_verdict_says_what_happened(name, verdict):
     assert str(check(sample(name), delivered_sample(name, "auto"))) == verdict
+
+
+@pytest.mark.parametrize("format", ["auto", "json", "json-pretty"])
+def test_a_table_that_only_gained_its_reference_is_unchanged(format):
+    original = text_result("id,total\n" + "".join(f"{n},{n * 7}\n" for n in range(60)))
+    delivered = deliver(original, format=format)
+
+    assert delivered != original
+    assert check(original, delivered).verdict == "unchanged"
+    assert check(original, planted(delivered, "413", "431")).verdict == "value changed"
 
 
 @pytest.mark.parametrize("format", FORMATS)

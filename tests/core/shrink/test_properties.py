@@ -55,11 +55,11 @@ def test_a_reply_is_within_its_budget_and_never_bigger(result, budget, form, foc
     assert result == before
     assert true_tokens(text) <= budget["tokens"]
     assert len(text.encode()) <= budget.get("bytes", 10**9)
-    if reply and "bytes" not in budget:
+    if reply and reply.steps and "bytes" not in budget:
         assert true_tokens(text) <= true_tokens(text_of(result) + jsontext.dumps(result.get("structuredContent")))
     if reply:
         assert reply == shrunk(result, budget=budget, format=form, focus=focus)
-        assert reply.cut == (REF in text)
+        assert REF in text
 
 
 @given(RESULTS, BUDGETS, st.sampled_from(["json", "json-pretty"]))
@@ -72,11 +72,13 @@ def test_a_view_in_a_json_format_parses(result, budget, form):
 @given(records())
 def test_every_value_in_a_view_is_the_upstreams_and_no_character_is_split(rows):
     reply = shrunk(jsontext.dumps(rows * 3, indent=2), format="json", budget={"tokens": 700, "small": 0, "verbatim": 0})
-    text = text_of(reply.result)
+    if reply is None:
+        return
+    text = reply.result["content"][0]["text"]
     text.encode()  # half a character cannot be encoded
     view, flat = jsontext.loads(text), flat_rows(rows * 3)
     if not reply.cut:
-        assert text == jsontext.dumps(rows * 3)
+        assert text == jsontext.dumps(rows * 3, indent=None if reply.steps else 2)
         return
     for row in [*view.get("notable", []), *view.get("rows", [])]:
         original = flat[row.pop("#")]

@@ -20,6 +20,8 @@ from mcp_guard.core.model import META_KEY, Json, as_list, as_object, block_text,
 _TOON_DATA = re.compile(r"^data[:\[]", re.MULTILINE)
 _TOON_ROWS = re.compile(r'^\w+\[\d+\](?::\n +- |\{)"#"', re.MULTILINE)
 _LABEL = re.compile(r"\[summary of lines [\d-]+\]")
+_TABLE_NOTE = re.compile(r'(?:\[|\{\s*"note": ?")To query this table: ')
+_WHOLE_NOTE = re.compile(r'\A\[All here, .*\]\n|\n\[All here, .*\]\Z|\n\{\s*"note": ?"All here, [^{}]*\}\Z')
 _FACT = re.compile(r"\d|\w[/_.]\w\w")
 _PRUNING = re.compile(r"\A\[?[\w ]+ without empty values(?:.*?; dropped (.*?)\. )?")
 _MAX_CHANGES = 5
@@ -57,9 +59,14 @@ def _check(original: Json, delivered: Json) -> Verdict:
     own = as_object(as_object(delivered.get("_meta")).get(META_KEY))
     if changed := _changed(_other_parts(original, delivered)):
         return changed
-    before, after = _text(original, delivered), "\n".join(texts_of(delivered))
-    if "result_ref" not in own:
-        return _changed(losses(before, after)) or Verdict("equivalent")
+    texts = texts_of(delivered)
+    before, after = _text(original, delivered), "\n".join(texts)
+    if texts and _TABLE_NOTE.match(texts[-1]):
+        same = texts[:-1] == texts_of(original)
+        return Verdict("unchanged") if same else Verdict("value changed", changes=("a table's text differs",))
+    bare, notes = _WHOLE_NOTE.subn("", after, count=1)
+    if notes or "result_ref" not in own:
+        return _changed(losses(before, bare)) or Verdict("equivalent")
     note, body, value = _parts(after)
     if "summary" in own:
         return _summary(before, str(value.get("text", body)))

@@ -1,10 +1,14 @@
-"""The note on a cut result: what this is, and how to get the rest. Every cut pays for it, so each word counts."""
+"""The notes on results: what this is, and how to get the original. Every result pays for one, so each word counts.
+
+`markers.py` recognises them by their wording.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from mcp_guard.core import jsontext
+from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import Json
 from mcp_guard.core.shrink.formats import JSON_FORMATS, as_json, toon
 from mcp_guard.core.shrink.view import View
@@ -27,7 +31,20 @@ def note(view: View, ref: str) -> str:
     return f"{summary}Rest: read_result(result_ref={ref}) pages the exact text, or add {' | '.join(reads)}"
 
 
-def listing(names: Sequence[str], *, length: int = _NAMES_LENGTH, more: int = 0) -> str:
+def whole_note(ref: str, change: str) -> str:
+    return f"All here, {change}. Exact text: read_result(result_ref={ref})"
+
+
+def table_note(ref: str) -> str:
+    return f'To query this table: read_result(result_ref={ref}, sql="select count(*) from rows")'
+
+
+def apart(note: str, ref: str, format: str) -> str:
+    """A note as the text of a block of its own."""
+    return as_json({"note": note, "result_ref": ref}, format) if format in JSON_FORMATS else f"[{note}]"
+
+
+def listing(names: Sequence[str], *, length: int = _NAMES_LENGTH, more: int = 0, noun: str = "field") -> str:
     """As many of the names as fit in so many characters, and a count of the others."""
     shown = []
     for name in names:
@@ -36,7 +53,7 @@ def listing(names: Sequence[str], *, length: int = _NAMES_LENGTH, more: int = 0)
             break
         shown.append(name if name.isprintable() else jsontext.dumps(name))
     more += len(names) - len(shown)
-    return ", ".join(shown) + (f" +{more}" if more else "") if shown else f"{more} fields"
+    return ", ".join(shown) + (f" +{more}" if more else "") if shown else counted(more, noun)
 
 
 def _selector(read: Json) -> str:

@@ -9,19 +9,23 @@ from dataclasses import dataclass, replace
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import META_KEY, Json, as_list, as_object, block_text, text_block, texts_of
 from mcp_guard.core.settings.shaping import Budget, Shaping
+from mcp_guard.core.shapes.data import Data
 from mcp_guard.core.shapes.evidence import Evidence
 from mcp_guard.core.shapes.screen import uncoloured
 from mcp_guard.core.shrink import data as data_shapes
 from mcp_guard.core.shrink import text as text_shapes
 from mcp_guard.core.shrink.cost import result_tokens
 from mcp_guard.core.shrink.formats import JSON_FORMATS, Rewrite, rewrite
-from mcp_guard.core.shrink.note import listing, noted
+from mcp_guard.core.shrink.note import apart, listing, noted, table_note, whole_note
 from mcp_guard.core.shrink.prune import Pruning
 from mcp_guard.core.shrink.view import Brief, Origin, View
 from mcp_guard.core.tokens import ceiling, estimate, fits, floor
 
-# A rewrite must save more than the estimate can be wrong by.
+# A rewrite takes the exact text from the agent, so it has to save both so many tokens and such a share.
+_LEAST_SAVING, _LEAST_SHARE_SAVED = 300, 0.25
+# A view must save more than the estimate can be wrong by.
 _WORTHWHILE = 0.9
+_LONG_TABLE = 50
 _NOTE_TOKENS = 80
 _MAX_TRIES = 5
 _MAX_CHARACTERS_A_TOKEN = 16
@@ -29,16 +33,18 @@ _MAX_CHARACTERS_A_TOKEN = 16
 
 @dataclass(frozen=True)
 class Shrunk:
+    """A result that names a ref. The original must be stored under it before this goes out."""
+
     result: Json
     cut: bool
-    """Whether something was left out. If so the result names a ref, and the original must be stored under it."""
+    """Whether something was left out."""
     steps: tuple[str, ...]
 
 
 def shrink(
     result: Json, settings: Shaping, *, ref: str, origin: Origin, focus: str = "", keep_structured: bool = False
 ) -> Shrunk | None:
-    """The result as it should go out, or None if that is untouched.
+    """The result as it should go out, or None if that is untouched and needs no snapshot.
 
     `keep_structured` is for a host that was shown an outputSchema, and would reject a reply without structuredContent.
     """
@@ -46,24 +52,46 @@ def shrink(
         shrunk = shrink(_without_structured(result), settings, ref=ref, origin=origin, focus=focus)
         return shrunk and replace(shrunk, result=shrunk.result | {"structuredContent": result["structuredContent"]})
     evidence = Evidence(result)
+    changed = _changed(result, evidence, settings, ref, origin, focus)
+    return changed or _with_reference(result, evidence, settings, ref, origin)
+
+
+def deliver_view(result: Json, view: View, settings: Shaping, ref: str) -> Shrunk:
+    """The result with a view and its note in place of its texts. Every other block and member stays."""
+    view = replace(view, summary=view.summary + _sources(result, settings.budget))
+    delivered = _with_text(result, text_block(noted(view, ref, settings.format)))
+    return Shrunk(_naming(ref, delivered), cut=True, steps=(view.shape,))
+
+
+def _changed(
+    result: Json, evidence: Evidence, settings: Shaping, ref: str, origin: Origin, focus: str
+) -> Shrunk | None:
     text, budget = evidence.text, settings.budget
-    too_heavy = budget.bytes is not None and _reply_size(result) > budget.bytes
+    too_heavy = _is_too_heavy(result, budget)
     if not too_heavy and _stays_untouched(evidence, budget, origin):
         return None
-    pretty = settings.pretty_above is not None and _size(text) > settings.pretty_above and evidence.data is not None
+    # Several files in one text may well parse, but they are not one piece of data.
+    data = None if text_shapes.holds_files(text) else evidence.data
+    pretty = settings.pretty_above is not None and _size(text) > settings.pretty_above and data is not None
     if pretty:
         settings = settings.model_copy(update={"format": "json-pretty"})
-    if not (evidence.data and Pruning(settings).is_asked_of(evidence.data.value)):
+    if not (data and Pruning(settings).is_asked_of(data.value)):
         may_cut = _may_cut(result, evidence, settings, origin)
-        whole = _rewritten(result, evidence, settings, at_any_cost=pretty, at_any_size=pretty and not may_cut)
-        if whole or not may_cut:
+        any_size = pretty and not may_cut
+        whole = _rewritten(result, evidence, data, settings, ref, at_any_size=any_size)
+        fitting = not too_heavy and _fits(text, budget) and _copy_fits(result, budget)
+        if whole and (pretty or not fitting or _saves_enough(result, whole.result)):
             return whole
-        if _fits(text, budget):
-            return _without_repeat(result, evidence)
+        if not may_cut:
+            return None
+        if bare := _without_repeat(result, evidence, settings, ref):
+            return bare if not fitting or _saves_enough(result, bare.result) else None
+        if fitting:
+            return None
 
     def project(tokens: int) -> View:
         brief = Brief(tokens, focus, settings, origin)
-        if data := evidence.data:
+        if data:
             return jsontext.with_deep_stack(lambda: data_shapes.project(data, brief))
         return text_shapes.project(text, brief)
 
@@ -73,19 +101,25 @@ def shrink(
     below = _WORTHWHILE * floor(text)
     if _fits(text, budget):
         pruned = _fitted(result, project, settings, ref)
-        return pruned if result_tokens(pruned.result) < below else None
+        return pruned if result_tokens(pruned.result) < below or not _copy_fits(result, budget) else None
     shrunk = _fitted(result, project, settings, ref, below)
     return shrunk if result_tokens(shrunk.result) < estimate(text) else None
 
 
-def deliver_view(result: Json, view: View, settings: Shaping, ref: str) -> Shrunk:
-    """The result with a view and its note in place of its texts. Every other block and member stays."""
-    resources = [as_object(block.get("resource")) for block in _textual(result)]
-    if uris := [str(resource["uri"]) for resource in resources if "uri" in resource]:
-        view = replace(view, summary=f"{view.summary}, from {listing(uris)}")
-    delivered = _with_text(result, text_block(noted(view, ref, settings.format)))
-    delivered["_meta"] = as_object(result.get("_meta")) | {META_KEY: {"result_ref": ref}}
-    return Shrunk(delivered, cut=True, steps=(view.shape,))
+def _with_reference(result: Json, evidence: Evidence, settings: Shaping, ref: str, origin: Origin) -> Shrunk | None:
+    """An untouched table that is too long to count or add up by eye, with the way to query it."""
+    text = evidence.text
+    if sum(map(text.count, "\n\r,<")) < _LONG_TABLE or not (data := evidence.data) or not data.records:
+        return None
+    is_table = data.syntax in ("CSV", "TSV", "table") or not _is_verbatim(evidence, origin)
+    rows = data.records.rows
+    if not is_table or len(rows) < _LONG_TABLE or (data.is_exact and max(map(len, rows)) < 2):
+        return None
+    block = text_block(apart(table_note(ref), ref, settings.format))
+    delivered = result | {"content": [*as_list(result.get("content")), block]}
+    if _is_too_heavy(delivered, settings.budget) and not _is_too_heavy(result, settings.budget):
+        return None
+    return Shrunk(_naming(ref, delivered), cut=False, steps=())
 
 
 def _stays_untouched(evidence: Evidence, budget: Budget, origin: Origin) -> bool:
@@ -94,7 +128,11 @@ def _stays_untouched(evidence: Evidence, budget: Budget, origin: Origin) -> bool
         return True
     if len(text) > _MAX_CHARACTERS_A_TOKEN * budget.verbatim:
         return False
-    return (evidence.embeds_a_file or text_shapes.is_verbatim(text, origin)) and _is_within(text, budget.verbatim)
+    return _is_verbatim(evidence, origin) and _is_within(text, budget.verbatim)
+
+
+def _is_verbatim(evidence: Evidence, origin: Origin) -> bool:
+    return evidence.embeds_a_file or text_shapes.is_verbatim(evidence.text, origin)
 
 
 def _may_cut(result: Json, evidence: Evidence, settings: Shaping, origin: Origin) -> bool:
@@ -109,31 +147,37 @@ def _may_cut(result: Json, evidence: Evidence, settings: Shaping, origin: Origin
 
 
 def _rewritten(
-    result: Json, evidence: Evidence, settings: Shaping, *, at_any_cost: bool, at_any_size: bool
+    result: Json, evidence: Evidence, data: Data | None, settings: Shaping, ref: str, *, at_any_size: bool
 ) -> Shrunk | None:
-    """The result in a form that loses nothing, if there is one that fits and is cheaper."""
+    """The result in another form that loses nothing, if there is one that fits."""
     blocks = _textual(result)
     if any(block["type"] != "text" for block in blocks) or any(len(block) > 2 for block in blocks[1:]):
         return None  # one text could not stand for these blocks
-    if len(blocks) > 1 and evidence.data is None:
+    if len(blocks) > 1 and data is None:
         return None
     if evidence.adds_structure and _fits(evidence.text, settings.budget):
         return None
-    form = _lossless_form(evidence, settings, at_any_size=at_any_size)
-    if form is None or not (at_any_size or _fits(form.text, settings.budget)):
+    form = _lossless_form(evidence.text, data, settings, at_any_size=at_any_size)
+    if form is None:
         return None
-    if not at_any_cost and estimate(form.text) > _WORTHWHILE * estimate(evidence.text):
+    note = whole_note(ref, "without colour codes" if data is None else "reformatted")
+    # A format that the user asked for may be parsed by a program, so its block holds nothing else.
+    asked_for = form.format == settings.format
+    block = (blocks[0] if blocks else {}) | text_block(form.text if asked_for else f"[{note}]\n{form.text}")
+    delivered = _with_text(result, block)
+    if asked_for:
+        delivered["content"].append(text_block(apart(note, ref, settings.format)))
+    if not (at_any_size or _fits("\n".join(texts_of(delivered)), settings.budget)):
         return None
-    block = (blocks[0] if blocks else {}) | text_block(form.text)
     steps = ("structuredContent",) * (result.get("structuredContent") is not None) + (form.format,)
-    return Shrunk(_with_text(result, block), cut=False, steps=steps)
+    return Shrunk(_naming(ref, delivered), cut=False, steps=steps)
 
 
-def _lossless_form(evidence: Evidence, settings: Shaping, *, at_any_size: bool) -> Rewrite | None:
-    data, tokens = evidence.data, settings.budget.tokens
+def _lossless_form(text: str, data: Data | None, settings: Shaping, *, at_any_size: bool) -> Rewrite | None:
+    tokens = settings.budget.tokens
     if data is None:
-        plain = settings.format not in JSON_FORMATS and len(evidence.text) <= _MAX_CHARACTERS_A_TOKEN * tokens
-        return Rewrite(uncoloured(evidence.text), "uncoloured") if plain else None
+        may_fit = settings.format not in JSON_FORMATS and len(text) <= _MAX_CHARACTERS_A_TOKEN * tokens
+        return Rewrite(plain, "uncoloured") if may_fit and (plain := uncoloured(text)) != text else None
     if not data.is_exact:
         return None
     if not at_any_size and not data_shapes.may_fit(data, tokens):
@@ -141,10 +185,23 @@ def _lossless_form(evidence: Evidence, settings: Shaping, *, at_any_size: bool) 
     return rewrite(data, settings.format, within=tokens)
 
 
-def _without_repeat(result: Json, evidence: Evidence) -> Shrunk | None:
-    if result.get("structuredContent") is None or evidence.adds_structure:
+def _without_repeat(result: Json, evidence: Evidence, settings: Shaping, ref: str) -> Shrunk | None:
+    """The result without a structuredContent that says nothing new, if the rest fits."""
+    if result.get("structuredContent") is None or evidence.adds_structure or not _fits(evidence.text, settings.budget):
         return None
-    return Shrunk(_without_structured(result), cut=False, steps=("structuredContent",))
+    note = text_block(apart(whole_note(ref, "without its structuredContent copy"), ref, settings.format))
+    blocks = as_list(result.get("content"))
+    # The note leads, as Gemini CLI takes a first text that is a bare JSON list only beside a structuredContent.
+    content = [*blocks, note] if settings.format in JSON_FORMATS else [note, *blocks]
+    delivered = _without_structured(result) | {"content": content}
+    if _is_too_heavy(delivered, settings.budget):
+        return None
+    return Shrunk(_naming(ref, delivered), cut=False, steps=("structuredContent",))
+
+
+def _saves_enough(result: Json, rewritten: Json) -> bool:
+    before = result_tokens(result)
+    return before - result_tokens(rewritten) >= max(_LEAST_SAVING, _LEAST_SHARE_SAVED * before)
 
 
 def _fitted(
@@ -153,6 +210,7 @@ def _fitted(
     """A view that, with its note, is within the budget and costs less than `below`. If no view is, the note alone."""
     budget = settings.budget
     tokens = min(budget.view, budget.tokens * 5 // 6, (budget.bytes or 3 * budget.view) // 3) - _NOTE_TOKENS
+    tokens -= estimate(_sources(result, budget))
     for _ in range(_MAX_TRIES):
         view = project(max(tokens, _NOTE_TOKENS // 4))
         shrunk = deliver_view(result, view, settings, ref)
@@ -178,9 +236,33 @@ def _fits(text: str, budget: Budget) -> bool:
     return fits(text, budget.tokens) and (budget.bytes is None or _size(text) <= budget.bytes)
 
 
-def _reply_size(result: Json) -> int:
+def _copy_fits(result: Json, budget: Budget) -> bool:
+    """Some hosts show the model the structuredContent in place of the text."""
+    return result.get("structuredContent") is None or fits(jsontext.dumps(result["structuredContent"]), budget.tokens)
+
+
+def _is_too_heavy(result: Json, budget: Budget) -> bool:
+    if budget.bytes is None:
+        return False
     structured = result.get("structuredContent")
-    return _size("\n".join(texts_of(result))) + (0 if structured is None else _size(jsontext.dumps(structured)))
+    copy = "" if structured is None else jsontext.dumps(structured)
+    return _size("\n".join(texts_of(result))) + _size(copy) > budget.bytes
+
+
+def _sources(result: Json, budget: Budget) -> str:
+    """Where the embedded texts come from and, of several, which lines each has."""
+    blocks, names, first = _textual(result), [], 1
+    for block, text in zip(blocks, texts_of(result), strict=True):
+        last = first + text.count("\n")
+        if uri := as_object(block.get("resource")).get("uri"):
+            names.append(f"{uri} (lines {first}-{last})" if len(blocks) > 1 else str(uri))
+        first = last + 1
+    room = min(budget.view, budget.tokens, (budget.bytes or 4 * budget.view) // 4)
+    return f", from {listing(names, length=room, noun='resource')}" if names else ""
+
+
+def _naming(ref: str, result: Json) -> Json:
+    return result | {"_meta": as_object(result.get("_meta")) | {META_KEY: {"result_ref": ref}}}
 
 
 def _size(text: str) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 
 from mcp_guard.core.amounts import counted
@@ -10,10 +9,10 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.markup import is_html
 from mcp_guard.core.shrink.textual import code, diff, entries, focus, html, markdown, paths, plain, sections, snapshot
 from mcp_guard.core.shrink.textual.excerpt import Excerpt
+from mcp_guard.core.shrink.textual.file_reads import reads_a_file
 from mcp_guard.core.shrink.textual.log import Log
 from mcp_guard.core.shrink.textual.shape import Shape, Source
 from mcp_guard.core.shrink.view import Brief, Origin, View
-from mcp_guard.core.words import words
 
 # The surest signs come first. What has none is command output.
 _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
@@ -32,12 +31,6 @@ _MATCHES_SHARE, _OVERVIEW_SHARE = 0.7, 0.3
 _OVERVIEW = "\nOverview:\n"
 _LABELS_TOKENS = 16
 _READ_CHARS = 8000
-
-_READS = {"read", "cat", "view", "open"}
-_FETCHES = {"get", "fetch", "download", "show"}
-_NOT_CONTENT = {"list", "search", "tree", "directory", "dir", "info", "metadata", "history", "comments"}
-_PATH_ARGUMENTS = {"path", "paths", "file", "files", "filename", "filepath"}
-_PRINTS_A_FILE = re.compile(r"\s*(?:cat|head|tail|sed -n) [^|;&]+$")
 
 
 def project(text: str, brief: Brief) -> View:
@@ -62,7 +55,11 @@ def project(text: str, brief: Brief) -> View:
 
 def is_verbatim(text: str, origin: Origin) -> bool:
     """Whether an agent may edit against these exact characters: a file read, a diff or source code."""
-    return _reads_a_file(origin) or diff.is_diff(text) or (code.is_code(text) and not is_html(text))
+    return reads_a_file(origin) or diff.is_diff(text) or (code.is_code(text) and not is_html(text))
+
+
+def holds_files(text: str) -> bool:
+    return False
 
 
 def _shape(source: Source) -> Shape:
@@ -75,15 +72,3 @@ def _reads(source: Source, overview: Excerpt) -> tuple[Json, ...]:
     if count < 2 or not (gap := overview.widest_gap()):
         return ()
     return ({"lines": f"{gap[0]}-{min(gap[1], gap[0] + count - 1)}"},)
-
-
-def _reads_a_file(origin: Origin) -> bool:
-    name = set(words(origin.tool.name)) if origin.tool else set()
-    command = origin.arguments.get("command")
-    has_path = any(_PATH_ARGUMENTS.intersection(words(key)) for key in origin.arguments)
-    if isinstance(command, str) and (_PRINTS_A_FILE.match(command) or (has_path and command in _READS)):
-        return True
-    if name & _NOT_CONTENT:
-        return False
-    of_files = bool(name & {"file", "files"})
-    return bool((name & _READS and (of_files or has_path)) or (name & _FETCHES and of_files and has_path))
