@@ -1,4 +1,7 @@
 import json
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
@@ -29,3 +32,24 @@ def test_text_that_a_value_would_not_do_justice_to_is_refused(text):
 
 def test_plain_gives_pythons_own_types():
     assert json.dumps(jsontext.plain(jsontext.loads('{"a":[1.10,2]}'))) == '{"a": [1.1, 2]}'
+
+
+def test_the_recursion_limit_is_put_back_when_the_last_deep_walk_ends():
+    before, is_deep, may_end = sys.getrecursionlimit(), threading.Event(), threading.Event()
+
+    def descend(levels, at_bottom):
+        return descend(levels - 1, at_bottom) if levels else at_bottom()
+
+    def wait():
+        is_deep.set()
+        may_end.wait(10)
+        return descend(10, lambda: "done")
+
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(jsontext.with_deep_stack, lambda: descend(3000, wait))
+        is_deep.wait(10)
+        jsontext.with_deep_stack(lambda: descend(3000, list))
+        assert sys.getrecursionlimit() > 3000
+        may_end.set()
+        assert other.result() == "done"
+    assert sys.getrecursionlimit() == before < 3000

@@ -1,5 +1,10 @@
 import copy
+import csv
+import gc
 import json
+import random
+import sys
+import threading
 from functools import reduce
 
 import pytest
@@ -352,3 +357,17 @@ def cyclic():
 def test_a_mistake_is_named(result, options, message):
     with pytest.raises(GuardError, match=message):
         guard_result(result, **options)
+
+
+def test_the_process_is_left_as_it_was_found():
+    def state():
+        return (
+            *(sys.getrecursionlimit(), sys.getswitchinterval(), sys.get_int_max_str_digits(), threading.active_count()),
+            *(gc.isenabled(), gc.get_threshold(), gc.get_freeze_count(), csv.field_size_limit(), random.getstate()),
+        )
+
+    before = state()
+    for text in ('{"a":' * 1020 + "1" + "}" * 1020, "[" * 1020 + "]" * 1020, "[" + "9" * 5000 + "]"):
+        for format in ("compact-markdown", "compact-json", "toon"):
+            guard_result(text, max_tokens=300, format=format, pinned_fields=["b"])
+            assert state() == before

@@ -6,6 +6,7 @@ import json
 import re
 import secrets
 import sys
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import accumulate
@@ -53,6 +54,11 @@ def loads_exact(text: str) -> Any:
     return _parse(text, parse_constant=_refuse_constant, object_pairs_hook=_unique_keys)
 
 
+def number(spelling: str) -> int | float | Number:
+    """A text that is known to be a JSON number."""
+    return _integer(spelling) if spelling.removeprefix("-").isdigit() else _float(spelling)
+
+
 def dumps(value: object, *, indent: int | None = None, sort_keys: bool = False, ascii_only: bool = False) -> str:
     """Compact JSON with real characters, unless asked otherwise."""
     numbers = False
@@ -84,19 +90,49 @@ def plain(value: _Value) -> _Value:
 
 
 def with_deep_stack(walk: Callable[[], _Value]) -> _Value:
-    """Run a recursive walk with room for MAX_DEPTH levels. Raises ValueError if even that is not enough.
+    """Run a recursive walk with room for MAX_DEPTH levels. Raises ValueError if even that is not enough."""
+    with _RECURSION:
+        try:
+            return walk()
+        except RecursionError:
+            _RECURSION.raise_limit()
+        try:
+            return walk()
+        except RecursionError:
+            raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
 
-    Python's default limit is lower than ours. It is raised only for a value that needs it, and never lowered again,
-    as another thread may be relying on it.
+
+class _Recursion:
+    """Python's recursion limit is lower than ours, and belongs to the whole process.
+
+    It is raised for a value that needs it, and put back when the last walk of any thread ends: any may rely on it.
     """
-    try:
-        return walk()
-    except RecursionError:
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
-    try:
-        return walk()
-    except RecursionError:
-        raise ValueError(f"nested deeper than {MAX_DEPTH} levels") from None
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # a signal handler may write JSON too
+        self._walks = 0
+        self._original: int | None = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._walks += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._walks -= 1
+            if self._original and not self._walks:
+                if sys.getrecursionlimit() == _RECURSION_LIMIT:
+                    sys.setrecursionlimit(self._original)
+                self._original = None
+
+    def raise_limit(self) -> None:
+        with self._lock:
+            if (limit := sys.getrecursionlimit()) < _RECURSION_LIMIT:
+                self._original = limit
+                sys.setrecursionlimit(_RECURSION_LIMIT)
+
+
+_RECURSION = _Recursion()
 
 
 def _parse(text: str, **hooks: Any) -> Any:
