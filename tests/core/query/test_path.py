@@ -70,3 +70,27 @@ def test_a_malformed_path_gets_examples(typed):
 def test_text_has_no_paths():
     with pytest.raises(GuardError, match="Use `search`, `grep` or `lines`"):
         ask("just words", path="$")
+
+
+@pytest.mark.parametrize(
+    ("text", "condition", "found"),
+    [
+        ("ref,v\na,1.1\nb,1.10\nc,2", "@.v == '1.10'", "b"),
+        ("ref,v\na,1.1\nb,1.50\nc,2", "@.v == 1.5", "b"),
+        ("<r><i><ref>a</ref><v>02139</v></i><i><ref>b</ref><v>94107</v></i></r>", "@.v == '94107'", "b"),
+        ('[{"ref": "a", "v": "9"}, {"ref": "b", "v": "10"}]', "@.v > 9", "b"),
+        (
+            '[{"ref": "a", "v": "2025-03-04T13:30:00+09:00"}, {"ref": "b", "v": "4 Mar 2025 9:45"}]',
+            "@.v > '2025-03-04T05:00Z'",
+            "b",
+        ),
+    ],
+)
+def test_a_filter_compares_what_the_values_mean(text, condition, found):
+    assert ask(text, path=f"$..[?{condition}].ref").body.partition(": ")[2] == f'"{found}"'
+
+
+@pytest.mark.parametrize(("value", "condition"), [("1,200", "@.v > 5"), ("03/04/2025", "@.v > '2025-03-15'")])
+def test_a_filter_leaves_a_doubtful_value_to_sql(value, condition):
+    with pytest.raises(GuardError, match="Use `sql`"):
+        ask([{"v": value}], path=f"$[?{condition}]")

@@ -55,12 +55,10 @@ def test_a_table_as_people_save_it_has_the_same_rows(saved):
     assert answer.body == "\n".join(f"{n}|item{n}|{n * 7}|A{n}" for n in range(12))
 
 
-@pytest.mark.parametrize("price", ["1,200.50", "$12", "9"])
-def test_reckoning_with_numbers_that_are_text_brings_a_caution(price):
-    records = [{"name": "rope", "price": "10"}, {"name": "tent", "price": price}]
-    assert "Caution: price is text" in ask(records, sql="select max(price) from rows").summary
-    for sound in ("select price from rows", "select max(cast(price as real)) from rows", "select max(name) from rows"):
-        assert "Caution" not in ask(records, sql=sound).summary
+@pytest.mark.parametrize(("price", "total"), [("1,200.50", "1210.5"), ("$12", "22"), ("9", "19")])
+def test_numbers_that_are_written_as_text_add_up(price, total):
+    answer = ask([{"name": "rope", "price": "10"}, {"name": "tent", "price": price}], sql="select sum(price) from rows")
+    assert (answer.summary, answer.body) == ("1 row", total)
 
 
 def test_any_keys_make_columns():
@@ -79,7 +77,8 @@ def test_any_keys_make_columns():
 def test_of_more_columns_than_sqlite_takes_the_fullest_are_kept():
     records = [{f"key{n}x{k}": k for k in range(70)} | {"common": 1} for n in range(30)]
     assert ask(records, sql="select sum(common) from rows").body == "30"
-    assert "less 102 rare fields" in ask(records, sql="select 1 where 0").summary
+    assert "* leaves out 111 rare fields" in ask(records, sql="select * from rows").summary
+    assert ask(records, sql="select sum(key29x69) from rows").body == "69"
 
 
 @pytest.mark.parametrize(

@@ -101,9 +101,9 @@ def test_a_series_that_is_cut_tells_its_range():
     assert "(all within 7 to 56)" in view(series)
 
 
-def test_numbers_with_separators_are_not_guessed_at_and_the_note_says_so():
+def test_numbers_with_separators_keep_their_spelling_and_have_a_range():
     text = view("item;price\n" + "".join(f"{title(n)};{n},250\n" for n in range(900)))
-    assert "text to sql, for their commas or units: price" in text
+    assert "price 0,250 to 899,250" in text
     assert "|2,250" in text
 
 

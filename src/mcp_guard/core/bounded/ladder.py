@@ -89,7 +89,7 @@ class _Ladder:
                 return pinned
         losses = Losses(omitted=[()])
         if records := main_records(self._source.value):
-            losses.cut.append((records.steps[:-1], len(records.rows), 0))
+            losses.cut.append((records.steps[:-1], len(records.items), 0))
         elif isinstance(self._source.value, list):
             losses.cut.append(((), len(self._source.value), 0))
         return self._with_fullest_note(_Attempt(self._budget, losses=losses))

@@ -10,7 +10,7 @@ from typing import Any
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.shapes.columns import as_pairs
-from mcp_guard.core.shapes.records import spaced
+from mcp_guard.core.shapes.sampling import spaced
 
 Path = tuple[str | int, ...]
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from operator import itemgetter
 
 from mcp_guard.core.shapes.data import Data
-from mcp_guard.core.shapes.grid import MAX_TITLE_LINES, MIN_ROWS, is_header, records_of
+from mcp_guard.core.shapes.grid import MAX_TITLE_LINES, MIN_ROWS, is_header, records_of, without_header
 
 _WORD = re.compile(r"\S+")
 _RULE = re.compile(r"[\s=+─-]*+")
@@ -20,7 +20,7 @@ def parse_aligned(text: str) -> Data | None:
     first = _lines(text[: _GLANCE * _MAX_HEADER_LENGTH])[:_GLANCE]
     for start, header in enumerate(first[: MAX_TITLE_LINES + 1]):
         if _looks_like_header(header) and _cells(header, first[start + 1 : -1] or first[start + 1 :]):
-            body = _lines(text)[start + 1 :]
+            body = without_header(_lines(text)[start + 1 :], header)
             cells = _cells(header, body) if len(body) >= MIN_ROWS else None
             return Data(records_of(cells[0], cells[1:]), "table", "\n".join(first[:start])) if cells else None
     return None
@@ -54,7 +54,9 @@ def _cells(header: str, body: list[str]) -> list[list[str]] | None:
     if len(names) < _MIN_COLUMNS or not is_header(names):
         return None
     rows = [[line[each].strip() for each in slices] for line in body]
-    full = all(2 * sum(map(bool, row)) >= len(names) for row in rows)
+    # Units and totals fill few cells.
+    inner = rows[1:-1] if len(rows) > _MIN_COLUMNS + 1 else rows
+    full = all(2 * row.count("") <= len(names) for row in inner)
     if not full or any(name == cell for row in rows[:_GLANCE] for name, cell in zip(names, row, strict=True)):
         return None
     return [names, *rows]

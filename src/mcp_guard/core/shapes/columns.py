@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from operator import itemgetter
 from typing import Any
@@ -43,6 +43,18 @@ def columns(records: Sequence[Json], *, pairs: bool = True) -> list[Column]:
             name += "_"
         found[name] = Column(name, keys, rows, values, types)
     return list(found.values())
+
+
+def items_of(column: Column) -> tuple[list[int], list[Column]]:
+    """Of a column's lists of objects: the row of each item, and the items' own columns, such as `labels[].name`."""
+    lists = [(row, value) for row, value in zip(column.rows, column.values, strict=True) if holds_objects(value)]
+    owners = [row for row, items in lists for _ in items]
+    inner = columns([item for _, items in lists for item in items])
+    return owners, [replace(each, name=f"{column.name}[].{each.name}", keys=column.keys + each.keys) for each in inner]
+
+
+def holds_objects(value: Any) -> bool:
+    return type(value) is list and set(map(type, value)) == {dict}
 
 
 def flat_rows(records: Sequence[Json], *, pairs: bool = True) -> list[Json]:

@@ -8,10 +8,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import compress, islice, tee
 
 from mcp_guard.core.shapes.data import Data
-from mcp_guard.core.shapes.grid import MAX_TITLE_LINES, MIN_ROWS, is_header, records_of
+from mcp_guard.core.shapes.grid import MAX_TITLE_LINES, MIN_ROWS, is_header, records_of, without_header
 
 _SYNTAXES = {"\t": "TSV", ",": "CSV", ";": "CSV", "|": "table"}
 _SEPARATOR_HINT = re.compile(r'\A"?sep=."?\r?\n', re.IGNORECASE)
@@ -27,11 +27,14 @@ def parse_delimited(text: str) -> Data | None:
     text = _SEPARATOR_HINT.sub("", text, count=1)
     head = text[:_GLANCE_LENGTH]
     widths = {separator: width for separator in _SYNTAXES if separator in head and (width := _width(head, separator))}
-    readings = [data for separator, width in widths.items() if (data := _read(text, separator, width))]
-    readings.sort(key=lambda data: -len(data.value[0]))
-    if not readings or (readings[1:] and len(readings[0].value[0]) == len(readings[1].value[0])):
-        return None
-    return readings[0]
+    best: Data | None = None
+    for separator in sorted(widths, key=widths.__getitem__, reverse=True):
+        columns = len(best.value[0]) if best else 0
+        if widths[separator] >= columns and (data := _read(text, separator, widths[separator])):
+            if len(data.value[0]) == columns:
+                return None
+            best = data if len(data.value[0]) > columns else best
+    return best
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -39,8 +42,8 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
     lines = io.StringIO(text, newline="")
     if separator == "|":
         return (_between_bars(line) for line in lines if not _RULE.fullmatch(line))
-    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-    return (row for row in reader if any(row) and not "".join(row).isspace())
+    rows, again = tee(csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True))
+    return compress(rows, map(str.strip, map("".join, again)))
 
 
 def _between_bars(line: str) -> Row:
@@ -72,7 +75,7 @@ def _read(text: str, separator: str, width: int) -> Data | None:
     end = len(rows)
     while len(rows) - end < _MAX_TRAIL_LINES and len(rows[end - 1]) == 1:
         end -= 1
-    header, body = [cell.strip() for cell in rows[start]], rows[start + 1 : end]
+    header, body = [cell.strip() for cell in rows[start]], without_header(rows[start + 1 : end], rows[start])
     if len(body) < MIN_ROWS or set(map(len, body)) != {width}:
         return None
     while header and not header[-1] and not any(row[len(header) - 1].strip() for row in body):
@@ -82,7 +85,7 @@ def _read(text: str, separator: str, width: int) -> Data | None:
     if len(header) < width:
         body = [row[: len(header)] for row in body]
     lead, trail = ("\n".join(separator.join(filter(None, row)) for row in part) for part in (rows[:start], rows[end:]))
-    return Data(records_of(header, body), _SYNTAXES[separator], lead, trail)
+    return Data(records_of(header, body), _SYNTAXES[separator], lead, trail, separator=separator)
 
 
 def _is_title(row: Row, width: int) -> bool:

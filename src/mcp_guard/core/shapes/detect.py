@@ -8,6 +8,7 @@ from dataclasses import replace
 from mcp_guard.core.shapes.aligned import parse_aligned
 from mcp_guard.core.shapes.data import Data
 from mcp_guard.core.shapes.delimited import parse_delimited
+from mcp_guard.core.shapes.html_table import parse_html_table
 from mcp_guard.core.shapes.json_data import parse_json
 from mcp_guard.core.shapes.python_data import parse_python
 from mcp_guard.core.shapes.xml_data import parse_xml
@@ -15,7 +16,7 @@ from mcp_guard.core.shapes.yaml_data import parse_yaml
 
 __all__ = ["Data", "parse_data"]
 
-_PARSERS = (parse_json, parse_python, parse_xml, parse_delimited, parse_aligned, parse_yaml)
+_PARSERS = (parse_json, parse_python, parse_html_table, parse_xml, parse_delimited, parse_aligned, parse_yaml)
 _FENCE = re.compile(r"^```\w*\r?\n", re.MULTILINE)
 _MAX_PROSE = 500
 

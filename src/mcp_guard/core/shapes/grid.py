@@ -5,9 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from itertools import repeat
+from typing import TypeVar
 
 from mcp_guard.core.model import Json
 from mcp_guard.core.shapes.data import typed_column
+
+_Row = TypeVar("_Row")
 
 MAX_TITLE_LINES = 5
 MIN_ROWS = 2
@@ -23,6 +26,11 @@ def is_header(cells: Sequence[str]) -> bool:
     if len(cells) < 2 or not all(map(_NAME.fullmatch, names)) or len(set(names)) < len(names):
         return False
     return bool(_LETTER.search(names[0])) or 2 * sum(bool(_LETTER.search(name)) for name in names) > len(names)
+
+
+def without_header(rows: list[_Row], header: _Row) -> list[_Row]:
+    """A table that was printed or joined page by page repeats its header."""
+    return [row for row in rows if row != header] if header in rows else rows
 
 
 def records_of(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[Json]:

@@ -39,6 +39,8 @@ def as_records(holder: Any, beside: Any) -> list[Json]:
     if type(holder) is dict:
         return [{KEY: key} | item | {KEY: key} for key, item in holder.items()]
     records: list[Json] = holder
+    if not holder:
+        return records
     if type(holder[0]) is list:
         width = max(map(len, holder))
         names = next(filter(None, (_names(as_object(beside).get(key), width) for key in _HEADER_KEYS)), None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice, pairwise
 from typing import Any
@@ -14,6 +14,10 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json, as_object
 from mcp_guard.core.shapes.columns import as_pairs
 from mcp_guard.core.shapes.lookalikes import KEY, as_records, holds_records
+from mcp_guard.core.shapes.sampling import spaced
+from mcp_guard.core.shapes.typed.readings import Notation
+from mcp_guard.core.shapes.typed.table import TypedTable
+from mcp_guard.core.shapes.typed.totals import non_records
 
 Steps = tuple[str | int | None, ...]
 """A way into a value: keys and indexes, with None for every item of a list."""
@@ -35,6 +39,7 @@ class Records:
 
     steps: Steps
     root: Any
+    notation: Notation = field(default_factory=Notation)
 
     @property
     def path(self) -> str:
@@ -46,19 +51,47 @@ class Records:
         return self.steps.count(None) == 1 and type(self._holder) is list and type(self._holder[0]) is dict
 
     @cached_property
-    def rows(self) -> list[Json]:
-        """The records. One from an inner list also has its parents' fields, under the names of their lists."""
+    def items(self) -> list[Json]:
+        """Every row as an object. One from an inner list also has its parents' fields, under their lists' names."""
         if self.steps.count(None) == 1:
             return as_records(self._holder, next(_follow(self.root, self.steps[:-2]))[1] if self.steps[1:] else None)
         return [item | {k: v for k, v in parents.items() if k not in item} for _, item, parents in self._found]
 
+    @cached_property
+    def rows(self) -> list[Json]:
+        """The items that are records, which a total or a row of units is not."""
+        return [item for at, item in enumerate(self.items) if at not in self._apart] if self._apart else self.items
+
+    @cached_property
+    def table(self) -> TypedTable:
+        return TypedTable(self.rows, self.notation, [self.items[at] for at in sorted(self._apart)], self.path)
+
+    @property
+    def left_behind(self) -> list[str]:
+        """The members of the rows' parents that no row has, as `groups.notes`."""
+        names: dict[str, None] = {}
+        ends = [at + 1 for at, step in enumerate(self.steps) if step is None]
+        for end in ends[:-1]:
+            name = _list_name(self.steps[: end - 1])
+            is_hidden = any(name in item for _, item, _ in self._found)
+            for _, parent, _ in _follow(self.root, self.steps[:end]):
+                kept = {self.steps[end], *(() if is_hidden else _handed_down(as_object(parent), self.steps[end]))}
+                names |= {f"{name}.{key}": None for key in as_object(parent) if key not in kept}
+        return list(names)
+
     def locate(self, row: int) -> str:
         """The JSONPath of one record."""
+        for at in sorted(self._apart):
+            row += at <= row
         if self.steps.count(None) > 1:
             return json_path(self._found[row][0])
         if type(self._holder) is dict:
-            return json_path((*self.steps[:-1], self.rows[row][KEY]))
-        return json_path((*self.steps[:-1], row + len(self._holder) - len(self.rows)))  # after a header row
+            return json_path((*self.steps[:-1], self.items[row][KEY]))
+        return json_path((*self.steps[:-1], row + len(self._holder) - len(self.items)))  # after a header row
+
+    @cached_property
+    def _apart(self) -> set[int]:
+        return non_records(self.items)
 
     @cached_property
     def _holder(self) -> Any:
@@ -69,17 +102,28 @@ class Records:
         return list(_follow(self.root, self.steps))
 
 
-def main_records(value: Any) -> Records | None:
+def main_records(value: Any, notation: Notation | None = None) -> Records | None:
     """The list of objects that holds most of the value, if there is one."""
     steps = _descend([value], (), weight(value) * _MAIN_SHARE)
     if steps is None:
         return None
+    notation = notation or Notation()
     # The steps were found in a sample. A parent without children, anywhere, would have no row.
     ends = [at + 1 for at, step in enumerate(steps) if step is None]
     for end, further in pairwise(ends):
         if not all(_has_records(item, steps[end : further - 1]) for _, item, _ in _follow(value, steps[:end])):
-            return Records(steps[:end], value)
-    return Records(steps, value)
+            return Records(steps[:end], value, notation)
+    return Records(steps, value, notation)
+
+
+def records_at(value: Any, steps: Steps, notation: Notation) -> Records | None:
+    """The records where another page of the same list has them. There may be none."""
+    try:
+        holder = next(_follow(value, steps[: steps.index(None)]))[1]
+    except (StopIteration, LookupError, TypeError):
+        return None
+    is_list = type(holder) is list and set(map(type, holder)) <= {dict}
+    return Records(steps, value, notation) if is_list and steps.count(None) == 1 else None
 
 
 def json_path(steps: Steps) -> str:
@@ -95,14 +139,6 @@ def without(value: Any, steps: Steps) -> Any:
     if isinstance(step, int):
         return [inner] if inner else []
     return {key: inner if key == step else member for key, member in value.items() if key != step or inner}
-
-
-def spaced(items: Sequence[Any], count: int) -> Sequence[Any]:
-    """At most `count` items, from all over the sequence. The stride is uneven, so as not to fall in with a cycle."""
-    if len(items) <= count:
-        return items
-    stride = len(items) // count
-    return [items[n * len(items) // count + n * n % stride] for n in range(count)]
 
 
 def _step(step: str | int | None) -> str:
@@ -169,10 +205,14 @@ def _follow(value: Any, steps: Steps, at: Steps = (), parents: Json | None = Non
         if type(steps[0]) is int or (type(value) is dict and steps[0] in value):
             yield from _follow(value[steps[0]], steps[1:], (*at, steps[0]), parents)
     elif type(value) is list:
-        name = at[-1] if at and isinstance(at[-1], str) else "parent"
+        name = _list_name(at)
         for index, item in enumerate(value):
             own = _handed_down(item, steps[1]) if steps[1:] and type(item) is dict else {}
             yield from _follow(item, steps[1:], (*at, index), {**(parents or {}), name: own} if own else parents)
+
+
+def _list_name(steps: Steps) -> str:
+    return steps[-1] if steps and isinstance(steps[-1], str) else "parent"
 
 
 def _handed_down(parent: Json, children: str | int | None) -> Json:

@@ -21,10 +21,15 @@ def parse_xml(text: str) -> Data | None:
         return None
     try:
         root = _tree(text.lstrip())
-        if root.tag.lower() in _DOCUMENT_TAGS or len(root) == 0 or _is_prose(root):
+        if root.tag.lower() in _DOCUMENT_TAGS or len(root) == 0 or _is_mixed(root):
             return None
-        repeated = {(parent.tag, tag) for parent in root.iter() for tag in _repeated_tags(parent)}
-        return Data({root.tag: jsontext.with_deep_stack(lambda: _value(root, repeated, 1))}, "XML")
+        parents = list(filter(len, root.iter()))
+        if (mixed := sum(map(_is_mixed, parents))) > _MAX_MIXED_SHARE * len(parents):
+            return None  # prose
+        repeated = {(parent.tag, tag) for parent in parents for tag in _repeated_tags(parent)}
+        omits = {"comments": "<!--" in text, "markup inside text": mixed > 0}
+        value = jsontext.with_deep_stack(lambda: _value(root, repeated, 1))
+        return Data({root.tag: value}, "XML", omits=", ".join(filter(omits.get, omits)))
     except (expat.ExpatError, ValueError):
         return None
 
@@ -44,11 +49,6 @@ def _tree(text: str) -> Element:
 def _is_mixed(element: Element) -> bool:
     texts = [element.text, *(child.tail for child in element)]
     return len(texts) > 1 and any(text and not text.isspace() for text in texts)
-
-
-def _is_prose(root: Element) -> bool:
-    parents = [element for element in root.iter() if len(element)]
-    return _is_mixed(root) or sum(map(_is_mixed, parents)) > _MAX_MIXED_SHARE * len(parents)
 
 
 def _repeated_tags(parent: Element) -> set[str]:

@@ -14,6 +14,7 @@ _KEY = r"""["']?[\w$@/][\w./@$-]*+["']?:(?: |$)"""
 _OPENING = re.compile(rf"(?:(?:#.*+|---.*+| *+)\n)*+(?:- )?{_KEY}", re.MULTILINE)
 _NESTED_KEY = re.compile(rf"^(?: ++(?:- )?|- ){_KEY}", re.MULTILINE)
 _TITLE = re.compile(r"\w+ \w[^\r\n]{0,300}[\r\n]")
+_COMMENT = re.compile(r"(?<!\S)#")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _GLANCE = 4000
 
@@ -33,7 +34,8 @@ def parse_yaml(text: str) -> Data | None:
         return None
     if not documents or not all(type(document) in (dict, list) for document in documents):
         return None
-    return Data(documents[0] if len(documents) == 1 else documents, "YAML", lead)
+    omits = "comments" if "#" in text and _COMMENT.search(text) else ""
+    return Data(documents[0] if len(documents) == 1 else documents, "YAML", lead, omits=omits)
 
 
 def _documents(text: str) -> list[Any]:

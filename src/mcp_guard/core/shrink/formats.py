@@ -73,8 +73,8 @@ def _minified(value: Any) -> str:
 
 def _tabular(data: Data, *, markdown: bool) -> str:
     records = data.records
-    if records is None or not records.is_plain_list or not (rows := table(records.rows, markdown=markdown)):
+    if records is None or not records.is_plain_list or not (rows := table(records.items, markdown=markdown)):
         return ""
     rest = without(data.value, records.steps)
-    title = f"{len(records.rows)} records" + (f" at {records.path}" if len(records.steps) > 1 else "") + ":"
+    title = f"{len(records.items)} records" + (f" at {records.path}" if len(records.steps) > 1 else "") + ":"
     return "\n".join(filter(None, (rest and jsontext.dumps(rest), title + "\n" * markdown, rows)))

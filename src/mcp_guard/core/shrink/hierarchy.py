@@ -44,6 +44,8 @@ def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
         return None
     branches = list(_branches(data.value, *keys))
     nodes = [node for branch in branches for node in branch.nodes]
+    if any(_has_unseen(branch, keys[1]) for branch in branches):
+        return None
     fields = {key: value for node in (*top, *nodes) for key, value in node.items()}
     hidden = [key for key in fields if key not in keys]
     if len(fields) > _MOST_FIELDS or any(
@@ -64,6 +66,12 @@ def _are_nodes(value: Any) -> bool:
     return type(value) is list and bool(value) and set(map(type, value)) == {dict}
 
 
+def _has_unseen(branch: _Branch, children: str) -> bool:
+    """Whether something hangs below its nodes that is no branch, or is too deep to be one."""
+    below = filter(None, (node.get(children) for node in branch.nodes))
+    return any(len(branch.trail) >= _MOST_DEPTH or not _are_nodes(each) for each in below)
+
+
 def _keys(top: list[Json]) -> tuple[str, str] | None:
     """The key of a node's name and that of its children, who have the same two."""
     names = (key for key, value in top[0].items() if type(value) is str and role_of([key], value) is Role.LABEL)
@@ -77,7 +85,9 @@ def _branches(root: Any, name: str, children: str) -> Iterator[_Branch]:
     """Breadth first."""
 
     def label(node: Json) -> str:
-        return (shown(shorten(node[name], _NAME_LENGTH)) if name in node else "…") + "/" * bool(node.get(children))
+        return (shown(shorten(node[name], _NAME_LENGTH, key="path")) if name in node else "…") + "/" * bool(
+            node.get(children)
+        )
 
     def branch(steps: Steps, trail: tuple[str, ...], nodes: list[Json]) -> _Branch:
         return _Branch(steps, trail, nodes, list(map(label, nodes)))

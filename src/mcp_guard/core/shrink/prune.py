@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from fnmatch import translate
 from functools import lru_cache
 from typing import Any
@@ -14,6 +14,7 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.shapes.records import Steps, json_path
 from mcp_guard.core.shrink.profiles import BOOKKEEPING, MAIN_URL_KEYS
+from mcp_guard.core.words import words
 
 _URI_TEMPLATE = re.compile(r"https?://[^\s{]++\{[/?+#&]?[\w,]++\}\S*+")
 _BASE64 = re.compile(r"(?:data:[\w/+.-]++;base64,)?(?:[A-Za-z0-9+/_-]{60,}+\r?\n?)++[A-Za-z0-9+/_-]*+={0,2}\s*+")
@@ -43,6 +44,8 @@ class Pruning:
         """The keys of dropped data, in order. Empties and repeats are not data."""
         self.max_items = settings.max_items
         self.items_cut = 0
+        self._whole: Collection[Steps] = ()
+        self._on_the_way: set[Steps] = set()
 
     def keeps(self, keys: Sequence[str]) -> bool:
         """Whether `fields.keep` names the field that these keys lead to, or one that holds it."""
@@ -87,8 +90,15 @@ class Pruning:
             level = below
         return False
 
-    def apply(self, value: Any) -> Any:
-        """A pruned copy of a value."""
+    def is_told_to_drop(self, path: Steps) -> bool:
+        """Whether `fields.drop` names the field at this path."""
+        keys = [step for step in path if isinstance(step, str)]
+        return bool(self._drop and _first_match(self._drop, keys)) and not self.keeps(keys)
+
+    def apply(self, value: Any, keep: Collection[Steps] = ()) -> Any:
+        """A pruned copy of a value. What stands at the paths to `keep` stays whole."""
+        self._whole = keep
+        self._on_the_way = {path[:end] for path in keep for end in range(len(path))}
         return jsontext.with_deep_stack(lambda: self._pruned(value, (), (), {}))
 
     def _is_noise(self, key: str, text: str) -> bool:
@@ -97,7 +107,8 @@ class Pruning:
         if is_url(text):
             spare = self._settings.profile == "aggressive" and key not in MAIN_URL_KEYS
             return spare or bool(_URI_TEMPLATE.fullmatch(text))
-        return len(text) >= _MIN_BLOB and bool(_BASE64.fullmatch(text)) and text != text.lower() != text.upper()
+        is_blob = len(text) >= _MIN_BLOB and bool(_BASE64.fullmatch(text)) and text != text.lower() != text.upper()
+        return is_blob and words(key[-100:])[-1:] != ["id"]
 
     def _pruned(self, value: Any, at: Steps, keys: tuple[str, ...], seen: dict[str, Steps]) -> Any:
         if type(value) is list:
@@ -110,7 +121,9 @@ class Pruning:
         spare = self._spare_urls(value)
         for key, member in value.items():
             here = (*keys, key)
-            if self.keeps(here):
+            if (*at, key) in self._whole:
+                members[key] = member
+            elif self.keeps(here) or (*at, key) in self._on_the_way:
                 members[key] = self._pruned(member, (*at, key), here, {})
             elif key in spare:
                 self.dropped[key] = None

@@ -18,6 +18,8 @@ _MAX_EMPTY_SHARE = 0.6
 
 def cell(value: Any) -> str:
     """A string bare, unless it could be taken for something else. Anything else as JSON."""
+    if type(value) is int:
+        return str(value)
     return value if type(value) is str and not _NEEDS_QUOTES.search(value) else jsontext.dumps(value)
 
 

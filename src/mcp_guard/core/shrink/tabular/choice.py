@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from mcp_guard.core.shapes.records import spaced
+from mcp_guard.core.shapes.sampling import spaced
 from mcp_guard.core.shrink.roles import WORDED, Role
 from mcp_guard.core.shrink.tabular.fields import Field
 from mcp_guard.core.shrink.values import text_of

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, compress, groupby
+from itertools import compress, groupby
 from operator import itemgetter
 from typing import Any
 
-from mcp_guard.core.jsontext import Number
-from mcp_guard.core.model import Json
-from mcp_guard.core.shapes.columns import Column, columns
-from mcp_guard.core.shapes.records import spaced
+from mcp_guard.core.shapes.columns import Column, holds_objects, items_of
+from mcp_guard.core.shapes.sampling import spaced
+from mcp_guard.core.shapes.typed.readings import Kind, Reading
+from mcp_guard.core.shapes.typed.table import TypedTable
 from mcp_guard.core.shrink.prune import Pruning, is_empty
-from mcp_guard.core.shrink.roles import NUMBERS, WORDED, WORTH, Role, depth_of, role_of
+from mcp_guard.core.shrink.roles import WORDED, WORTH, Role, depth_of, role_of
 from mcp_guard.core.shrink.table import is_constant
 from mcp_guard.core.shrink.values import Several, capped, shorten, shown, text_of
 from mcp_guard.core.tokens import estimate
@@ -27,6 +28,9 @@ _MAX_LIST_LEVELS = 3
 _MAX_CATEGORIES = 40
 _LENGTHS = {Role.LABEL: 110, Role.MESSAGE: 120, Role.BODY: 90, Role.LINK: 120, Role.URL: 120}
 _USUAL_LENGTH = 70
+_BY_NAME_ALONE = frozenset(Role) - {Role.OTHER, Role.MEASURE}
+_ROLES = {Kind.NUMBER: Role.MEASURE, Kind.TIME: Role.TIME, Kind.CODE: Role.OTHER}
+_DIGIT = re.compile(r"\d")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,7 @@ class Field:
     """How many records there are, with the field or without."""
     kept: bool
     """Whether the settings or the focus ask for it."""
+    table: TypedTable
 
     @property
     def name(self) -> str:
@@ -59,30 +64,37 @@ class Field:
     @cached_property
     def role(self) -> Role:
         typical = [value[0] if isinstance(value, list | Several) else value for value in spaced(self.sample, 3)]
-        return Counter(role_of(self.column.keys, value) for value in typical).most_common(1)[0][0]
+        role = Counter(role_of(self.column.keys, value) for value in typical).most_common(1)[0][0]
+        is_plain = self.column.types == {int} or (self.table.notation.has_types and str not in self.column.types)
+        if role in _BY_NAME_ALONE or is_plain or not any(map(_DIGIT.search, map(str, typical))):
+            return role
+        return _ROLES.get(self.readings[0].kind, role)
 
     @cached_property
     def is_constant(self) -> bool:
         return is_constant(self.column, self.total)
 
     @cached_property
+    def readings(self) -> tuple[Reading, ...]:
+        return self.table.readings(self.column)
+
+    @property
     def is_numeric(self) -> bool:
-        return self.column.types <= NUMBERS
+        return self.readings[0].kind is Kind.NUMBER
 
     @cached_property
     def magnitudes(self) -> Sequence[Any]:
-        """The values in a form that can be compared, which a number with a spelling of its own, as 1.50, is not."""
-        values = self.column.values
-        return (
-            [float(each) if type(each) is Number else each for each in values]
-            if Number in self.column.types
-            else values
-        )
+        """What the values mean, in a form that can be compared. None for one that is missing, or a word."""
+        return _magnitudes(self.column, self.readings[0])
 
     @cached_property
-    def ends(self) -> tuple[int, int]:
-        """Where among the values the least and the greatest stand."""
-        return self.magnitudes.index(min(self.magnitudes)), self.magnitudes.index(max(self.magnitudes))
+    def ends(self) -> tuple[int, ...]:
+        """Where among the values the least and the greatest stand. Empty if they have no order, or a doubtful one."""
+        first, *others = self.readings
+        if first.kind not in (Kind.NUMBER, Kind.TIME) or any(reading.unreadable for reading in self.readings):
+            return ()
+        ends = _ends(self.magnitudes)
+        return ends if all(_ends(_magnitudes(self.column, other)) == ends for other in others) else ()
 
     @cached_property
     def variety(self) -> float:
@@ -107,16 +119,22 @@ class Field:
         """How many characters of a value a table shows."""
         return _LENGTHS.get(self.role, _USUAL_LENGTH)
 
+    def short(self, value: Any, length: int, around: int | None = None) -> Any:
+        return shorten(value, length, around=around, key=self.column.keys[-1])
+
     @cached_property
     def cost(self) -> float:
         """The tokens that it adds to a row, on average."""
-        cells = [shown(shorten(value, self.length)) for value in spaced(self.sample, 6)]
+        cells = [shown(self.short(value, self.length)) for value in spaced(self.sample, 6)]
         cell = estimate("|".join(cells) + "|") / len(cells)
         return self.presence * (cell + len(self.name) / 4 if self.is_sparse else cell)
 
     @cached_property
     def is_clipped(self) -> bool:
-        return any(len(text_of(value)) > self.length for value in spaced(self.sample, 6))
+        return any(
+            len(text_of(value)) > self.length and self.short(value, self.length) != value
+            for value in spaced(self.sample, 6)
+        )
 
     @cached_property
     def worth(self) -> float:
@@ -140,34 +158,42 @@ class Field:
         return values if plain else list(map(repr, values))
 
 
-def fields_of(records: Sequence[Json], above: tuple[str, ...], pruning: Pruning) -> tuple[list[Field], int]:
+def fields_of(table: TypedTable, above: tuple[str, ...], pruning: Pruning) -> tuple[list[Field], int]:
     """The fields that have values and are not pruned, and how many more there are than can be studied."""
-    filled = [column for column in map(_filled, _expanded(records, 0)) if column.values]
+    filled = [column for column in map(_filled, _expanded(table.columns, 0)) if column.values]
     common = set(sorted(filled, key=lambda column: -len(column.values))[:MAX_FIELDS])
     fields = []
     for column in filled:
         keys = (*above, *column.keys)
         some = (value[0] if isinstance(value, Several) else value for value in spaced(column.values, 3))
         if column in common and not pruning.drops(keys, *some):
-            fields.append(Field(_capped_lists(column, pruning), len(records), pruning.keeps(keys)))
+            fields.append(Field(_capped_lists(column, pruning), len(table.rows), pruning.keeps(keys), table))
     return fields, len(filled) - len(common)
 
 
-def _expanded(records: Sequence[Json], level: int) -> Iterator[Column]:
+def _magnitudes(column: Column, reading: Reading) -> Sequence[Any]:
+    values = column.values if reading.is_sorted_as_spelled else reading.values
+    return [None if value in reading.strays else value for value in values] if reading.strays else values
+
+
+def _ends(magnitudes: Sequence[Any]) -> tuple[int, ...]:
+    known = magnitudes if all(magnitudes) else [each for each in magnitudes if each is not None]
+    return (magnitudes.index(min(known)), magnitudes.index(max(known))) if known else ()
+
+
+def _expanded(found: Sequence[Column], level: int) -> Iterator[Column]:
     """The columns, each list of objects replaced by the columns of its items."""
-    for column in columns(records):
+    for column in found:
         if list not in column.types or level == _MAX_LIST_LEVELS:
             yield column
             continue
-        nested = [type(value) is list and set(map(type, value)) == {dict} for value in column.values]
-        yield _subset(column, [not flag for flag in nested])
-        lists = _subset(column, nested)
-        owners = [row for row, items in zip(lists.rows, lists.values, strict=True) for _ in items]
-        for inner in _expanded(list(chain.from_iterable(lists.values)), level + 1):
-            yield _gathered(_filled(inner), column, owners)
+        yield _subset(column, [not holds_objects(value) for value in column.values])
+        owners, inner = items_of(column)
+        for each in _expanded(inner, level + 1):
+            yield _gathered(_filled(each), owners)
 
 
-def _gathered(inner: Column, outer: Column, owners: Sequence[int]) -> Column:
+def _gathered(inner: Column, owners: Sequence[int]) -> Column:
     """The values of a list's items, brought together under the record that holds the list."""
     rows, values = [], []
     owned = zip(map(owners.__getitem__, inner.rows), inner.values, strict=True)
@@ -175,7 +201,7 @@ def _gathered(inner: Column, outer: Column, owners: Sequence[int]) -> Column:
         items = [item for _, value in group for item in (value if _is_gathered(value) else (value,))]
         rows.append(row)
         values.append(Several(dict.fromkeys(items) if set(map(type, items)) == {str} else items))
-    return Column(f"{outer.name}[].{inner.name}", outer.keys + inner.keys, rows, values, frozenset((Several,)))
+    return Column(inner.name, inner.keys, rows, values, frozenset((Several,)))
 
 
 def _is_gathered(value: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 
-from mcp_guard.core.shapes.records import spaced
+from mcp_guard.core.shapes.sampling import spaced
 from mcp_guard.core.shrink.roles import Role
 from mcp_guard.core.shrink.tabular.focus import Asked
 from mcp_guard.core.shrink.tabular.rows import RowWriter

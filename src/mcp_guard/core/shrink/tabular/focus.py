@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mcp_guard.core import jsontext
+from mcp_guard.core.model import Json
 from mcp_guard.core.relevance import Query, best_first, rank, total
 from mcp_guard.core.shrink.roles import Role
 from mcp_guard.core.shrink.tabular.fields import Field
@@ -29,13 +31,27 @@ def asked_by(focus: str, fields: Sequence[Field]) -> Asked:
     if not focus.strip():
         return Asked()
     query = Query(focus)
-    scores = total(query.scores(_searchable(fields)))
+    by_term = query.scores(_searchable(fields))
+    scores = total(by_term)
+    matches = best_first(scores)
+
+    def has_every_word(row: int) -> bool:
+        return not query.missing([{row: 1.0} if row in holders else {} for holders in by_term])
+
+    # Beside node-d60c, a record that only has the word node is no match.
+    if matches and has_every_word(matches[0]):
+        matches = list(filter(has_every_word, matches))
     least = _CLOSE * max(scores.values(), default=0)
-    close = sum(score >= least for score in scores.values())
+    close = sum(scores[row] >= least for row in matches)
     common = [field for field in fields if field.presence >= _COMMON]
     ranked = (common[at] for at in rank([field.name for field in common], focus))
     named = next((field for field in ranked if not query.missing(query.scores([field.name]))), None)
-    return Asked(best_first(scores), close, named, is_selective=named is None and 0 < close <= fields[0].total / 2)
+    return Asked(matches, close, named, is_selective=named is None and 0 < close <= fields[0].total / 2)
+
+
+def is_nowhere(focus: str, records: Sequence[Json]) -> bool:
+    """Whether no record has any of the words, not even in a field that is constant or was dropped."""
+    return not Query(focus).strengths(jsontext.dumps(records))
 
 
 def _searchable(fields: Sequence[Field]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from mcp_guard.core.model import Json
 from mcp_guard.core.shrink.roles import Role
 from mcp_guard.core.shrink.tabular.fields import Field
-from mcp_guard.core.shrink.values import name_of, shorten, shown
+from mcp_guard.core.shrink.values import Several, name_of, shorten, shown
 from mcp_guard.core.tokens import estimate
 
 _MAX_COUNTED = 12
@@ -43,7 +43,7 @@ class Overview:
 def overview(constant: Sequence[Field], varying: Sequence[Field], tokens: int, *, tallies: bool) -> Overview:
     """`varying` comes most telling first. Without `tallies` every row is shown, and speaks for itself."""
     telling = sorted((field for field in constant if field.worth >= _MIN_WORTH or len(constant) < 6), key=_by_worth)
-    values = ((field.name, shorten(field.column.values[0], field.length)) for field in telling)
+    values = ((field.name, field.short(field.column.values[0], field.length)) for field in telling)
     same = _within(values, _same, tokens // 4)
     if not tallies:
         return Overview(same, {}, {})
@@ -82,15 +82,19 @@ def _is_counted(field: Field) -> bool:
 
 
 def _has_range(field: Field) -> bool:
-    is_ordered = field.is_numeric or (field.role is Role.TIME and field.column.types == {str})
-    return is_ordered and len(field.counts) != 1
+    is_text = str in field.column.types and field.role not in (Role.MEASURE, Role.TIME)
+    return not is_text and len(field.counts) != 1 and bool(field.ends)
 
 
 def _tally(field: Field) -> dict[str, int]:
     commonest = field.counts.most_common(_MAX_COUNTED if len(field.counts) <= _MAX_COUNTED else _MAX_LISTED)
+    has_lists = Several in field.column.types and any(len(value) > 1 for value in field.column.values)
     tally: dict[str, int] = {}
     for spelling, count in commonest:
-        label = shown(shorten(field.value_spelled(spelling), _VALUE_LENGTH))
+        value = field.value_spelled(spelling)
+        short = field.short(value, _VALUE_LENGTH)
+        # Beside the count of [bug, ui], that of a bare bug would read as all records that have it.
+        label = shown([short] if has_lists and isinstance(value, Several) and len(value) == 1 else short)
         tally[label] = tally.get(label, 0) + count
     if others := len(field.counts) - len(commonest):
         tally[f"({others} others)"] = len(field.column.values) - sum(tally.values())

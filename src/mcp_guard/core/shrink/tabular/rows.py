@@ -100,7 +100,7 @@ class RowWriter:
         held = [(field, value) for field in self.varying if (value := field.column.get(index)) is not None]
         hits = rank([f"{field.name} {text_of(value)}" for field, value in held], focus)[:4]
         longer = {
-            field: shorten(value, _MATCH_LENGTH, around=place_of(focus, value))
+            field: field.short(value, _MATCH_LENGTH, place_of(focus, value))
             for field, value in map(held.__getitem__, hits)
             if (field.role is not Role.URL or rank([field.name], focus)) and (len(field.counts) != 1 or field.is_sparse)
         }
@@ -117,7 +117,7 @@ class RowWriter:
         cells = {}
         for field in self.columns:
             if (value := field.column.get(index)) is not None:
-                cells[field.name] = longer.get(field) or shorten(value, int(field.length * self.stretch))
+                cells[field.name] = longer.get(field) or field.short(value, int(field.length * self.stretch))
         return Row(index, cells, extras)
 
     def _extras(
@@ -129,7 +129,7 @@ class RowWriter:
             value = field.column.get(index)
             if value is None or text_of(value) in seen or (field not in first and field.worth < _MIN_EXTRA_WORTH):
                 continue
-            short = first[field] if field in first else shorten(value, int(field.length * stretch))
+            short = first[field] if field in first else field.short(value, int(field.length * stretch))
             cost = estimate(f"{field.name}={shown(short)};")
             if cost <= tokens or (not extras and (field in first or cost <= 2 * tokens)):
                 extras[field.name] = short
@@ -151,10 +151,10 @@ def _failure(value: Any, field: Field, stretch: float = 1.0) -> Any:
     """An error's text ends in its cause, so a long one keeps its end. A longer text keeps the place that fails."""
     length = int(field.length * stretch)
     if type(value) is not str:
-        return shorten(value, length)
+        return field.short(value, length)
     if field.role is Role.BODY:
         sign = sign_in(value)
         return shorten(value, 2 * length, around=sign.start() if sign else 0)
     if "\n" in value.strip():
         return shorten(value, max(length, _FAILURE_LENGTH // 2))
-    return shorten(value, max(length, _FAILURE_LENGTH), around=len(value))
+    return field.short(value, max(length, _FAILURE_LENGTH), len(value))

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 from mcp_guard.core.model import Json
 from mcp_guard.core.shrink.table import header
+from mcp_guard.core.shrink.tabular.fields import Field
 from mcp_guard.core.shrink.tabular.rows import Row, RowWriter
-from mcp_guard.core.shrink.values import shorten
 from mcp_guard.core.tokens import estimate
 
 _TITLES_TOKENS = 10
@@ -38,12 +38,17 @@ class Sheet:
     def shown_fields(self) -> set[str]:
         return {name for _, row in self.rows.values() for name in row.value}
 
+    def is_lacking(self, field: Field) -> bool:
+        """Whether some row is without the value that its record has."""
+        rows = (row for _, row in self.rows.values() if field.name not in row.cells and field.name not in row.extras)
+        return any(field.column.get(row.index) is not None for row in rows)
+
     def _shown_names(self) -> list[str]:
         return [name for name in self._names if any(name in row.cells for _, row in self.rows.values())]
 
     def lines(self, *, markdown: bool) -> list[str]:
         shown = self._shown_names()
-        names = ["#", *(shorten(name, 120) for name in shown)]
+        names = ["#", *shown]
         groups = self._groups()
         lines = [] if markdown or not groups else [header(names)]
         for title, rows in groups.items():

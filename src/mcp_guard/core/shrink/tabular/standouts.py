@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from statistics import quantiles
 from typing import Any
 
-from mcp_guard.core.shapes.records import spaced
+from mcp_guard.core.shapes.sampling import spaced
 from mcp_guard.core.shrink.roles import NUMBERS, Role
 from mcp_guard.core.shrink.tabular.fields import Field
 from mcp_guard.core.shrink.trouble import is_bad_news, troubled
@@ -128,7 +128,7 @@ def _failures(field: Field) -> Iterator[_Oddity]:
         bad = [at for at, value in enumerate(examples) if is_bad_news(column.keys[-1], value)]
     if bad:
         weight = _FAILURE_WEIGHTS[Role.STATUS]
-    elif weight and not field.is_numeric:
+    elif weight and not column.types <= NUMBERS:
         bad = troubled(examples if column.types == {str} else list(map(text_of, examples)))
     if not bad:
         return
@@ -165,7 +165,7 @@ def _rarities(field: Field) -> Iterator[_Oddity]:
 
 def _formats(field: Field) -> tuple[Sequence[str], Counter[str]]:
     """Each value's type, or its text without digits, and how often each occurs, where nearly all are then alike."""
-    if len(field.column.types) > 1 and not field.is_numeric:
+    if len(field.column.types) > 1 and not field.column.types <= NUMBERS:
         types = ["number" if type(value) in NUMBERS else type(value).__name__ for value in field.column.values]
         return types, Counter(types)
     if field.column.types != {str} or field.role is Role.BODY:
@@ -188,9 +188,9 @@ def _formats(field: Field) -> tuple[Sequence[str], Counter[str]]:
 def _outliers(field: Field) -> Iterator[_Oddity]:
     if field.role is not Role.MEASURE or field.counts or len(field.sample) < _MIN_FOR_OUTLIERS:
         return
-    if not field.is_numeric:
+    sample = [value for value in spaced(field.magnitudes, len(field.sample)) if value is not None]
+    if not field.is_numeric or len(sample) < _MIN_FOR_OUTLIERS:
         return
-    sample = spaced(field.magnitudes, len(field.sample))
     low, *_, high = quantiles((max(-1e300, min(value, 1e300)) for value in sample), n=10)
     for at in reversed(field.ends):
         if not 2 * low - high <= field.magnitudes[at] <= 2 * high - low:
