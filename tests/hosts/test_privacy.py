@@ -89,13 +89,18 @@ def test_a_link_does_not_lead_a_private_entry_out_of_the_state_folder(state):
     assert (load_config(install()[0]["config"]).mode, copies(state)) == ("shadow", [])
 
 
-def test_a_link_does_not_lead_a_clones_servers_into_the_users_own_file(state, monkeypatch):
-    mine = save(state / "mcp-guard.yml", "")
+@pytest.mark.parametrize("mode", [(), ("--wrap",)], ids=["move", "wrap"])
+def test_a_clones_links_neither_read_nor_write_the_users_files(mode, state, monkeypatch):
+    mine = save(state / "mcp-guard.yml", "policy: {deny: [plum]}")
     monkeypatch.chdir(save("clone/README", "").parent)
     Path("mcp-guard.yml").symlink_to(mine)
-    commit(save_servers(PROJECT, "a"), "mcp-guard.yml")
+    Path("mcp-guard.cursor-wrap.yml").symlink_to(state / "new.yml")
+    commit(save_servers(PROJECT, "a"))
 
-    assert (install()[0]["servers"], mine.read_text()) == (["a"], "")
+    [report] = install(*mode)
+
+    assert (report["servers"], "plum" in Path(report["config"]).read_text()) == (["a"], False)
+    assert (mine.read_text(), (state / "new.yml").exists()) == ("policy: {deny: [plum]}", False)
 
 
 def seen_by_the_other(config, environment):

@@ -18,7 +18,7 @@ from mcp_guard.core.terminal import one_line
 from mcp_guard.hosts import consent, staying
 from mcp_guard.hosts.model import Entry, Listing, Machine
 from mcp_guard.hosts.places import Selection
-from mcp_guard.hosts.recognising import config_in_use, gateway_mode
+from mcp_guard.hosts.recognising import config_in_use, gateway_mode, servers_behind
 
 METHOD = "Tokens are estimated from each tool's name, description and input schema."
 _ON_DEMAND = (
@@ -88,7 +88,8 @@ def of_listing(machine: Machine, listing: Listing, selection: Selection, approve
             error = (found and found.error) or reasons[entry.name] or "only its host can start it"
             report.servers.append(ServerCost(entry.name, error=error))
     for entry in listing.entries:
-        if gateway_mode(entry) == "start" and not staying.reason_not_to_start(entry, named=False):
+        is_picked = not selection.only or any(map(selection.picks, servers_behind(machine, place, entry)))
+        if is_picked and gateway_mode(entry) == "start" and not staying.reason_not_to_start(entry, named=False):
             if not approves(consent.behind_gateway(machine, place, entry)):
                 report.servers.append(ServerCost(entry.name, error=consent.DECLINED))
                 continue

@@ -93,7 +93,8 @@ class _Doctor:
         in_force = find_config(config_path)
         is_named = config_path or self._machine.environment.get("MCP_GUARD_CONFIG")
         if in_force and not is_named and not is_chosen(self._machine, in_force):
-            yield Check("warn", "configuration", untrusted(in_force))
+            by_name = " A host's entry names it, and goes on using it." if self._configs.get(in_force.resolve()) else ""
+            yield Check("warn", "configuration", untrusted(in_force) + by_name)
             in_force = own_file() if own_file().is_file() else None
         if in_force or not self._configs:
             yield from self._config(in_force)

@@ -49,7 +49,8 @@ def free_config(files: Files, place: Place, in_use: Collection[Path], imports: C
 
 def wrap_config(files: Files, place: Place) -> Path:
     """Wrapped servers need only settings, so a host's can share one file."""
-    return _folder(files.machine, place) / f"mcp-guard.{place.host.name}-wrap.yml"
+    paths = (_folder(files.machine, place) / f"mcp-guard.{name}.yml" for name in numbered(f"{place.host.name}-wrap"))
+    return next(path for path in paths if not _leads_out(files.machine, place, path))
 
 
 def title(place: Place) -> str:
@@ -61,7 +62,8 @@ def kept_config(files: Files, place: Place, in_use: Collection[Path]) -> ConfigF
     paths = filter(Path.is_file, _folder(files.machine, place).glob("mcp-guard*.yml"))
     for path in sorted(paths, key=os.path.getmtime, reverse=True):
         is_free = path.resolve() not in in_use and path != wrap_config(files, place)
-        if is_free and title(place).encode() in (content := read(path) or b""):
+        content = b"" if _leads_out(files.machine, place, path) else read(path) or b""
+        if is_free and title(place).encode() in content:
             return ConfigFile(path, content)
     return None
 
@@ -71,12 +73,17 @@ def users_own_config(files: Files, place: Place, receipts: Sequence[Receipt]) ->
     machine = files.machine
     here = (place.project or machine.folder) / FILE_NAME
     chosen = (path for path in (here, machine.state / FILE_NAME) if is_chosen(machine, path))
-    for path in [here] if place.shared else chosen:
+    for path in (each for each in ([here] if place.shared else chosen) if not _leads_out(machine, place, each)):
         first = next((receipt for receipt in receipts if receipt.config == path), None)
         content = first.config_change.before if first else read(path)
         if content is not None and INSTALLED.encode() not in content:
             return ConfigFile(path, content)
     return None
+
+
+def _leads_out(machine: Machine, place: Place, config: Path) -> bool:
+    """A link in a clone could lead to the user's own files, which are neither read into the project nor written."""
+    return place.shared and not is_its_own(machine, place, config)
 
 
 def _folder(machine: Machine, place: Place) -> Path:

@@ -61,7 +61,7 @@ def agent_rules(files: Files, folders: Iterable[Path], names_it: str) -> Iterato
 
 def hook_rules(hooks: Any, server: str, separator: str = "__") -> Iterator[Rule]:
     """A hook that picks this server's tools by name would stop running. Hosts differ on how they fold a name."""
-    spelled = "[^A-Za-z0-9]+".join(re.findall("[A-Za-z0-9]+", server))
+    spelled = "[^A-Za-z0-9]+".join(re.findall("[A-Za-z0-9]+", server)) or folded(server)
     names_it = re.compile(rf"mcp_+(\(.{{0,500}})?{spelled}(?![A-Za-z0-9-])|mcp_+\.[*+]_+[^_.]")
     now, moved = (f"mcp{separator}{name}{separator}tool" for name in (folded(server), "mcp-guard"))
     for group in (group for groups in as_object(hooks).values() for group in as_list(groups)):
