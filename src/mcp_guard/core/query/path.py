@@ -64,7 +64,7 @@ def select_path(root: Any, query: str, as_json: bool) -> Answer:
         path = _Environment().compile(_standard(query))
         count, body = gather((found.write(as_json) for found in _values(path, root)), "value")
         return Answer(count, body) if body else Answer(f"Nothing is at this path. {_last_seen(path, root)}")
-    except (jsonpath.JSONPathError, re.error) as error:
+    except (jsonpath.JSONPathError, re.error, OverflowError) as error:
         cause = str(error).partition("\n")[0]
         raise GuardError(f"Bad JSONPath: {cause}. {_EXAMPLE}. $ is {describe(root)}.") from None
 

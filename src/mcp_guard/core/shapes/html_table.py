@@ -13,7 +13,7 @@ from mcp_guard.core.shapes.markup import html_lines
 _ATTRIBUTES = r"""(?:[^<>"']++|"[^"]*+"|'[^']*+')*+"""
 _TABLE_EDGE = re.compile(r"<(/?)table\b[^<>]*+>", re.IGNORECASE)
 _UNSEEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)\b.*?(?:</\1\s*+>|\Z)", re.IGNORECASE | re.DOTALL)
-_FOOTNOTE_MARK = re.compile(r"<sup\b[^<>]*\breference\b[^<>]*+>.{0,600}?</sup>", re.IGNORECASE | re.DOTALL)
+_FOOTNOTE_MARK = re.compile(r"<sup\b[^<>]{0,200}\breference\b[^<>]{0,200}+>.{0,600}?</sup>", re.IGNORECASE | re.DOTALL)
 _ROW = re.compile(rf"<tr\b{_ATTRIBUTES}>", re.IGNORECASE)
 _CELL = re.compile(rf"<t[dh]\b{_ATTRIBUTES}>", re.IGNORECASE)
 _CELL_END = re.compile(r"</t[dhr]>", re.IGNORECASE)

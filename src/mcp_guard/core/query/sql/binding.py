@@ -13,9 +13,9 @@ from mcp_guard.core.shapes.typed.readings import CHOICES
 SUMS = frozenset(("sum", "total", "avg"))
 _AGGREGATES = SUMS | {"min", "max", "count", "group_concat", "json_group_array"}
 _PASSING = frozenset(
-    ("min", "max", "coalesce", "ifnull", "nullif", "first_value", "last_value", "lag", "lead", *CHOICES)
+    ("min", "max", "coalesce", "ifnull", "nullif", "iif", "first_value", "last_value", "lag", "lead", *CHOICES)
 )
-"""The functions that give one of their first argument's values."""
+"""The functions that give the values of an argument."""
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,8 @@ class Binding:
                 use = self._resolve(node, select)
             elif node.items:
                 self._bind(node.items, select)
-                inner = self.use_of(split(node.items)[0] if node.word in _PASSING else node.items)
+                arguments = split(node.items)[node.word == "iif" :] if node.word in _PASSING else [node.items]
+                inner = self.use_of(arguments[0]) if arguments else None
                 if inner and (node.token is Token.GROUP or node.word in CHOICES):
                     use = inner
                 elif inner and node.word in _PASSING:

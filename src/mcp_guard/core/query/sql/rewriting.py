@@ -16,7 +16,7 @@ from mcp_guard.core.query.sql.binding import SUMS, Binding, Select, Use
 from mcp_guard.core.query.sql.syntax import Node, Token, quote, split
 from mcp_guard.core.query.sql.tables import Field
 from mcp_guard.core.shapes.typed.numbers import pattern_of, read_number
-from mcp_guard.core.shapes.typed.readings import Kind, Reading
+from mcp_guard.core.shapes.typed.readings import AS_DECIMAL, Kind, Reading, version_key
 from mcp_guard.core.shapes.typed.times import DAY_FIRST, MIDNIGHT, read_time
 
 _EQUALITY = frozenset(("=", "==", "!=", "<>", "is", "in"))
@@ -73,7 +73,8 @@ class Rewriter:
 
     def _in_context(self, node: Node, use: Use, before: Node, after: Sequence[Node], holder: Node) -> None:
         is_argument = before.word in ("", ",", "distinct") and after[0].word in ("", ",", "as")
-        function = holder.word if is_argument else ""
+        is_outcome = before.word in ("then", "else") and after[0].word in ("when", "else", "end")
+        function = holder.word if is_argument or (is_outcome and holder.word in (*SUMS, "min", "max")) else ""
         is_cast_to_text = function == "cast" and bool(re.search("text|char|clob", after[1].text, re.IGNORECASE))
         if "||" in (before.word, after[0].word) or is_cast_to_text or function in _OF_TEXT:
             if not self._is_start_of_iso(use, holder):
@@ -98,10 +99,9 @@ class Rewriter:
         self._compared.update(rights)
         if nodes[end].word == "-" and end + 1 < len(nodes):
             end += 1
-        # An operand that is only the end of a longer expression is that expression's to deal with.
-        is_whole = {each.word for each in (*nodes[start - 1 : start], *nodes[end + 1 : end + 2])}.isdisjoint(
-            _ARITHMETIC | {"||"}
-        )
+        # An operand may be only a part of a longer expression, as in 2 * amount > 5.
+        before, after = nodes[start - 1].word if start else "", "".join(each.word for each in nodes[end + 1 : end + 2])
+        is_whole = {before, after}.isdisjoint(_ARITHMETIC | {"||"})
         if self._is_literal(left) and len(rights) == 1:
             left, rights = rights[0], [left]
         use = self._binding.uses.get(left)
@@ -109,9 +109,11 @@ class Rewriter:
             self._any_item(nodes[start : end + 1], left, use, rights)
         elif use and is_whole:
             self._against(left, use, operator, rights)
-        elif not use:
-            self._against_computed(left, operator, rights, is_number=nodes[start - 1].word in _ARITHMETIC)
-        for right in rights if operator in _ORDER and is_whole else ():
+        elif not use or before in _ARITHMETIC:
+            self._against_computed(left, operator, rights, is_number=before in _ARITHMETIC)
+        elif operator in _ORDER and after in _ARITHMETIC:
+            self._as_number(left, use)
+        for right in rights if operator in _ORDER and after not in (*_ARITHMETIC, "||") else ():
             if other := self._binding.uses.get(right):
                 self._as_comparable(right, other)
 
@@ -126,7 +128,7 @@ class Rewriter:
             opening, closing = self._wrappers.get(node, ("", ""))
             if not use.field.source.notation.has_types:  # there, an empty cell is null
                 self._wrappers[node] = f"ifnull({opening}", f"{closing}, '')"
-        elif reading.kind is Kind.CODE and "." in use.field.example:
+        elif reading.order is version_key or reading.choice == AS_DECIMAL:
             self._texts |= {each: _literal(each.literal) for each in literals}  # version = 1.10 is not 1.1
         elif reading.kind in (Kind.CODE, Kind.TEXT):
             self._texts |= {

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import Any
 
 from mcp_guard.core.amounts import counted
-from mcp_guard.core.model import GuardError
+from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.query.answer import listed
 from mcp_guard.core.query.sql.binding import Binding
 from mcp_guard.core.query.sql.database import Database, Form, as_spelled, spelled_name
@@ -161,8 +161,11 @@ def _two_readings(field: Field) -> GuardError:
 def _with_rows_named(table: TypedTable, labels: set[str]) -> TypedTable:
     """A total is no record, but a query that names its label is after it."""
     labels = set(filter(is_summary_label, labels))
-    named = [row for row in table.apart if any(label in str(cell).lower() for cell in row.values() for label in labels)]
-    apart = [row for row in table.apart if not any(row is each for each in named)] if named else table.apart
+    named: list[Json] = []
+    apart: list[Json] = []
+    for row in table.apart:
+        is_named = any(label in str(cell).lower() for label in labels for cell in row.values())
+        (named if is_named else apart).append(row)
     return TypedTable([*table.rows, *named], table.notation, apart, table.path) if named else table
 
 

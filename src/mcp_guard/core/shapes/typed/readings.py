@@ -226,7 +226,8 @@ class _Cells:
         if _is_named(self._column, _VERSION_NAME) and self._mostly(_VERSION.fullmatch):
             return (self._codes(version_key),)
         if self._mostly(lambda text: read_time(text, DAY_FIRST) or read_time(text, MONTH_FIRST)):
-            return self._times()
+            # Among times, even a true number is a stray.
+            return (_Cells(self._column, Notation(has_types=False)) if self._column.types & _NUMBERS else self)._times()
         if not self._mostly(_ADDRESS.fullmatch) and (
             self._mostly(lambda text: pattern_of(_unwrapped(text))) or self._has_own_numbers
         ):
