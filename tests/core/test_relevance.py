@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_guard.core.relevance import rank
+from mcp_guard.core.relevance import Query, rank
 
 
 def test_texts_that_hold_no_word_are_left_out():
@@ -59,3 +59,18 @@ def test_any_words_give_distinct_indexes(texts, words):
     ranked = rank(texts, words)
     assert len(set(ranked)) == len(ranked)
     assert set(ranked) <= set(range(len(texts)))
+
+
+@pytest.mark.parametrize(
+    ("words", "counted", "not_counted"),
+    [
+        ("the disk", "DISK_full", "disks"),
+        ("1.2.0", "in 1.2.0.", "11.2.0, 0.1.2.0 and 1.2.0.1"),
+        ("job-7", "(job-7)", "job 7, job-77"),
+        ("C++", "c++17", "C"),
+        ("软件包", "安装软件包的方法", "软件"),
+        ("red fox", "a fox, red", "a red box"),
+    ],
+)
+def test_a_count_takes_only_texts_that_have_every_word_as_typed(words, counted, not_counted):
+    assert (Query(words).count([counted]), Query(words).count([not_counted])) == (1, 0)

@@ -9,18 +9,19 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from mcp_guard.core.words import words
+from mcp_guard.core.words import UNSPACED, words
 
 Scores = dict[int, float]
 """What one term is worth in each text that holds it, by the text's index."""
 
 _MOST_CHUNKS = 24
 _QUOTES = "\"'`“”‘’«»()[]{}<>,;:!?.*。，、？！"
+_LETTER = rf"[^\W_{UNSPACED}]"
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ations?|ings?|ions?|ures?|ies|ied|es|ed|ly|e|y|(?<!s)s)$")
 _FILLER = re.compile(
     r"a|an|and|any|are|as|at|be|by|did|do|does|for|from|has|have|how|in|is|it|its|me|of|on|or|that|the|there|this|to"
@@ -61,6 +62,14 @@ class _Term:
     def _alone(self) -> re.Pattern[str]:
         typed = re.escape(self.typed)
         return re.compile(rf"{typed}(?<!\w{typed})(?<!\w[-.]{typed})(?![-.]?\w)")
+
+    @cached_property
+    def whole(self) -> re.Pattern[str]:
+        """The term as typed, and not as a part of a longer word or number."""
+        typed = re.escape(self.typed)
+        before = rf"(?<!{_LETTER}{typed})(?<!\d\.(?=\d){typed})" * bool(re.match(_LETTER, self.typed))
+        after = rf"(?!{_LETTER}|(?<=\d)\.\d)" * bool(re.match(_LETTER, self.typed[-1]))
+        return re.compile(typed + before + after)
 
     def strength(self, folded: str, spaced: str) -> float:
         if self._alone.search(folded):
@@ -104,6 +113,19 @@ class Query:
         spaced = f" {' '.join(words(text))} "
         strengths = [term.strength(folded, spaced) for term in self._terms]
         return strengths if any(strengths) else ()
+
+    def count(self, texts: Iterable[str]) -> int:
+        """How many of the texts have every word as it was typed, in any letter case. Ranking is looser than this."""
+        matching: Iterable[str] = map(str.casefold, texts)
+        for term in self._terms:
+            if term.weight == 1:
+                matching = filter(term.whole.search, matching)
+        return sum(1 for _ in matching) if self.words else 0
+
+    def absent(self, text: str) -> list[str]:
+        """The words that the text does not have as they were typed."""
+        folded = text.casefold()
+        return [term.typed for term in self._terms if term.weight == 1 and not term.whole.search(folded)]
 
     def missing(self, scores: Sequence[Scores]) -> list[str]:
         """The words that no text holds."""

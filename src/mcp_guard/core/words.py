@@ -4,13 +4,13 @@ import re
 import unicodedata
 
 # Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words.
-_UNSPACED = (
+UNSPACED = (
     r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
     r"\u3040-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
 )
 # `\w` leaves out the vowel signs of Indic scripts, which stand inside words.
 _INDIC = r"\u0900-\u0963\u0966-\u0dff"
-_RUN = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_INDIC}])+)")
+_RUN = re.compile(rf"([{UNSPACED}]+)|((?:[^\W_{UNSPACED}]|[{_INDIC}])+)")
 # The marks on Latin, Greek, Cyrillic, Hebrew and Arabic letters, which people often leave out.
 _ACCENTS = re.compile(r"[\u0300-\u036f\u05b0-\u05bd\u064b-\u065f]")
 _ASCII_RUN = re.compile(r"[a-z0-9]+")

@@ -29,7 +29,7 @@ def test_a_view_is_recognised_however_it_was_edited_and_its_original_is_not(name
     bare = shown.partition("]\n")[2]
     for how, edit in EDITS.items():
         assert holds_view({"page": [edit(shown)]}), how
-        assert holds_view({"page": [edit(bare)]}) or name == "blob", f"{how}, without its note"
+        assert holds_view({"page": [edit(bare)]}), f"{how}, without its note"
         assert not holds_view({"page": [edit(ORIGINALS[name])]}), how
 
 

@@ -62,7 +62,7 @@ def test_a_bom_and_crlf_change_nothing(shape, make):
 def test_a_numbered_line_is_the_original_line_of_that_number(make, focus):
     text = "\n\n" + make(400).replace("e", "e\u2028", 1)
     lines = text.split("\n")
-    shown = re.findall(r"^(\d+)(?:-\d+)?: (.*?)…?(?: \[×\d+\])?$", project(text, Brief(1200, focus)).text, re.M)
+    shown = re.findall(r"^(\d+)(?:-\d+)?: (.*?)(?: …)?(?: \[×.*\])?$", project(text, Brief(1200, focus)).text, re.M)
     assert len(shown) > 3
     assert all(lines[int(number) - 1].startswith(line) for number, line in shown)
 
@@ -87,7 +87,7 @@ def test_a_focus_match_comes_first_wherever_it_stands(shape, make):
     at = text.index("</p>", at) if shape == "html" else text.index("\n    - link", at) if shape == "snapshot" else at
     view = project(f"{text[:at]} zeppelin {text[at:]}", Brief(1000, "zeppelin"))
     assert "zeppelin" in view.text.partition("\nOverview:\n")[0]
-    assert "1 of 1 focus matches" in view.summary
+    assert "1 line matches the focus" in view.summary
 
 
 def test_a_focus_without_a_match_gives_the_ordinary_view_and_says_so():
@@ -149,3 +149,9 @@ def test_numbered_and_fenced_code_is_code_but_a_report_that_quotes_code_is_not()
     assert not is_verbatim(
         "def test_total():\n    total = add(1)\nE   TypeError\ntest_a.py:3: TypeError\n" * 9, Origin()
     )
+
+
+def test_the_focus_count_is_of_the_lines_that_have_all_of_it():
+    log = "\n".join(f"pod web-{n} runs on node-{n % 40 * 1777:04x}" for n in range(2000))
+    assert "; 50 lines match the focus" in project(log, Brief(800, "node-06f1")).summary
+    assert "; no line has the whole focus" in project(log, Brief(800, "node-d60c")).summary

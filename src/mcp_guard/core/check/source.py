@@ -15,7 +15,11 @@ _CODE_POINT = re.compile(r"(?<!\\)\\++(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|U(0
 _ESCAPED_SPACE = re.compile(r"(?<!\\)\\++[bfnrt]")
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\(B|[\]_P^][^\x07\x1b\n]*+(?:\x07|\x1b\\))")
 _BREAK = re.compile("…|\r")
-_OWN_WORDS = re.compile(r"\[×[\d,]+\]|…[\d,]+ (?:more|keys)|\((?:[\d,]+ others|none|\+\d+ -\d+)\)|\A(?:\W*\d+\. )+")
+_CHANGE = r" \((?:(?:new|deleted|binary|mode \d+|(?:renamed|copied) from .*?|\+\d+ -\d+)(?:, |\)\Z))+"
+_OWN_WORDS = re.compile(
+    r"\[×[\d,]+(?:, \S+ varies)?\]|…[\d,]+ (?:more|keys)|\((?:[\d,]+ others|none)\)"
+    rf"|{_CHANGE}|\AAside: |\A(?:\W*\d+\. )+"
+)
 """What a view adds to a quote: how many are like it or left out, a diff's sums, the numbers of a list's items."""
 _ELEMENT = re.compile(r"\[ref=\w+\]")
 _MARKUP = re.compile(r"<(?:html|body|div|p|table|article)\b|\[ref=", re.IGNORECASE)

@@ -15,6 +15,7 @@ from mcp_guard.core.check.values import Document, bare, leaves
 
 _OF_LINES = re.compile(r"\[?[\d,]+ of [\d,]+ lines? of")
 _NUMBERED = re.compile(r"(\d{1,12})(?:-\d+)?: (.*)")
+_ALSO = re.compile(r"Also at line \d+: (?:\[next\])?(.*)")
 _ROW = re.compile(r"\|?\d{1,12}\|")
 _STATED = re.compile(r"=((?:(?!; ).)*+)")
 _COUNTED = re.compile(r"[:,] ((?:(?![:,] ).)*?) ×\d")
@@ -83,6 +84,9 @@ class View:
         if numbered := _NUMBERED.fullmatch(line):
             if not any(source.says_at(int(numbered[1]), numbered[2]) for source in self._numbered_texts):
                 yield f"line {numbered[1]} does not say: {numbered[2]}"
+            return
+        if also := _ALSO.fullmatch(line):
+            yield from self._unsaid(_words(also[1]))
             return
         title, _, rest = line.partition(": ")
         if title == "Ranges":

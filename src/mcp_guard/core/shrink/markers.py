@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 
 _REF = r"read_result\(result_ref=r\d{25}"
-_LINE_END = r' *+(?:\r?\n|</|<br|")'
+_LINE_END = r' *+(?:\n|</|<br|")'
 
 
 def _line(start: str, rest: str) -> str:
@@ -26,15 +26,19 @@ _MARKS = [
         rf"To query this table: {_REF}",
         r'For more: read_result\(result_ref, cursor=\\?"\d{7}',
         r"\[Lines \d++(?:-\d++)? of \d++[^\]\n]{0,200}, exact\]",
+        r'"summary": ?"Lines \d[\d, …-]*+of \d',
+        r'\n\{\s*+"next_cursor": ?"\d{7,14}"\s*+\}\n',
         r"best first(?:, with line numbers|, cut to the likeliest fields)",
         # Views of text.
         rf"…(?:(?<=\n…)|(?<=>…)|(?<=[\s>] …)|(?<=\t…)) \d++ lines?{_LINE_END}",
-        r"\.\.\. \d++ lines?\r?\n\s*+\d++(?:-\d++)?: ",
-        r"\n\d++-\d++: .*+\n…\r?\n\d++(?:-\d++)?: (?:.*+\n){1,20}?…\r?\n",
+        r"\.\.\. \d++ lines?\n\s*+\d++(?:-\d++)?: ",
+        r"…(?<=\n…)\n\d++(?:-\d++)?: (?:.*+\n){1,20}?…\n\d++(?:-\d++)?: ",
+        r": #(?<=\d: #)#{0,5}+ .*+\n(?:…\n|\d++(?:-\d++)?: (?:.*+\n){1,20}?\d++-\d++: #)",
+        r"Title: (?<=\nTitle: ).*+\n(?:…\n)?\d++(?:-\d++)?: (?:#|Aside: )",
         rf" \[×\d++(?:, \S++ varies)?\]{_LINE_END}",
         r"\[excerpt of lines \d++-\d++\] ",
         # Views of data.
-        _line("#|", r".{0,2000}+\n(?:Matches|Notable|Rows):\r?\n\d++\|"),
+        _line("#|", r".{0,2000}+\n(?:Matches|Notable|Rows):\n\d++\|"),
         _line("Same in all: ", r"[^\s=]++="),
         _line("Counts: ", r".{1,200}? ×\d"),
         r'\$(?<![^\s>"]\$)(?:[.\[][^$\n]{1,200}?)? \(of \d++\): ',
@@ -43,11 +47,11 @@ _MARKS = [
         r"\{…\d++ keys\}",
         r"\(same as \$[.\[]",
         # Reformatted data.
-        r" records(?<=\d records)(?: at \$[^$\n]*+|:\r?)\n\s*+(?:In every row: \{|[^\s|]++\|)",
-        r' items:(?<=\d items:)\r?\n\[[\[{"\d][^\n]{500}',
+        r" records(?<=\d records)(?: at \$[^$\n]*+|:)\n\s*+(?:In every row: \{|[^\s|]++\|)",
+        r' items:(?<=\d items:)\n\[[\[{"\d][^\n]{500}',
     )
 ]
-_ESCAPES = {"\\r\\n": "\n", "\\n": "\n", "\\u2026": "…", "\\u00d7": "×", "&hellip;": "…", "&quot;": '"'}
+_ESCAPES = {"\r\n": "\n", "\\r\\n": "\n", "\\n": "\n", "\\u2026": "…", "\\u00d7": "×", "&hellip;": "…", "&quot;": '"'}
 _ESCAPE = re.compile("|".join(map(re.escape, _ESCAPES)))
 
 

@@ -6,16 +6,33 @@ from collections.abc import Callable
 
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import Json
-from mcp_guard.core.shapes.markup import is_html
-from mcp_guard.core.shrink.textual import code, diff, entries, focus, html, markdown, paths, plain, sections, snapshot
+from mcp_guard.core.relevance import Query
+from mcp_guard.core.shapes.markup import html_lines, is_html
+from mcp_guard.core.shrink.textual import (
+    code,
+    diff,
+    entries,
+    files,
+    focus,
+    html,
+    markdown,
+    paths,
+    plain,
+    sections,
+    snapshot,
+)
+from mcp_guard.core.shrink.textual.continuation import Continuation, continuations
 from mcp_guard.core.shrink.textual.excerpt import Excerpt
 from mcp_guard.core.shrink.textual.file_reads import reads_a_file
+from mcp_guard.core.shrink.textual.headings import file_titles
 from mcp_guard.core.shrink.textual.log import Log
 from mcp_guard.core.shrink.textual.shape import Shape, Source
 from mcp_guard.core.shrink.view import Brief, Origin, View
+from mcp_guard.core.tokens import estimate
 
 # The surest signs come first. What has none is command output.
 _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
+    files.parse,
     html.parse,
     diff.parse,
     snapshot.parse,
@@ -27,6 +44,7 @@ _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
     markdown.parse_prose,
     sections.parse,
 )
+_LEAVE_OUT_MARKUP = ("html", "snapshot")
 _MATCHES_SHARE, _OVERVIEW_SHARE = 0.7, 0.3
 _OVERVIEW = "\nOverview:\n"
 _LABELS_TOKENS = 16
@@ -34,23 +52,31 @@ _READ_CHARS = 8000
 
 
 def project(text: str, brief: Brief) -> View:
-    """A view of any text, within `brief.tokens` by estimate."""
+    """A view of any text, within `brief.tokens` by estimate. Only a cursor or a next link may take it past that."""
     source = Source(text)
     if not source.filled or brief.tokens < 1:
         return View("", "text", f"none of {counted(len(source.lines), 'line')}")
     shape = _shape(source)
     hits = shape.find(brief.focus) if brief.focus.strip() else {}
-    found = Excerpt(shape.passages, max(int(brief.tokens * _MATCHES_SHARE) - _LABELS_TOKENS, 0))
+    if brief.focus.strip() and not hits and shape.name in _LEAVE_OUT_MARKUP:
+        as_written = plain.parse(source) or Log(source)
+        if hits := as_written.find(brief.focus):
+            shape = as_written
+    onward = _onward(source, brief)
+    tokens = max(brief.tokens - sum(estimate(line) + 1 for line in onward.values()), 0)
+    found = shape.excerpt(max(int(tokens * _MATCHES_SHARE) - _LABELS_TOKENS, 0))
     focus.fill(found, shape, hits, brief.focus)
     matching = found.render()
-    overview = Excerpt(shape.passages, int(brief.tokens * (_OVERVIEW_SHARE if matching else 1)), found.quotes)
+    overview = shape.excerpt(int(tokens * (_OVERVIEW_SHARE if matching else 1)), found.quotes)
     shape.fill(overview)
     body = _OVERVIEW.join(filter(None, [matching, overview.render()]))
-    summary = f"{found.lines + overview.lines:,} of {counted(len(source.lines), 'line')} of {shape.describe()}"
-    if brief.focus.strip():
-        shown = sum(map(found.has, hits))
-        summary += f"; {shown} of {len(hits):,} focus matches come first" if hits else "; nothing matches the focus"
-    return View(body, shape.name, summary, _reads(source, overview))
+    unseen = [each for each in onward if each.text not in body]
+    body = "\n".join(filter(None, [body, *map(onward.__getitem__, unseen)]))
+    lines = found.lines | overview.lines | {each.line for each in unseen}
+    remarks = [f"{len(lines):,} of {counted(len(source.lines), 'line')} of {shape.describe()}"]
+    remarks += ["×n: similar lines in all"] * (" [×" in body)
+    remarks += [_matches(source, shape, brief.focus, bool(hits))] if brief.focus.strip() else []
+    return View(body, shape.name, "; ".join(remarks), _reads(source, overview))
 
 
 def is_verbatim(text: str, origin: Origin) -> bool:
@@ -59,7 +85,27 @@ def is_verbatim(text: str, origin: Origin) -> bool:
 
 
 def holds_files(text: str) -> bool:
-    return False
+    return bool(file_titles(text))
+
+
+def _onward(source: Source, brief: Brief) -> dict[Continuation, str]:
+    """The lines for the text's cursors and next links, as far as a reply can hold them at all."""
+    room, lines = max(brief.tokens, brief.settings.budget.tokens // 2), {}
+    for each in reversed(continuations(source.text)):
+        line = f"Also at line {each.line}: {each.text}"
+        if (room := room - estimate(line)) >= 0:
+            lines[each] = line
+            room = min(room, brief.tokens // 4)  # the last one matters most
+    return dict(reversed(lines.items()))
+
+
+def _matches(source: Source, shape: Shape, words: str, has_hits: bool) -> str:
+    if not has_hits:
+        return "nothing matches the focus"
+    count = Query(words).count(html_lines(source.text) if shape.name == "html" else source.lines)
+    if not count:
+        return "no line has the whole focus, the closest come first"
+    return f"{counted(count, 'line matches', 'lines match')} the focus, the best first"
 
 
 def _shape(source: Source) -> Shape:

@@ -18,7 +18,8 @@ def test_a_document_shows_its_lead_and_the_lines_of_each_section():
 
 def test_a_comment_in_a_code_fence_is_no_heading():
     view = project(texts.markdown(20) + "\n\n```sh\n\n# install it\nmake\n```\n", Brief(1200))
-    assert "with 21 headings" in view.summary
+    assert "1-169: # The handbook" in view.text
+    assert "-169: # install it" not in view.text
 
 
 def test_underlined_headings_are_headings():

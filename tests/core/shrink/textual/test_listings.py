@@ -1,16 +1,19 @@
+import json
+
 import pytest
 
 from mcp_guard.core.shrink.text import project
 from mcp_guard.core.shrink.view import Brief
 from support import texts
+from support.views import orders, view
 
 
 @pytest.mark.parametrize("slash", ["/", "\\"])
 def test_paths_become_a_tree_with_counts_and_the_odd_file_is_named(slash):
     listing = texts.paths(2000).replace("_1001.py", "_1001.pem").replace("/", slash)
     shown = project(listing, Brief(1000)).text.replace(slash, "/")
-    tree = [line.partition(":")[0] for line in shown.split("\n")[3:8]]
-    assert shown.startswith("Under /srv/work/\nTypes: .py 1999, .pem 1\n")
+    tree = [line.partition(":")[0] for line in shown.split("\n")[2:7]]
+    assert shown.startswith("Types: .py 1999, .pem 1\nFolders in /srv/work/,")
     assert tree == ["shop/ 2000", " src/ 1500", "  api/ 1000", "   v2/ 500", "  store/ 500"]
     assert "_1001.pem" in shown
 
@@ -94,3 +97,60 @@ def test_a_long_licence_leaves_its_room_to_the_definitions():
     shown = project(notice + texts.code(900), Brief(1200)).text
     assert shown.startswith(notice[:50])
     assert shown.count("Copyright") == 3
+
+
+@pytest.mark.parametrize(
+    ("title", "between"),
+    [
+        ("{}:", "\n\n---\n"),
+        ("==> {} <==", "\n"),
+        ("--- {} ---", "\n"),
+        ("File: {}", "\n\n"),
+        ("## {}", "\n\n"),
+        ('<file path="{}">', "\n</file>\n"),
+    ],
+)
+@pytest.mark.parametrize("first", range(4))
+def test_a_read_of_several_files_names_every_one(title, between, first):
+    kinds = [("a.py", texts.code(60)), ("b c.md", texts.markdown(9)), ("d.html", texts.html(9))]
+    kinds += [("e.json", json.dumps(orders(30), indent=2))]
+    files = [(f"/srv/shop{n}/{name}", text) for n in range(5) for name, text in kinds[first:] + kinds[:first]]
+    shown = view(between.join(f"{title.format(name)}\n{text}" for name, text in files))
+    assert "of 20 files" in shown
+    assert all(title.format(name) in shown for name, _ in files)
+
+
+def test_a_file_that_could_not_be_read_is_named_with_its_error():
+    text = f"a.py:\n{texts.code(900)}\n---\nb.py: Error - ENOENT\n---\nMakefile:\n{texts.log(900)}"
+    assert all(line in view(text) for line in ("b.py: Error - ENOENT", "Makefile:", "of 3 files"))
+
+
+def test_yaml_whose_keys_look_like_files_is_still_data():
+    assert "YAML" in view("\n".join(f"lib{n}.js:\n  size: {n}\n  owner: team-{n * 7}\n" for n in range(900)))
+
+
+def test_a_type_is_counted_by_its_last_suffix_and_a_path_is_shown_whole():
+    paths = [f"/srv/work/shop/src/part{n}{'.test' * (n % 3 == 0)}.ts" for n in range(900)]
+    shown = project("\n".join([*paths, "find: 'a.b': Permission denied"]), Brief(800)).text
+    assert shown.startswith("Types: .ts 900\n")
+    assert f"\n1: {paths[0]}\n" in shown
+
+
+def test_a_recursive_listing_is_counted_by_its_folders():
+    listing = "\n".join(f"./area{a}:\n" + "".join(f"part{n}.py\n" for n in range(100 * a)) for a in range(1, 5))
+    assert all(f"area{a}/ {100 * a}:" in project(listing, Brief(800)).text for a in range(1, 5))
+
+
+@pytest.mark.parametrize("layout", ["{}", "---\n{}", "{}\n---", "---\n{}\n---"])
+def test_entries_between_rules_are_counted_once_each(layout):
+    entries = (f"{'Title' if n % 9 else 'Name'}: job {n}\nState: done\n  State: done" for n in range(1, 301))
+    view = project(layout.format("\n---\n".join(entries)), Brief(800))
+    assert "of 300 entries" in view.summary
+    assert "State: done ×300" in view.text
+
+
+def test_entries_that_could_not_all_be_told_apart_are_not_counted():
+    entries = (f"{'Title' if n % 9 else 'Name'}: job {n}\nState: done\nOwner: ada" for n in range(1, 301))
+    view = project("\n".join(entries), Brief(800))
+    assert "lines of entries" in view.summary
+    assert "done ×" not in view.text

@@ -36,7 +36,7 @@ def test_a_rare_line_is_not_drowned_by_errors():
     noise = "\n".join(f"10:00:00 ERROR could not reach host {n}" for n in range(3000))
     view = project(with_line(noise, "10:00:00 INFO configuration reloaded"), Brief(800))
     assert "configuration reloaded" in view.text
-    assert "errors in 3,000" in view.summary
+    assert "3,000+ mention errors" in view.summary
 
 
 def test_an_error_comes_with_both_ends_of_its_trace():
@@ -52,12 +52,12 @@ def test_a_failure_told_only_by_a_number_stands_out_and_a_count_of_none_does_not
     log = with_line(requests, '10.0.0.7 - "GET /orders/7 HTTP/1.1" 503 0') + "\nDone, with 0 errors and no warnings"
     view = project(log, Brief(800))
     assert '" 503 0' in view.text
-    assert "(errors in 1, ×n" in view.summary
+    assert "(1+ mention errors); ×n" in view.summary
 
 
 def test_lines_that_differ_in_a_name_are_one_template():
     log = "\n".join(f"Unpacking the package {name} into place" for name in texts.WORDS * 10)
-    assert f"[×{len(texts.WORDS) * 10}]" in project(log, Brief(800)).text
+    assert f"[×{len(texts.WORDS) * 10}, `the` varies]" in project(log, Brief(800)).text
 
 
 def test_terminal_codes_and_progress_are_folded_without_moving_lines():
@@ -89,7 +89,7 @@ def test_a_level_of_one_letter_counts_as_its_word():
     lines[777] = "E0131 10:00:00.000777      1 lease.go:9] the lease is lost"
     lines[999] = "W0131 10:00:00.000999      1 probe.go:3] the plugin folder is gone"
     view = project("\n".join(lines), Brief(400))
-    assert "errors in 1, warnings in 1" in view.summary
+    assert "1+ mention errors, 1+ mention warnings" in view.summary
     assert lines[777] in view.text
     assert lines[999] in view.text
 

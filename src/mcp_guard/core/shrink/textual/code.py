@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from functools import cached_property
 
-from mcp_guard.core.amounts import counted
 from mcp_guard.core.shrink.textual.document import Outlined
-from mcp_guard.core.shrink.textual.excerpt import Excerpt
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote
 from mcp_guard.core.shrink.textual.shape import Source, share_of
 
 _NUMBER = re.compile(r"^ {0,8}\d{1,6}(?:\t|→|[:|] ?)")
@@ -51,18 +50,20 @@ class Listing(Outlined):
         self._head = exact.removesuffix("\n").split("\n", _MOST_HEAD_LINES)[:_MOST_HEAD_LINES]
 
     def fill(self, excerpt: Excerpt) -> None:
-        head = self._head
-        if self.headings and _is_licence(head):
-            head = head[:_LICENCE_LINES]
-        excerpt.open_with(head, _HEAD_SHARE if self.headings else 1.0)
+        self.open(excerpt, _HEAD_SHARE if self.headings else 1.0)
         self.outline(excerpt, 1.0)
+
+    def open(self, excerpt: Excerpt, share: float) -> None:
+        excerpt.open_with(
+            self._head[:_LICENCE_LINES] if self.headings and _is_licence(self._head) else self._head, share
+        )
 
 
 class Code(Listing):
     name = "code"
 
     def __init__(self, source: Source) -> None:
-        lines = source.filled.texts
+        self._source, lines = source, source.filled.texts
         self._bare = [_NUMBER.sub("", line) for line in lines] if share_of(_NUMBER, source.sample) > 0.9 else lines
         following = [*self._bare[1:], ""]
         # Where a brace opens the next line, it is read as if it closed this one.
@@ -70,10 +71,20 @@ class Code(Listing):
             line + " {" if after.lstrip().startswith("{") else line
             for line, after in zip(self._bare, following, strict=True)
         )
-        super().__init__(source, {at: _depth(line) for at, line in enumerate(joined) if _DEFINITION.match(line)})
+        super().__init__(source, {at: _depth(line) for at, line in enumerate(joined) if is_definition(line)})
 
     def describe(self) -> str:
-        return f"source code with {counted(len(self.headings), 'definition')}"
+        return "source code"
+
+    def fill(self, excerpt: Excerpt) -> None:
+        if not self._source.is_repetitive:
+            return super().fill(excerpt)
+        self.open(excerpt, _HEAD_SHARE)
+        excerpt.take(self._source.decisive.lines(), 0.3, quote=self._decisive)
+        return self.outline(excerpt, 1.0)
+
+    def _decisive(self, index: int) -> Quote:
+        return self.heading(index) if index in self.levels else self._source.decisive.quote(index)
 
     @cached_property
     def ends(self) -> dict[int, int]:
@@ -95,6 +106,10 @@ class Code(Listing):
             if index in self.levels
             else range(index - 2, index + 4)
         )
+
+
+def is_definition(line: str) -> bool:
+    return bool(_DEFINITION.match(line))
 
 
 def is_code(text: str) -> bool:

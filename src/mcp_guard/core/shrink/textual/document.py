@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import chain, islice, takewhile
 
-from mcp_guard.core.amounts import counted
-from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, shorten
+from mcp_guard.core.shrink.textual.cutting import shorten
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote
 from mcp_guard.core.shrink.textual.ordering import spread
 from mcp_guard.core.shrink.textual.shape import Shape
 
@@ -20,7 +20,7 @@ _CALLOUT = re.compile(
     r"|breaking(?: change|\W{0,2}[\]:])|drop(?:s|ped)? support|no longer support|backwards?.incompatible|cve-\d|⚠"
 )
 _HEADING_WIDTH, _LEAD_WIDTH, _OPENING_WIDTH = 100, 700, 180
-_MANY_HITS = 12
+_MANY_HITS, _MOST_LEVELS = 12, 12
 _LEAD_SEARCH, _SECTION_PASSAGES, _MOST_SCANNED = 300, 10, 5000
 
 
@@ -35,6 +35,24 @@ class Outlined(Shape):
     def context(self, index: int) -> Iterable[int]:
         at = bisect_right(self.headings, index)
         return self.headings[at - 1 : at]
+
+    def above(self, index: int) -> list[int]:
+        at = bisect_left(self.headings, index)
+        heading, chain = self.headings[at - 1] if at else None, []
+        while heading is not None:
+            chain += [heading] * (self.ends[heading] >= index)
+            heading = self._parents[heading]
+        return chain[:_MOST_LEVELS][::-1]
+
+    @cached_property
+    def _parents(self) -> dict[int, int | None]:
+        parents: dict[int, int | None] = {}
+        parent = None
+        for index in self.headings:
+            while parent is not None and self.ends[parent] < index:
+                parent = parents[parent]
+            parents[index], parent = parent, index
+        return parents
 
     def nearby(self, index: int) -> Iterable[int]:
         """A heading brings the start of its section."""
@@ -61,16 +79,17 @@ class Outlined(Shape):
         excerpt.take(chain.from_iterable(chain(row[:4], spread(row)) for row in by_level), share, quote=self.heading)
 
     def heading(self, index: int) -> Quote:
+        if index not in self.levels:
+            return super().heading(index)
         title = shorten(self.passages.texts[index].partition("\n")[0], _HEADING_WIDTH)
         return Quote(index, title, self.passages.lasts[self.ends[index]])
 
 
 class Document(Outlined):
     name = "document"
-    kind = "a document"
 
     def describe(self) -> str:
-        return f"{self.kind} with {counted(len(self.headings), 'heading')}" if self.headings else self.kind
+        return "a document"
 
     def fill(self, excerpt: Excerpt) -> None:
         texts = self.passages.texts
@@ -80,7 +99,7 @@ class Document(Outlined):
         self.outline(excerpt, 0.35)
         excerpt.take(self._lead(start, excerpt), 0.4, quote=lambda index: self._quote(index, _LEAD_WIDTH))
         callouts = [index for index in range(len(texts))[:_MOST_SCANNED] if _CALLOUT.search(texts[index][:200].lower())]
-        excerpt.take((at for index in spread(callouts) for at in self._with_heading(index)), 0.1, quote=self._quote)
+        excerpt.take(spread(callouts), 0.1, quote=self._quote)
         excerpt.take([len(texts) - 1], 0.05, quote=self._quote)
         excerpt.take(self._openings(excerpt), 0.9 - excerpt.used, quote=self._quote)
 
@@ -92,12 +111,17 @@ class Document(Outlined):
             return {lead: hits[lead]} | hits
         return hits
 
+    def is_aside(self, index: int) -> bool:
+        """Whether a passage is no part of the document's own text."""
+        return False
+
     def _lead_start(self) -> int:
         """The first real sentence, past the menus and badges. Where none comes soon, the start."""
         texts = self.passages.texts
         title = next((at for at in self.headings if self.levels[at] == 1 and at < _LEAD_SEARCH), 0)
         opening = takewhile(lambda at: at <= self.ends.get(title, at), range(title, len(texts))[:_LEAD_SEARCH])
-        first = next((at for at in opening if at not in self.levels and _is_prose(texts[at])), 0)
+        own = (at for at in opening if at not in self.levels and not self.is_aside(at))
+        first = next((at for at in own if _is_prose(texts[at])), 0)
         return first if bisect_right(self.headings, first) <= 3 else 0
 
     def _title(self, start: int) -> Iterator[int]:
@@ -120,11 +144,10 @@ class Document(Outlined):
             return islice(spread(range(len(self.passages))), 12)
         return [at + 1 for at in sorted(excerpt.quotes) if at in self.levels and self._has_words(at + 1)]
 
-    def _with_heading(self, index: int) -> list[int]:
-        return [*self.context(index), index]
-
     def _has_words(self, index: int) -> bool:
-        text = "".join(self.passages.texts[index : index + 1])[:_LEAD_WIDTH]
+        if index == len(self.passages) or self.is_aside(index):
+            return False
+        text = self.passages.texts[index][:_LEAD_WIDTH]
         return sum(map(str.isalnum, _LINK.sub("", _LINK.sub("", text)))) > len(text) / 6
 
     def _quote(self, index: int, width: int = _OPENING_WIDTH) -> Quote:

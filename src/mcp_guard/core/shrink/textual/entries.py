@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import chain, islice, pairwise
 
-from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, shorten
+from mcp_guard.core.shrink.textual.cutting import shorten
+from mcp_guard.core.shrink.textual.excerpt import Excerpt
 from mcp_guard.core.shrink.textual.log import is_stamped
 from mcp_guard.core.shrink.textual.ordering import in_turns, spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source
@@ -17,6 +18,7 @@ from mcp_guard.core.shrink.textual.templates import Severity, templates, without
 
 _FIELD = re.compile(r"[\s*-]{0,8}([^\W\d][\w -]{0,28})\**:\**(?:\s+|$)")
 _OPENER = re.compile(r"[*#\[ -]{0,4}(?:[^\W\d][\w -]{0,28}:|[^\W\d]{2,20} |\d{1,6}[.)\]] )|[-=*_]{3,}$")
+_RULE = re.compile(r"[-=*_]{3,}$")
 _NUMBER = re.compile(r"[*#\[ -]{0,4}(\d{1,6})[.)\]] ")
 _TITLE = re.compile("title|name|subject|message|summary", re.IGNORECASE)
 _LEVEL = re.compile(r"info|debug|warn|warning|note|help|trace|caused by|.*(?:error|exception)", re.IGNORECASE)
@@ -28,17 +30,21 @@ _FEW_VALUES, _WIDTH, _MOST_SCANNED = 6, 160, 20_000
 class Entries(Shape):
     name = "entries"
 
-    def __init__(self, passages: Passages, starts: list[int]) -> None:
-        self.passages = passages
+    def __init__(self, source: Source, starts: list[int]) -> None:
+        self.passages, self._source = source.filled, source
         self._starts = starts
-        self._spans = [range(start, end) for start, end in pairwise([*starts, len(passages)])]
+        self._spans = [range(start, end) for start, end in pairwise([*starts, len(self.passages)])]
 
     def describe(self) -> str:
-        return f"{len(self._spans):,} entries"
+        """If every label but the first stands twice in some entry, two were taken for one."""
+        are_apart = not self._fields[1:] or not self._doubled.issuperset(self._fields[1:])
+        return f"{len(self._spans):,} entries" if are_apart else "entries"
 
     def fill(self, excerpt: Excerpt) -> None:
         texts, spans = self.passages.texts, self._spans
         excerpt.say(filter(None, map(self._tally, self._fields)), 0.2)
+        if self._source.is_repetitive:
+            excerpt.take(self._source.decisive.verdicts(), 0.15, quote=self._source.decisive.quote)
         excerpt.take(chain(spans[0][:_MOST_LINES], range(self._starts[0])), 0.3)
         excerpt.take(chain([len(texts) - 1], spans[-1][:_MOST_LINES]), 0.15, _WIDTH)
         excerpt.take((at for index in self._odd() for at in (self._headline(self._span(index)), index)), 0.2, _WIDTH)
@@ -46,6 +52,10 @@ class Entries(Shape):
         excerpt.take(headlines, 0.7 - excerpt.used, _WIDTH)
         if len(spans) <= _FEW_ENTRIES:
             excerpt.take(in_turns(map(self._particular, spans)), width=max(_WIDTH, excerpt.tokens * 2 // len(spans)))
+
+    def above(self, index: int) -> list[int]:
+        span = self._span(index)
+        return [span.start] if self._starts[0] <= span.start < index else []
 
     def context(self, index: int) -> Iterable[int]:
         return self._span(index)[: len(self._fields) + 2]
@@ -75,10 +85,24 @@ class Entries(Shape):
     def _values(self) -> dict[str, dict[str, list[int]]]:
         """For each label, the lines that give each of its values."""
         values: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for index, line in enumerate(self.passages.texts):
-            if field := _FIELD.match(line):
-                values[field[1]][line[field.end() :].rstrip()].append(index)
+        for span in self._spans:
+            seen = set()
+            for index in span:
+                # The label may come again in the entry's text, or for a part of the entry.
+                if (field := _FIELD.match(self.passages.texts[index])) and field[1] not in seen:
+                    seen.add(field[1])
+                    values[field[1]][field.string[field.end() :].rstrip()].append(index)
         return values
+
+    @cached_property
+    def _doubled(self) -> set[str]:
+        """The labels that stand more than once in an entry, at one depth. A tally of them would be short."""
+        doubled = set()
+        for span in self._spans:
+            fields = filter(None, map(_FIELD.match, self.passages.texts[span.start : span.stop]))
+            counts = Counter((field[1], field.start(1)) for field in fields)
+            doubled |= {label for (label, _), count in counts.items() if count > 1}
+        return doubled
 
     @cached_property
     def _fields(self) -> list[str]:
@@ -88,7 +112,7 @@ class Entries(Shape):
 
     def _tally(self, label: str) -> str:
         values = self._values[label]
-        if len(values) > len(self._spans) / 2 or "" in values:
+        if len(values) > len(self._spans) / 2 or "" in values or label in self._doubled:
             return ""
         commonest = sorted(values, key=lambda value: -len(values[value]))[:_FEW_VALUES]
         counts = ", ".join(f"{shorten(value, 60)} ×{len(values[value])}" for value in commonest)
@@ -130,12 +154,25 @@ def parse(source: Source) -> Entries | None:
     lines = source.filled.texts
     opening = lines[:_LOOKED_AT]
     keys = list(map(_key, opening))
-    for key in filter(None, dict.fromkeys(keys[:_OPENING_LINES])):
+    openers = filter(None, dict.fromkeys(keys[:_OPENING_LINES]))
+    for key in sorted(openers, key=lambda key: not _RULE.match(key.decode())):
         starts = [index for index, other in enumerate(keys) if other == key]
         if len(starts) >= _FEWEST_ENTRIES and _are_entries(opening, starts) and not is_stamped(source):
             starts = [index for index, line in enumerate(lines) if _key(line) == key]
-            return Entries(source.filled, starts) if starts[-1] > len(lines) * 0.7 else None
+            if _RULE.match(lines[starts[0]]):
+                starts = _after_rules(lines, starts)
+            return Entries(source, starts) if starts and starts[-1] > len(lines) * 0.7 else None
     return None
+
+
+def _after_rules(lines: Sequence[str], rules: list[int]) -> list[int]:
+    """Rules stand between entries, so the first entry may have none above it, and the last rule no entry below."""
+    after = [rule + 1 for rule in rules if rule + 1 < len(lines) and not _RULE.match(lines[rule + 1])]
+    usual = Counter(_key(lines[index]) for index in after).most_common(1)
+    if not usual or not usual[0][0]:
+        return after
+    first = [index for index in range(rules[0]) if _key(lines[index]) == usual[0][0]][:1]
+    return first + after[:-1] + [index for index in after[-1:] if _key(lines[index]) == usual[0][0]]
 
 
 def _key(line: str) -> bytes:

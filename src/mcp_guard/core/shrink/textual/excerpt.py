@@ -5,8 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
+from mcp_guard.core.shrink.textual.cutting import shorten
 from mcp_guard.core.tokens import estimate
 
 WIDTH = 320
@@ -48,8 +49,11 @@ class Quote:
 
 
 class Excerpt:
-    def __init__(self, passages: Passages, tokens: int, shown: Collection[int] = ()) -> None:
-        """`shown` are passages that the reader has had already."""
+    def __init__(
+        self, passages: Passages, tokens: int, headings: Callable[[int], Iterable[Quote]], shown: Collection[int] = ()
+    ) -> None:
+        """No passage is shown without its `headings`. `shown` are passages that the reader has had already."""
+        self._headings = headings
         self.tokens = tokens
         self.spent = 0
         self.quotes: dict[int, Quote] = {}
@@ -60,11 +64,10 @@ class Excerpt:
         self._head = 0
 
     @property
-    def lines(self) -> int:
-        """How many of the original's lines are shown, whole or in part."""
-        firsts = self._passages.firsts
-        quoted = {firsts[at] + n for at, quote in self.quotes.items() for n in range(quote.text.count("\n") + 1)}
-        return self._head + sum(number <= self._passages.lasts[-1] for number in quoted)
+    def lines(self) -> set[int]:
+        """The original's lines that are shown, whole or in part."""
+        spans = (range(self._first(quote), self._last(quote) + 1) for quote in self.quotes.values())
+        return set(chain(range(1, self._head + 1), *spans))
 
     def say(self, lines: Iterable[str], share: float = 1.0) -> int:
         """Put lines above the passages, until one does not fit in a share of the budget. Returns how many did."""
@@ -97,7 +100,7 @@ class Excerpt:
             chosen = quote(index) if quote else Quote(index, shorten(self._passages.texts[index], width))
             if (cost := estimate(chosen.text)) > most:
                 chosen = replace(chosen, text=shorten(chosen.text, len(chosen.text) * most // cost))
-            misses += not self._add(chosen, limit)
+            misses += not self._add_with_headings(chosen, limit)
             if misses == _PATIENCE:
                 return
 
@@ -130,62 +133,63 @@ class Excerpt:
     def _limit(self, share: float) -> float:
         return min(self.spent + self.tokens * share, self.tokens)
 
-    def _add(self, quote: Quote, limit: float) -> bool:
+    def _add_with_headings(self, quote: Quote, limit: float) -> bool:
+        spent, count = self.spent, len(self.quotes)
+        for each in (*self._headings(quote.index), quote):
+            if each.index not in self.quotes and self._passages.firsts[each.index] > self._head:
+                self._add(each)
+        if self.spent <= limit:
+            return True
+        while len(self.quotes) > count:
+            self._order.remove(self.quotes.popitem()[0])
+        self.spent = spent
+        return False
+
+    def _add(self, quote: Quote) -> None:
         at = bisect_left(self._order, quote.index)
         before = self.quotes[self._order[at - 1]] if at else None
-        after = self._order[at] if at < len(self._order) else len(self._passages)
-        added = [self._gap(before, quote.index), self._line(quote), self._gap(quote, after)]
-        cost = sum(map(_cost, added)) - _cost(self._gap(before, after))
-        if self.spent + cost > limit:
-            return False
-        self.spent += cost
+        after = self.quotes[self._order[at]] if at < len(self._order) else None
+        added = [self._gap(before, quote), self._line(quote), self._gap(quote, after)]
+        self.spent += sum(map(_cost, added)) - _cost(self._gap(before, after))
         self.quotes[quote.index] = quote
         self._order.insert(at, quote.index)
-        return True
 
     def _body(self) -> list[str]:
         lines: list[str] = []
         before = None
         for index in self._order:
-            lines += self._gap(before, index), self._line(self.quotes[index])
+            lines += self._gap(before, self.quotes[index]), self._line(self.quotes[index])
             before = self.quotes[index]
-        return list(filter(None, [*lines, self._gap(before, len(self._passages))])) if lines or self._head else []
+        return list(filter(None, [*lines, self._gap(before, None)])) if lines or self._preface else []
 
     def _line(self, quote: Quote) -> str:
-        first = min(self._passages.firsts[quote.index] + quote.below, self._passages.lasts[quote.index])
+        first = self._first(quote)
         handle = self._passages.handles.get(quote.index, "")
         place = f"{first}-{quote.through}" if quote.through > first else first
         return f"{place}: {quote.text}" + ("" if handle in quote.text else handle)
 
-    def _gap(self, before: Quote | None, after: int) -> str:
+    def _first(self, quote: Quote) -> int:
+        return min(self._passages.firsts[quote.index] + quote.below, self._passages.lasts[quote.index])
+
+    def _last(self, quote: Quote) -> int:
+        """A passage that is shown whole may have been put together from more lines than it has."""
+        last = self._passages.lasts[quote.index]
+        is_whole = quote.text == self._passages.texts[quote.index].rstrip()
+        return last if is_whole else min(self._first(quote) + quote.text.count("\n"), last)
+
+    def _gap(self, before: Quote | None, after: Quote | None) -> str:
+        """The mark between two quotes. None stands for the head and for the end."""
         firsts, lasts = self._passages.firsts, self._passages.lasts
-        if after == (before.index + 1 if before else bisect_right(firsts, self._head)):
+        start = self._last(before) if before else self._head
+        end = self._first(after) - 1 if after else lasts[-1]
+        following = before.index + 1 if before else bisect_right(firsts, self._head)
+        if following == (after.index if after else len(firsts)) and not (after and after.below):
             return ""
-        start = lasts[before.index] if before else self._head
-        end = firsts[after] - 1 if after < len(firsts) else lasts[-1]
-        if before and before.through > firsts[before.index]:
-            return "" if before.through >= lasts[after - 1] else "…"
-        return f"… {end - start} line{'s' * (end - start > 1)}" if end > start else "…"
+        # A heading's range already tells where the gap begins. The last gap is always counted.
+        if end <= start or (after and before and before.through > firsts[before.index]):
+            return "…"
+        return f"… {end - start} line{'s' * (end - start > 1)}"
 
 
 def _cost(line: str) -> int:
     return estimate(line + "\n") if line else 0
-
-
-def shorten(text: str, width: int) -> str:
-    """The text, or its start and an ellipsis. The cut falls between words where that loses little."""
-    if len(text) <= width:
-        return text.rstrip()
-    space = text.rfind(" ", width * 4 // 5, width + 1)
-    return text[: space if space > 0 else width] + "…"
-
-
-def pieces(text: str, width: int) -> list[str]:
-    """Parts of at most `width` characters that join to the text, ending with a sentence or a word where they can."""
-    parts, at = [], 0
-    while len(text) - at > width:
-        ends = (text.rfind(mark, at + width // 2, at + width) + len(mark) for mark in (". ", "。", "\n", " ", ","))
-        end = next((end for end in ends if end > at + width // 2), at + width)
-        parts.append(text[at:end])
-        at = end
-    return [*parts, text[at:]]

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from mcp_guard.core.relevance import rank
-from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote, pieces, shorten
+from mcp_guard.core.shrink.textual.cutting import pieces, shorten, stretch
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote
 from mcp_guard.core.shrink.textual.shape import Shape
 from mcp_guard.core.shrink.textual.templates import without_digits
 
@@ -60,4 +61,4 @@ def _window(index: int, text: str, words: str, width: int) -> Quote:
     line_start = text.rfind("\n", max(start - width // 3, 0), start) + 1
     if line_start or start <= width // 3:
         return Quote(index, shorten(text[line_start:], width), below=text.count("\n", 0, line_start))
-    return Quote(index, "…" + shorten(text[start:], width), below=text.count("\n", 0, start))
+    return Quote(index, shorten(stretch(text, start, len(text)), width), below=text.count("\n", 0, start))

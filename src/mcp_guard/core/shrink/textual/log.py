@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from functools import cached_property
-from itertools import chain, islice, takewhile
+from itertools import accumulate, chain, islice, takewhile
 
 from mcp_guard.core.amounts import counted
-from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote, shorten
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Quote
 from mcp_guard.core.shrink.textual.measures import peaks
 from mcp_guard.core.shrink.textual.ordering import in_turns, spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source, share_of
-from mcp_guard.core.shrink.textual.templates import Severity, Template, plain_words, templates, without_digits
+from mcp_guard.core.shrink.textual.templates import Severity, Template, plain_words, without_digits
 
 _STAMP = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d |[IWEF]\d{4} )?\d\d:\d\d:\d\d[\d.,:+Z-]{0,16}\]? "
 # After a time, a space or a padded number only lines up the next column, and is no indentation.
@@ -36,18 +35,19 @@ class Log(Shape):
 
     def __init__(self, source: Source) -> None:
         self.passages = source.filled
-        self._lines = source.filled.texts
+        self._source, self._lines = source, source.filled.texts
+        self._templates = source.decisive.templates
         self._located = share_of(_LOCATION, source.sample) > 0.3
 
     def describe(self) -> str:
         counts = {noun: sum(map(_size, self._of(level))) for noun, level in _REPORTED.items()}
-        remarks = [f"{noun} in {count:,}" for noun, count in counts.items() if count]
-        remarks += ["×n: similar lines"] * any(count > 1 for count in self._counts.values())
+        # Only a line's opening words are looked at, so there may be more.
+        remarks = [f"{count:,}+ mention {noun}" for noun, count in counts.items() if count]
         return f"output ({', '.join(remarks)})" if remarks else "output"
 
     def fill(self, excerpt: Excerpt) -> None:
         def take(indexes: Iterable[int], share: float, width: int = _WIDTH) -> None:
-            excerpt.take(indexes, share, quote=lambda index: self._quote(index, width))
+            excerpt.take(indexes, share, quote=lambda index: self._source.decisive.quote(index, width))
 
         errors, warnings = self._of(Severity.ERROR), self._of(Severity.WARNING)
         worded = [template for template in self._templates if template.words]
@@ -56,6 +56,7 @@ class Log(Shape):
         if self._located:
             excerpt.say([self._files()], 0.15)
         take(failures, 0.3, _ERROR_WIDTH)
+        take(self._source.decisive.verdicts(), 0.15)
         take(self._ends(), 0.2)
         take(chain.from_iterable(map(self._trace, failures[:_MOST_SCANNED])), 0.25)
         take(self._telling(warnings), 0.2)
@@ -72,20 +73,14 @@ class Log(Shape):
     def nearby(self, index: int) -> Iterable[int]:
         return *self._trace(index), index + 1, index - 1
 
-    @cached_property
-    def _templates(self) -> list[Template]:
-        return templates(self._lines)
+    def above(self, index: int) -> list[int]:
+        return self._source.headings.above(index)
 
-    @cached_property
-    def _counts(self) -> dict[int, int]:
-        return {template.indexes[0]: len(template.indexes) for template in self._templates if template.words}
+    def heading(self, index: int) -> Quote:
+        return self._source.decisive.quote(index)
 
     def _of(self, severity: Severity) -> list[Template]:
         return [template for template in self._templates if template.severity is severity]
-
-    def _quote(self, index: int, width: int) -> Quote:
-        count = self._counts.get(index, 1)
-        return Quote(index, shorten(self._lines[index], width) + (f" [×{count}]" if count > 1 else ""))
 
     def _ends(self) -> list[int]:
         """The first and last lines, but not those that repeat one another."""
@@ -144,8 +139,9 @@ class Log(Shape):
     def _files(self) -> str:
         """Where a compiler's or a search's lines point."""
         files = Counter(found[1] for found in map(_LOCATION.match, self._lines) if found)
-        most = shorten(", ".join(f"{name} {count}" for name, count in files.most_common(_MOST_FILES)), _ERROR_WIDTH)
-        return f"Lines point to {counted(len(files), 'file')}: {most}{', …' * (len(files) > _MOST_FILES)}"
+        most = [f"{name} {count}" for name, count in files.most_common(_MOST_FILES)]
+        most = [each for each, end in zip(most, accumulate(map(len, most)), strict=True) if end <= _ERROR_WIDTH]
+        return f"Lines point to {counted(len(files), 'file')}: {', '.join(most + ['…'] * (len(files) > len(most)))}"
 
 
 def is_stamped(source: Source) -> bool:

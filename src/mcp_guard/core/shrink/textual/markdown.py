@@ -6,8 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from mcp_guard.core.shrink.textual.cutting import marked_pieces
 from mcp_guard.core.shrink.textual.document import Document
-from mcp_guard.core.shrink.textual.excerpt import Passages, pieces
+from mcp_guard.core.shrink.textual.excerpt import Passages
 from mcp_guard.core.shrink.textual.log import is_stamped
 from mcp_guard.core.shrink.textual.shape import Source, share_of
 from mcp_guard.core.shrink.textual.templates import without_digits
@@ -39,7 +40,10 @@ def parse_prose(source: Source) -> Document | None:
 
 
 def _document(source: Source) -> Document | None:
-    return None if is_stamped(source) else Document(*read(source.lines, range(1, len(source.lines) + 1)))
+    """A program's output stays that, also under a few headings."""
+    if is_stamped(source) or (share_of(_HEADING, source.sample) < 0.05 and source.is_repetitive):
+        return None
+    return Document(*read(source.lines, range(1, len(source.lines) + 1)))
 
 
 def read(lines: Sequence[str], numbers: Sequence[int]) -> tuple[Passages, dict[int, int]]:
@@ -60,7 +64,7 @@ def read(lines: Sequence[str], numbers: Sequence[int]) -> tuple[Passages, dict[i
         if len(text) <= _PASSAGE_WIDTH:
             rows.append((text, numbers[start], numbers[end - 1]))
             continue
-        for piece in pieces(text, _PASSAGE_WIDTH):
+        for piece in marked_pieces(text, _PASSAGE_WIDTH):
             rows.append((piece, numbers[start], numbers[start + piece.rstrip("\n").count("\n")]))
             start += piece.count("\n")
     return Passages.of(rows), marked or bare

@@ -5,7 +5,8 @@ from __future__ import annotations
 from itertools import islice
 
 from mcp_guard.core.amounts import counted
-from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, pieces, shorten
+from mcp_guard.core.shrink.textual.cutting import marked_pieces, name_around, shorten, stretch
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote
 from mcp_guard.core.shrink.textual.ordering import spread
 from mcp_guard.core.shrink.textual.shape import Shape, Source
 
@@ -19,7 +20,7 @@ class Plain(Shape):
     def __init__(self, source: Source) -> None:
         self._size = len(source.text)
         lines = zip(source.filled.texts, source.filled.firsts, strict=True)
-        self.passages = Passages.of((piece, at, at) for line, at in lines for piece in pieces(line, _PIECE))
+        self.passages = Passages.of((piece, at, at) for line, at in lines for piece in marked_pieces(line, _PIECE))
 
     def describe(self) -> str:
         return f"text of {counted(self._size, 'character')}"
@@ -37,8 +38,9 @@ class Plain(Shape):
     def _end(self, width: int) -> str:
         """The last piece may be a few characters only, so it is filled up from the one before."""
         same_line = self.passages.firsts[-2:].count(self.passages.firsts[-1])
-        end = "".join(self.passages.texts[-same_line:])
-        return end if len(end) <= width else "…" + end[-width:]
+        end = "".join(self.passages.texts[-same_line:]).replace("……", "")
+        start, stop = name_around(end, max(len(end) - width, 0))
+        return stretch(end, stop if stop < len(end) else start, len(end))
 
 
 def parse(source: Source) -> Plain | None:

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from heapq import nlargest
 from itertools import compress
 
 from mcp_guard.core.relevance import Query, best_first, total
 from mcp_guard.core.shapes.screen import visible
-from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages
+from mcp_guard.core.shrink.textual.cutting import shorten
+from mcp_guard.core.shrink.textual.decisive import Decisive
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote
+from mcp_guard.core.shrink.textual.headings import Headings, file_titles
 
 _SAMPLE_RUNS, _RUN_LINES, _SAMPLE_WIDTH = 8, 40, 300
 _MOST_CONSIDERED, _CONTEXT_WORTH = 2000, 0.7
+_HEADING_WIDTH = 200
 
 
 class Source:
@@ -37,6 +42,27 @@ class Source:
         lines = self.filled.texts
         step = max(len(lines) // _SAMPLE_RUNS, _RUN_LINES)
         return [line[:_SAMPLE_WIDTH] for at in range(0, len(lines), step) for line in lines[at : at + _RUN_LINES]]
+
+    @cached_property
+    def files(self) -> list[int]:
+        return file_titles(self.text)
+
+    @cached_property
+    def headings(self) -> Headings:
+        return Headings(self.filled.texts, self.filled.firsts, self.files)
+
+    @cached_property
+    def decisive(self) -> Decisive:
+        return Decisive(self.filled.texts)
+
+    @cached_property
+    def is_repetitive(self) -> bool:
+        """Whether it is a program's output, whatever else it looks like."""
+        return Decisive(self.sample).is_repetitive
+
+    def index_of(self, number: int) -> int:
+        """A line's place among those that are not blank."""
+        return bisect_right(self.filled.firsts, number) - 1
 
 
 class Shape(ABC):
@@ -63,8 +89,18 @@ class Shape(ABC):
         return {index: totals[index] for index in best_first(totals)}
 
     def context(self, index: int) -> Iterable[int]:
-        """The passages without which a match cannot be understood, such as its heading."""
-        return ()
+        """The passages without which a match cannot be understood."""
+        return self.above(index)
+
+    def above(self, index: int) -> list[int]:
+        """The headings that a passage stands under, the outermost first. It is never shown without them."""
+        return []
+
+    def heading(self, index: int) -> Quote:
+        return Quote(index, shorten(self.passages.texts[index], _HEADING_WIDTH))
+
+    def excerpt(self, tokens: int, shown: Collection[int] = ()) -> Excerpt:
+        return Excerpt(self.passages, tokens, lambda index: map(self.heading, self.above(index)), shown)
 
     def nearby(self, index: int) -> Iterable[int]:
         """What else to show beside one of the best matches, as room allows."""

@@ -7,9 +7,9 @@ from collections import defaultdict
 from dataclasses import replace
 from itertools import chain, takewhile
 
-from mcp_guard.core.amounts import counted
+from mcp_guard.core.shrink.textual.cutting import shorten
 from mcp_guard.core.shrink.textual.document import Outlined
-from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote, shorten
+from mcp_guard.core.shrink.textual.excerpt import Excerpt, Passages, Quote
 from mcp_guard.core.shrink.textual.ordering import in_turns
 from mcp_guard.core.shrink.textual.shape import Source, share_of
 from mcp_guard.core.shrink.textual.templates import without_digits
@@ -40,8 +40,7 @@ class Snapshot(Outlined):
         self._roles = roles
 
     def describe(self) -> str:
-        controls = sum(role in _CONTROLS for role in self._roles)
-        return f"a page snapshot with {counted(len(self.headings), 'heading')} and {counted(controls, 'control')}"
+        return "a page snapshot, without /url lines, bare wrappers and cells that their row repeats"
 
     def fill(self, excerpt: Excerpt) -> None:
         every = range(len(self._roles))
@@ -78,7 +77,7 @@ def parse(source: Source) -> Snapshot | None:
     for line, number in zip(source.filled.texts, source.filled.firsts, strict=True):
         node = _NODE.match(line)
         depth, role = (len(node[1]), node[2]) if node and (node[1] or _REFERENCE.match(line)) else (0, "")
-        if role == "/url" or line.startswith(("```", "#")):
+        if role == "/url" or line.rstrip() in ("```", "```yaml"):
             continue
         if node and node[3] is not None and role and role not in _KEPT_BARE and _CLICKABLE not in line:
             run_depth = -1

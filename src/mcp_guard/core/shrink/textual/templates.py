@@ -26,11 +26,14 @@ _CALENDAR = frozenset(b"jan feb mar apr may jun jul aug sep oct nov dec mon tue 
 _UNSPACED_NUMBER = re.compile(r"[0-9](?:(?<=[^\x00-\x7f][0-9])|(?=[^\x00-\x7f]))")
 # Numbers and signs that decide whether a line is bad news are spelled as words before they are masked.
 # So is a level that is one letter before the date, as in E0131.
+# So is a sign in the margin that tells an addition from a change or a removal.
 # Source that a compiler quotes behind a gutter says nothing of its own, and a CONSTANT_NAME is plain words.
 _SPELLED = [
     (re.compile(pattern), word)
     for pattern, word in [
         (r"\n(?: {0,8}\d{1,6})? {1,8}\|.*", "\n"),
+        (r"\n {0,16}+\+ ", "\nplus "),
+        (r"\n {0,16}+~ ", "\ntilde "),
         (r"\n[EF]\d{4} (?=\d\d:)", "\nerror "),
         (r"\nW\d{4} (?=\d\d:)", "\nwarning "),
         (r"\nI\d{4} (?=\d\d:)", "\ninfo "),
@@ -68,6 +71,8 @@ class Template:
     words: Words
     severity: Severity
     indexes: list[int]
+    varying: str = ""
+    """The word of the first line in whose place the others have other words."""
 
 
 def templates(lines: Sequence[str]) -> list[Template]:
@@ -84,7 +89,7 @@ def templates(lines: Sequence[str]) -> list[Template]:
     for form, indexes in forms.items():
         groups[_words(form)[:_MOST_WORDS]] += indexes
     found = [Template(words, _severity(words), sorted(indexes)) for words, indexes in groups.items()]
-    return _merged(found) if len(found) <= _MOST_MERGED else found
+    return _merged(found, lines) if len(found) <= _MOST_MERGED else found
 
 
 def without_digits(line: str) -> bytes:
@@ -116,8 +121,8 @@ def _severity(words: Words) -> Severity:
     return Severity.SUSPECT if error or _SUSPECT.search(line) else Severity.NONE
 
 
-def _merged(found: list[Template]) -> list[Template]:
-    """Templates that differ in one word only, where that word takes many values, are one: the word is a name."""
+def _merged(found: list[Template], lines: Sequence[str]) -> list[Template]:
+    """Templates that differ in one word only are one, if that word is a name: it has many values, and none usual."""
     variants: dict[tuple[Severity, Words, Words], list[int]] = defaultdict(list)
     for number, template in enumerate(found):
         words = template.words
@@ -127,7 +132,11 @@ def _merged(found: list[Template]) -> list[Template]:
     merged = []
     for (severity, before, after), numbers in sorted(variants.items(), key=lambda item: -len(item[1])):
         members = [number for number in numbers if number in left]
-        if len(members) >= (_FEWEST_VARIANTS if len(before + after) > 3 else _FEWEST_SHORT_VARIANTS):
+        sizes = [len(left[number].indexes) for number in members]
+        fewest = _FEWEST_VARIANTS if len(before + after) > 3 else _FEWEST_SHORT_VARIANTS
+        if len(members) >= fewest and (len(members) >= _FEWEST_SHORT_VARIANTS or max(sizes) <= 4 * min(sizes)):
+            first = left[min(members)]
+            word = re.search(rf"\b{first.words[len(before)].decode()}\b", lines[first.indexes[0]], re.IGNORECASE)
             indexes = sorted(chain.from_iterable(left.pop(number).indexes for number in members))
-            merged.append(Template(before + after, severity, indexes))
+            merged.append(Template(before + after, severity, indexes, word[0] if word else "one"))
     return sorted([*merged, *left.values()], key=lambda template: template.indexes[0])
