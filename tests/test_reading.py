@@ -1,15 +1,19 @@
 import asyncio
 import json
+from contextlib import closing
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_guard import reading
+from mcp_guard.config.model import Store
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Snapshot, text_block, text_result
 from mcp_guard.core.settings.shaping import Budget, Shaping
+from mcp_guard.core.shrink.markers import holds_view
 from mcp_guard.reading import Reader
+from mcp_guard.store import SqliteStore
 from support.host import ref_of
 from support.reading import next_cursor, orders, text_of, true_tokens
 
@@ -78,11 +82,48 @@ async def test_another_reader_follows_a_cursor_even_as_a_number(reader, selector
     assert await Reader().read(ORDERS, selector | {"cursor": int(next_cursor(first))}, DEFAULTS) == second
 
 
-async def test_a_cursor_without_its_selector_is_refused(reader):
-    cursor = next_cursor(await reader.read(ORDERS, {"raw": True}, DEFAULTS))
-    reply = await reader.read(ORDERS, {"cursor": cursor}, DEFAULTS)
-    assert reply["isError"]
-    assert "same selector" in text_of(reply)
+@pytest.mark.parametrize("selector", [{}, {"raw": True}, *QUERIES])
+async def test_a_cursor_alone_goes_on_also_in_another_gateway(state, selector):
+    settings = Shaping(budget=Budget(tokens=900))
+    with closing(SqliteStore(state, Store())) as store:
+        reader = Reader(store)
+        cursor = next_cursor(await reader.read(ORDERS, selector, settings))
+        second = await reader.read(ORDERS, selector | {"cursor": cursor}, settings)
+
+        assert len(cursor) <= 10
+        assert not second.get("isError")
+        for each in (reader, Reader(store)):
+            assert await each.read(ORDERS, {"cursor": cursor}, settings) == second
+
+
+async def test_cursors_of_two_queries_do_not_mix_even_if_the_store_is_unusable(state):
+    state.write_text("a file where the folder should be")
+    reader, queries = Reader(SqliteStore(state, Store())), [{"lines": "1-"}, {"lines": "2-"}]
+    cursors = [next_cursor(await reader.read(ORDERS, query, DEFAULTS)) for query in queries]
+
+    for query, cursor in zip(queries, cursors, strict=True):
+        alone = await reader.read(ORDERS, {"cursor": cursor}, DEFAULTS)
+        assert text_of(alone).startswith("[Lines")
+        assert alone == await reader.read(ORDERS, query | {"cursor": cursor}, DEFAULTS)
+    for reply in (
+        await reader.read(ORDERS, queries[0] | {"cursor": cursors[1]}, DEFAULTS),
+        await Reader().read(ORDERS, {"cursor": cursors[0]}, DEFAULTS),
+    ):
+        assert reply["isError"]
+        assert "same selector" in text_of(reply)
+
+
+async def test_the_first_page_of_raw_says_how_it_differs_from_the_text_and_from_call_tool(reader):
+    first, second, *_ = (reply["content"][-1]["text"] for reply in await read_all(reader, ORDERS, {"raw": True}))
+    assert "leave it out for the exact text" in first
+    assert "call_tool" in first
+    assert "raw" not in second
+
+
+@pytest.mark.parametrize("selector", [{}, {"lines": "1-5"}, {"search": "buyer-77"}])
+@pytest.mark.parametrize("format", ["auto", "json"])
+async def test_a_page_that_is_written_back_is_recognised(reader, selector, format):
+    assert holds_view(text_of(await reader.read(ORDERS, selector, Shaping(format=format))))
 
 
 @pytest.mark.parametrize("selector", QUERIES)
@@ -108,7 +149,7 @@ async def test_max_tokens_asks_for_more_hits_than_the_best_few(reader):
 
 async def test_of_several_selectors_one_runs_and_the_reply_says_which(reader):
     reply = await reader.read(ORDERS, {"lines": "1-5", "search": "buyer-77", "raw": False}, DEFAULTS)
-    assert text_of(reply).startswith("Only `search` ran, not lines. 1 good match")
+    assert text_of(reply).startswith("Only `search` ran, not lines. 1 record matches")
 
 
 async def test_a_search_gives_the_same_in_a_worker(reader, monkeypatch):

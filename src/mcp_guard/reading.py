@@ -6,13 +6,15 @@ import asyncio
 import logging
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeVar
+from math import inf
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json, Snapshot
 from mcp_guard.core.query.answer import Answer
-from mcp_guard.core.query.cursor import Cursors
+from mcp_guard.core.query.cursor import Cursors, tag_of
 from mcp_guard.core.query.job import Job
 from mcp_guard.core.query.paging import Frame, answer_page, message_page, text_page
 from mcp_guard.core.query.request import Request, parse_request
@@ -20,11 +22,20 @@ from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.shapes.evidence import evidence
 from mcp_guard.worker import Worker
 
+if TYPE_CHECKING:
+    from mcp_guard.store import SnapshotStore
+
 log = logging.getLogger(__name__)
 
 _Kept = TypeVar("_Kept")
 _MOST_WORKERS = 4
 _MOST_KEPT = 4
+_MOST_QUERIES = 1000
+_ABOUT_RAW = (
+    "Here `raw` is the whole result as JSON, with its text escaped: leave it out for the exact text."
+    " In call_tool, `raw` runs the tool again, uncut."
+)
+_ROOM_TO_TEACH = 400
 _IDLE_SECONDS = 15
 _SMALL_SEARCH = 400_000
 """Up to this many characters, a search is over before a worker would have started."""
@@ -33,7 +44,10 @@ _SMALL_SEARCH = 400_000
 class Reader:
     """It keeps the last few texts and answers for a moment, so that a further page costs only its own length."""
 
-    def __init__(self) -> None:
+    def __init__(self, store: SnapshotStore | None = None) -> None:
+        """A query that has more pages is noted in the store, so that any gateway can go on from its cursor alone."""
+        self._store = store
+        self._queries: OrderedDict[str, Json] = OrderedDict()
         self._kept: OrderedDict[Hashable, Any] = OrderedDict()
         self._forgetting: asyncio.TimerHandle | None = None
         self._workers: set[Worker] = set()
@@ -44,6 +58,8 @@ class Reader:
         frame = Frame(settings.budget.tokens, settings.budget.bytes, settings.format)
         try:
             request = parse_request(selector)
+            if request.cursor and request.selector is None:
+                request = await self._continued(snapshot, request, frame)
             frame = replace(frame, tokens=request.max_tokens or frame.tokens)
             return await self._reply(snapshot, request, frame)
         except GuardError as error:
@@ -61,8 +77,7 @@ class Reader:
 
     async def _reply(self, snapshot: Snapshot, request: Request, frame: Frame) -> Json:
         raw = request.selector == "raw"
-        subject = repr((snapshot.ref, request.selector, request.query, bool(request.query) and frame.as_json))
-        cursors = Cursors(subject)
+        cursors = _cursors(snapshot, request, frame)
         cursors.offset(request.cursor)  # refused before any work is done
         text = await self._keep(
             (snapshot.ref, raw), lambda: asyncio.to_thread(_whole if raw else evidence, snapshot.result)
@@ -70,17 +85,45 @@ class Reader:
         if not text:
             raise GuardError("This result has no text. `raw` gives all of it as JSON.")
         if request.selector is None or raw:
-            return await asyncio.to_thread(text_page, text, request.cursor, cursors, frame)
+            has_room = min(frame.tokens, (frame.bytes or inf) / 4) >= _ROOM_TO_TEACH
+            remark = _ABOUT_RAW * (raw and not request.cursor and has_room)
+            return await asyncio.to_thread(text_page, text, request.cursor, cursors, frame, remark)
         job = Job(text, request.selector, request.query, frame.as_json)
-        answer = await self._keep(subject, lambda: self._answer(job))
+        answer = await self._keep(cursors.subject, lambda: self._answer(job))
         if request.ignored:
             ignored = ", ".join(name[:20] for name in request.ignored[:6])
-            answer = replace(answer, summary=f"Only `{job.selector}` ran, not {ignored}. {answer.summary}")
+            answer = replace(answer, summary=f"Only `{job.selector}` ran, not {ignored}. {answer.summary}".rstrip())
         if not answer.body:
             return message_page(answer.summary, frame, error=False)
         if request.max_tokens:
             answer = replace(answer, best=None)
-        return await asyncio.to_thread(answer_page, answer, request.cursor, cursors, frame)
+        page = await asyncio.to_thread(answer_page, answer, request.cursor, cursors, frame)
+        if "_meta" in page:
+            await self._remember(snapshot, request, cursors)
+        return page
+
+    async def _remember(self, snapshot: Snapshot, request: Request, cursors: Cursors) -> None:
+        key, query = _query_key(snapshot, cursors.tag), {str(request.selector): request.query}
+        if self._store and key not in self._queries:
+            # If it cannot be stored, the cursor still works here, and anywhere with its selector.
+            with suppress(GuardError):
+                if not await asyncio.to_thread(self._store.load, key):
+                    await asyncio.to_thread(self._store.save, Snapshot(key, snapshot.tool_ref, query))
+        self._queries[key] = query
+        while len(self._queries) > _MOST_QUERIES:
+            self._queries.popitem(last=False)
+
+    async def _continued(self, snapshot: Snapshot, request: Request, frame: Frame) -> Request:
+        """The request with the selector that its cursor belongs to, if that is known."""
+        tag = tag_of(request.cursor)
+        for each in (request, replace(request, selector="raw")):
+            if _cursors(snapshot, each, frame).tag == tag:
+                return each
+        key = _query_key(snapshot, tag)
+        if key not in self._queries and self._store and (stored := await asyncio.to_thread(self._store.load, key)):
+            self._queries[key] = stored.result
+        earlier = parse_request(self._queries.get(key, {}))
+        return replace(request, selector=earlier.selector, query=earlier.query)
 
     async def _answer(self, job: Job) -> Answer:
         if job.selector == "lines" or (job.selector == "search" and len(job.text) <= _SMALL_SEARCH):
@@ -104,6 +147,14 @@ class Reader:
             self._forgetting.cancel()
         self._forgetting = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._kept.clear)
         return value
+
+
+def _cursors(snapshot: Snapshot, request: Request, frame: Frame) -> Cursors:
+    return Cursors(repr((snapshot.ref, request.selector, request.query, bool(request.query) and frame.as_json)))
+
+
+def _query_key(snapshot: Snapshot, tag: int) -> str:
+    return f"{snapshot.ref}/{tag}"
 
 
 def _whole(result: Json) -> str:

@@ -178,3 +178,52 @@ def test_a_heading_without_a_name_goes_by_its_first_node():
     )
     page = first_page("\n".join(sections) + "\n- heading [level=3] [ref=z]:", "call_151 Windows")
     assert "On Windows, gives 1057." in page
+
+
+def test_a_count_is_of_the_records_that_have_the_words_and_not_a_part_of_them():
+    pods = [{"pod": f"web-{n}", "node": f"node-{n % 40 * 1777:04x}", "error": None} for n in range(900)]
+    pods[431]["node"], pods[432]["node"], pods[7]["error"] = "node-d60c", "node-d60cf", "lost"
+    assert ask(pods, search="node-d60c").summary.startswith("1 record matches,")
+    assert ask(pods, search="error").summary.startswith("1 record matches,")
+    assert ask(pods, search="node 06F1").summary.startswith("23 records match,")
+    assert ask(pods, search="node-d60d").summary.startswith("Not found as typed: node-d60d. Near matches")
+
+
+def test_a_count_is_of_all_matching_lines_and_not_of_those_shown():
+    log = "\n".join(f"job {n} {('timeout', 'passed')[n % 2]}" for n in range(3000))
+    assert ask(log, search="timeout").summary.startswith("1,500 lines match")
+    assert ask(log, search="timeout passed").summary.startswith("Matches, best first")
+
+
+@pytest.mark.parametrize("selector", ["search", "grep"])
+def test_each_hit_in_a_recursive_listing_comes_under_its_own_folder(selector):
+    folders = [[f"./area {a}:", *(f"part_{a}_{n}.py" for n in range(400)), ""] for a in range(5)]
+    for folder, at in ((0, 100), (3, 200), (0, 300)):
+        folders[folder][at] = f"zeppelin_{folder}.py"
+    area, seen = None, 0
+    for line in ask("\n".join(line for folder in folders for line in folder), **{selector: "zeppelin"}).body.split(
+        "\n"
+    ):
+        area = line[-2] if "./area" in line else area
+        if "zeppelin" in line:
+            assert line.endswith(f"_{area}.py")
+            seen += 1
+    assert seen == 3
+
+
+def test_a_hit_comes_under_every_heading_above_it_and_a_removed_comment_is_none():
+    notes = "\n\n".join(f"## Release {n}\n\n### Fixed\n\n" + "\n\n".join(prose(9 + n)) for n in range(5))
+    found = first_page(notes + "\n\nThe zeppelin flies.", "zeppelin")
+    assert re.match(r"\d+: ## Release 4\n\d+: ### Fixed\n", found)
+
+    diff = ["diff --git a/a.sql b/a.sql", "@@ -1,900 +0,0 @@", "--- old comment", *(f"-drop {n};" for n in range(900))]
+    assert first_page("\n".join(diff), "700").startswith("1: diff --git a/a.sql b/a.sql\n6")
+
+
+@pytest.mark.parametrize("selector", ["search", "grep"])
+def test_a_long_id_beside_a_match_is_whole_or_absent(selector):
+    token = "tok_" + Random(1).randbytes(350).hex()
+    for subject in (f"{' '.join(prose(5))} zeppelin {token} {' '.join(prose(6))}", [{"id": token, "kind": "zeppelin"}]):
+        body = ask(subject, **{selector: "zeppelin"}).body
+        assert "zeppelin" in body
+        assert token in body or "tok_" not in body

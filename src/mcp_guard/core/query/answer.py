@@ -11,6 +11,7 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.query.tree import Path
 from mcp_guard.core.shapes.records import json_path
+from mcp_guard.core.shrink.textual.cutting import shorten
 
 _MOST_ENTRIES = 100_000
 _MOST_CHARS = 16_000_000
@@ -26,6 +27,10 @@ class Answer:
     columns: tuple[str, ...] = ()
     best: int | None = None
     """Where in the body the first page should end, if what follows is less likely to be wanted."""
+
+    def part(self, start: int, end: int) -> str:
+        """What a page shows for a stretch of the body."""
+        return self.body[start:end].removesuffix("\n")
 
 
 @dataclass(frozen=True)
@@ -92,4 +97,4 @@ def describe(value: Any) -> str:
         first = f", the first {describe(value[0])}" if isinstance(value[0], dict) else ""
         return f"a list of {counted(len(value), 'item')}{first}"
     text = jsontext.dumps(value)
-    return text if len(text) < 80 else f"{text[:80]}…"
+    return shorten(text, 80)

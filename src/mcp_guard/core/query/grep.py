@@ -14,6 +14,8 @@ from mcp_guard.core.query.answer import Answer, Value, gather
 from mcp_guard.core.query.tree import Path, is_leaf, leaf_text, members
 from mcp_guard.core.shapes.detect import Data, parse_data
 from mcp_guard.core.shapes.screen import split_lines, visible
+from mcp_guard.core.shrink.textual.cutting import name_around
+from mcp_guard.core.shrink.textual.headings import Headings
 
 _LONG_LINE = 400
 _AROUND_MATCH = 120
@@ -120,6 +122,7 @@ def _windows(text: str, pattern: re.Pattern[str]) -> Iterator[str]:
 
 
 def _marked(text: str, start: int, end: int) -> str:
+    start, end = name_around(text, start)[0], name_around(text, min(end, len(text)))[1]
     return "…" * (start > 0) + text[start:end] + "…" * (end < len(text))
 
 
@@ -128,9 +131,15 @@ def _clipped(text: str) -> str:
 
 
 def _with_context(lines: Sequence[str], found: dict[int, list[str]], as_json: bool) -> Iterator[str]:
-    """As grep writes it: `12:` before a match and `13-` before its context. The more matches, the less context."""
+    """As grep writes it: `12:` before a match and `13-` before its context. The more matches, the less context.
+
+    The titles that a match stands under are context too, however far above it they are.
+    """
     reach = 2 if len(found) <= 5 else 1 if len(found) <= 20 else 0
     near = {index + step for index in found for step in range(-reach, reach + 1)}
+    headings = Headings.of(split_lines(visible("\n".join(lines))))
+    above = {number for index in found for number in headings.above_line(index + 1)}
+    near.update(number - 1 for number in above & headings.title_numbers)
     for index in sorted(near.intersection(range(len(lines)))):
         key, mark = ("text", ":") if index in found else ("context", "-")
         for text in found.get(index) or filter(str.strip, [_clipped(visible(lines[index]))]):

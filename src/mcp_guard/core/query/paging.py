@@ -39,14 +39,18 @@ class Frame:
         return jsontext.dumps(value, indent=2 if self.format == "json-pretty" else None)
 
 
-def text_page(text: str, cursor: str, cursors: Cursors, frame: Frame) -> Json:
+def text_page(text: str, cursor: str, cursors: Cursors, frame: Frame, remark: str = "") -> Json:
     """One page of a text, exactly, with the note in a block of its own."""
 
     def reply(end: int) -> Json:
-        if end >= len(text):
+        more = cursors.at(end) if end < len(text) else None
+        if not (more or remark):
             return _reply([text[start:]])
-        more = cursors.at(end)
-        note = frame.dumps({"next_cursor": more}) if frame.as_json else _note(more, f"{100 * end // len(text)}% read. ")
+        if frame.as_json:
+            note = frame.dumps({name: said for name, said in (("note", remark), ("next_cursor", more)) if said})
+        else:
+            progress = f"{100 * end // len(text)}% read. {_more(more)}" if more else ""
+            note = f"[{' '.join(filter(None, (remark, progress)))}]"
         return _reply([text[start:end], note], more)
 
     start = cursors.offset(cursor)
@@ -65,9 +69,8 @@ def answer_page(answer: Answer, cursor: str, cursors: Cursors, frame: Frame) -> 
         more = cursors.at(end) if end < len(body) else None
         if frame.as_json:
             return _reply([frame.dumps(_json_page(answer, start, end, more))], more)
-        lines = (answer.summary, header(answer.columns), body[start:end].removesuffix("\n"))
-        page = "\n".join(filter(None, lines))
-        return _reply([page, _note(more)] if more else [page], more)
+        page = "\n".join(filter(None, (answer.summary, header(answer.columns), answer.part(start, end))))
+        return _reply([page, f"[{_more(more)}]"] if more else [page], more)
 
     return _fill(body, start, stop, frame, reply, whole_lines=frame.as_json)
 
@@ -98,8 +101,8 @@ def _json_page(answer: Answer, start: int, end: int, more: str | None) -> Json:
     return page | {"next_cursor": more} if more else page
 
 
-def _note(cursor: str, progress: str = "") -> str:
-    return f'[{progress}For more, repeat with cursor "{cursor}"]'
+def _more(cursor: str) -> str:
+    return f'For more: read_result(result_ref, cursor="{cursor}")'
 
 
 def _reply(texts: list[str], cursor: str | None = None) -> Json:

@@ -41,7 +41,6 @@ class Haystack(Protocol):
 
 class Hit(NamedTuple):
     found: Passage | Value
-    likely: bool
     first_page: bool
 
 
@@ -56,7 +55,7 @@ def best_hits(haystack: Haystack) -> Iterator[Hit]:
         if found := haystack.show(match.anchor, round(allowance) if first_page else _LATER_HIT_TOKENS):
             shares.pop(match.place, None)
             spent += tokens.estimate(found.write(as_json=False))
-            yield Hit(found, chance >= _LIKELY, first_page)
+            yield Hit(found, first_page)
 
 
 def _room(chance: float, short_list: bool) -> int:

@@ -13,6 +13,8 @@ from mcp_guard.core import tokens
 from mcp_guard.core.query.answer import Passage
 from mcp_guard.core.query.search.hits import MOST_ANCHORS, Match
 from mcp_guard.core.relevance import Query, Scores, best_first, total
+from mcp_guard.core.shrink.textual.cutting import name_around
+from mcp_guard.core.shrink.textual.headings import Headings
 
 _PIECE = re.compile(r".{40,300}?(?:[.!?]\s++|[。！？])|.{1,300}\Z|.{150,300}[\s,;，；、]|.{300}", re.DOTALL)
 _LONG_LINE = 300
@@ -23,6 +25,8 @@ _LABEL = re.compile(r"[A-Z][\w-]{1,20}:\s++\S|commit [0-9a-f]{7}")
 _KINDS = ((re.compile(r"[0-9]++"), 0.13), (re.compile(r"\w++"), 0.02))
 """Lines are alike if only their numbers differ, and somewhat alike if only their words do."""
 _THEN_A_NUMBER = r"""[a-z_]{0,8}[\s"':=]{1,4}([0-9]{1,18}(?:\.[0-9]++)?)"""
+_WORD = re.compile(r"\w")
+_OUTER_LINES = 3
 _NEAR_CHARS = 300
 _FAR_CHARS = 1200
 _BLOCK_CHARS = 6000
@@ -32,6 +36,9 @@ class TextHaystack:
     most_tokens = 400
 
     def __init__(self, lines: Sequence[str], query: Query) -> None:
+        self.lines = lines
+        self._outline = Headings.of(lines)
+        titles, quoted = self._outline.title_numbers, self._outline.in_diff
         self._lines: list[int] = []
         self._pieces: list[str] = []
         self._headings: list[int] = []
@@ -42,9 +49,9 @@ class TextHaystack:
                 underlined = number < len(lines) and _UNDERLINE.fullmatch(lines[number])
                 if _NAMELESS_HEADING.fullmatch(line):
                     self._headings.append(len(self._pieces) + 1)  # its words are on the next line
-                elif not fenced and (underlined or _HEADING.match(line)):
+                elif number in titles or (not (fenced or number in quoted) and (underlined or _HEADING.match(line))):
                     self._headings.append(len(self._pieces))
-                pieces = [line] if len(line) <= _LONG_LINE else _PIECE.findall(line)
+                pieces = [line] if len(line) <= _LONG_LINE else list(_sentences(line))
                 self._pieces += pieces
                 self._lines += [number] * len(pieces)
         self._offsets = [0, *accumulate(map(len, self._pieces))]
@@ -58,7 +65,8 @@ class TextHaystack:
             return None
         first, last = self._surroundings(anchor, allowance)
         self._shown.update(range(first, last + 1))
-        under = [index for index in self._titles(anchor) if index not in self._shown]
+        # Hits are not in the text's order, so each brings its own titles.
+        under = [index for index in self._titles(anchor) if index < first]
         self._shown.update(under)
         titles = tuple((self._lines[index], self._joined(index, index)) for index in under)
         return Passage(self._lines[first], self._lines[last], self._joined(first, last), titles)
@@ -154,13 +162,14 @@ class TextHaystack:
     def _titles(self, anchor: int) -> list[int]:
         """The pieces that say what a match belongs to: its heading, its block's labels, or the line it is under."""
         heading = self._heading_over(anchor)
-        if labels := self._labels(anchor, heading):
-            return labels
-        if heading >= 0:
-            return [heading]
-        depth = _indent(self._pieces[anchor])
-        outer = (index for index in self._before(anchor) if _indent(self._pieces[index]) < depth)
-        return [parent] if depth and (parent := next(outer, None)) is not None else []
+        above = self._outline.above_line(self._lines[anchor])
+        numbers = [number for number in above if number in self._outline.title_numbers]
+        own = self._labels(anchor, heading)
+        if not own and heading >= 0 and self._lines[heading] not in self._outline.title_numbers:
+            own = [heading]
+        elif not own:
+            numbers += [number for number in above if _WORD.search(self.lines[number - 1])][-_OUTER_LINES:]
+        return sorted({*own, *(bisect_left(self._lines, number) for number in numbers)})
 
     def _labels(self, anchor: int, heading: int) -> list[int]:
         """The nearest short run of `Label: value` lines, such as opens a commit or a mail."""
@@ -187,5 +196,9 @@ class TextHaystack:
         return "…" * self._continues(first) + self._pieces[first] + "".join(rest) + "…" * self._continues(last + 1)
 
 
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
+def _sentences(line: str) -> Iterator[str]:
+    at = 0
+    while piece := _PIECE.match(line, at):
+        end = piece.end() if piece[0][-1].isspace() else name_around(line, piece.end())[1]
+        yield line[at:end]
+        at = end

@@ -14,6 +14,7 @@ from mcp_guard.core.query.search.in_text import TextHaystack
 from mcp_guard.core.query.tree import Path, Tree, follow, is_leaf, leaf_text, members
 from mcp_guard.core.relevance import Query
 from mcp_guard.core.shrink.roles import WORTH, Role, role_of
+from mcp_guard.core.shrink.textual.cutting import shorten
 
 _LEAST_TOKENS = 64
 _TEXT_CHARS = 240
@@ -128,7 +129,7 @@ class Neighbours:
             return value
         if self._worths(path) and path not in self._excerpts:
             self._excerpts[path] = TextHaystack(value.split("\n"), self._query).excerpt(chars // 4)
-        return self._excerpts.get(path) or f"{value[:chars]}…"
+        return self._excerpts.get(path) or shorten(value, chars)
 
 
 def _keys(path: Path) -> list[str]:
