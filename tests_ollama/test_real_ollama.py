@@ -1,4 +1,4 @@
-"""Summaries against a real Ollama. The model is tiny and often wrong, which is what the checks are for."""
+"""Summaries against a real Ollama. The model is tiny and often wrong, and so may only choose."""
 
 import time
 from contextlib import aclosing
@@ -39,7 +39,7 @@ async def test_warming_loads_the_model(settings):
     assert [model["name"] for model in loaded] == ["smol:latest"]
 
 
-async def test_whatever_the_model_writes_no_fact_is_lost_or_invented(settings):
+async def test_whatever_the_model_chooses_no_fact_is_lost_and_all_stands_in_the_original(settings):
     started = time.monotonic()
 
     draft = await draft_of(REPORT, settings)
@@ -47,7 +47,8 @@ async def test_whatever_the_model_writes_no_fact_is_lost_or_invented(settings):
     print("", *draft.summaries.values(), sep="\n\n")
     print(f"\n{len(draft.summaries)} of {len(draft.chunks)} passages summarized; refused: {dict(draft.refusals)}")
     print(f"{estimate(REPORT)} -> {estimate(draft.text)} tokens in {time.monotonic() - started:.1f} s")
-    assert len(draft.chunks) == 6 and not {"no answer", "not started"} & set(draft.refusals)
+    assert len(draft.chunks) == 6 and draft.summaries and set(draft.refusals) <= {"too long"}
+    assert all(run.strip() in REPORT for summary in draft.summaries.values() for run in summary.split("…"))
     assert {"OPS-4127", "10.4", "db/migrations/add_gift_note.sql", "212", "55P03"} <= facts(draft.text)
     assert all(facts(summary) == facts(chunk.text) for chunk, summary in draft.summaries.items())
     assert [line for line in draft.text.splitlines() if "#" in line] == [

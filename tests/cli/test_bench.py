@@ -7,7 +7,7 @@ from mcp_guard.activity.call import Call
 from mcp_guard.core.model import Tool, text_result
 from mcp_guard.core.shrink.view import Origin
 from support.activity import BIG, cli, cli_json, configure, recording
-from support.ollama import MockOllama, article, opening_of, says
+from support.ollama import MockOllama, article, chooses
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def ollama(no_tokenizer):
 
 def test_models_are_compared_by_saving_and_facts(ollama):
     capture("wiki.page", text_result(article(6)))
-    ollama.answer = lambda text: says(opening_of(text), "stop" if ollama.chats[-1]["model"] == "terse" else "length")
+    ollama.answer = lambda text: chooses(1, done_reason="stop" if ollama.chats[-1]["model"] == "terse" else "length")
 
     terse, wordy = cli_json("bench", "--models", "terse, wordy")["models"]
 

@@ -12,7 +12,7 @@ from mcp_guard.core.settings.shaping import Shaping
 from mcp_guard.core.settings.summarize import Summarize
 from mcp_guard.core.shrink.view import Origin
 from mcp_guard.ollama.summarizer import Summarizer, ollama_status
-from support.ollama import MockOllama, article, opening_of, paragraph, says
+from support.ollama import MockOllama, article, chooses, opening_of, paragraph, says
 
 REF = "r" + "1" * 25
 ARTICLE = text_result(article())
@@ -67,7 +67,7 @@ async def summarize(summarizer, result=ARTICLE, origin=SEARCH, **shaping):
 def takes(seconds, clock, **members):
     def answer(text):
         clock.now += seconds
-        return says(opening_of(text), **members)
+        return chooses(1, 2, 3, **members)
 
     return answer
 
@@ -81,7 +81,7 @@ async def test_a_summary_is_labelled_and_refers_to_its_snapshot(make):
 
     text = "\n".join(block.get("text", "") for block in shrunk.result["content"])
     assert shrunk.cut and "summary" in shrunk.steps
-    assert f"## Section 1\n\n[summary of lines 7-7] {opening_of(paragraph(1))}\n\n## Section 2" in text
+    assert f"## Section 1\n\n[excerpt of lines 7-7] {opening_of(paragraph(1))} …\n\n## Section 2" in text
     assert "```\nmake all\n```" in text and REF in text
     assert image in shrunk.result["content"]
     assert shrunk.result["_meta"]["mcp-guard"]["result_ref"] == REF
@@ -109,11 +109,11 @@ async def test_a_fault_of_our_own_gives_the_ordinary_view_too(make, monkeypatch,
     assert "ValueError" in caplog.text and "Section" not in caplog.text
 
 
-async def test_a_lower_target_ratio_asks_for_fewer_words(make, ollama):
+async def test_a_lower_target_ratio_asks_for_fewer_sentences(make, ollama):
     for ratio in (0.2, 0.4):
         await make(target_ratio=ratio, min_tokens=1).draft(text_result(paragraph(1)), SEARCH)
 
-    short, long = (int(chat["messages"][1]["content"].split()[-2]) for chat in ollama.chats)
+    short, long = (chat["format"]["properties"]["keep"]["maxItems"] for chat in ollama.chats)
     assert long == pytest.approx(2 * short, abs=1)
 
 
@@ -168,10 +168,10 @@ async def test_a_stalled_call_ends_with_the_time_budget_and_the_model_is_loaded_
 @pytest.mark.parametrize(
     ("answer", "reason"),
     [
-        (lambda text: says(opening_of(text), "length"), "truncated"),
-        (lambda text: {"message": {"content": opening_of(text)}, "done": False}, "truncated"),
-        (lambda text: says(opening_of(text) + " It cost 999 dollars."), "invented a fact"),
-        (lambda text: says(text), "too long"),
+        (lambda text: chooses(1, done_reason="length"), "truncated"),
+        (lambda text: {"message": {"content": '{"keep": [1]}'}, "done": False}, "truncated"),
+        (lambda text: says(opening_of(text)), "not a choice"),
+        (lambda text: chooses(*range(1, 23)), "too long"),
     ],
 )
 async def test_bad_answers_give_the_ordinary_view_and_stop_once_the_budget_is_out_of_reach(
@@ -185,7 +185,7 @@ async def test_bad_answers_give_the_ordinary_view_and_stop_once_the_budget_is_ou
 
 
 async def test_a_refused_chunk_stays_as_it_was_among_the_summaries(make, ollama):
-    ollama.answer = lambda text: says(opening_of(text), "length" if "OPS-3 " in text else "stop")
+    ollama.answer = lambda text: chooses(1, done_reason="length" if "OPS-3 " in text else "stop")
 
     text = str((await summarize(make())).result)
 
@@ -193,7 +193,7 @@ async def test_a_refused_chunk_stays_as_it_was_among_the_summaries(make, ollama)
 
 
 async def test_thoughts_are_no_part_of_the_summary(make, ollama):
-    ollama.answer = lambda text: says(f"<think>I have 99 ideas.</think>\n{opening_of(text)}")
+    ollama.answer = lambda text: says('<think>I have 99 ideas.</think>\n{"keep": [1]}')
 
     assert "ideas" not in str((await summarize(make(think=True))).result)
 
@@ -293,6 +293,14 @@ async def test_the_status_names_the_fix(ollama, reply, settings, ready, detail):
 def test_summaries_are_off_by_default_and_an_address_needs_no_scheme():
     assert not Summarize().enabled
     assert Summarize(url="localhost:8000/").url == "http://localhost:8000"
+
+
+@pytest.mark.parametrize(
+    ("typed", "url"),
+    [("localhost", "http://localhost:11434"), ("[::1]/llm/", "http://[::1]:11434/llm"), ("http://llm", "http://llm")],
+)
+def test_an_address_with_neither_scheme_nor_port_has_ollamas_port(typed, url):
+    assert Summarize(url=typed).url == url
 
 
 @pytest.mark.parametrize(

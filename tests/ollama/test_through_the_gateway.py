@@ -19,6 +19,6 @@ async def test_a_summary_has_a_snapshot_and_a_failure_gives_the_ordinary_view(ri
             stored = [await gateway.read_result(ref_of(each), raw=True, max_tokens=50_000) for each in (summary, view)]
 
     assert text_of(summary).count("] Ticket OPS-") == 16
-    assert [json.loads(text_of(each)) for each in stored] == [original, original]
-    assert "summary of" not in text_of(focused) + text_of(view) and "OPS-9" in text_of(focused)
+    assert [json.loads(each["content"][0]["text"]) for each in stored] == [original, original]
+    assert "excerpt of" not in text_of(focused) + text_of(view) and "OPS-9" in text_of(focused)
     assert (len(ollama.chats), wiki.runs()) == (17, 3)

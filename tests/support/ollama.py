@@ -31,11 +31,15 @@ def opening_of(text):
     return " ".join(re.split(r"(?<=\.) ", text)[:3])
 
 
+def chooses(*numbers, **members):
+    return says(json.dumps({"keep": numbers}), **members)
+
+
 class MockOllama:
     """`answer(text)` gives the reply to each chunk: a JSON body, raw bytes, a status code, or None to hang up."""
 
     def __init__(self):
-        self.answer = lambda text: says(opening_of(text))
+        self.answer = lambda text: chooses(1, 2, 3)
         self.load = lambda: says("", "load")
         self.show = lambda: {"capabilities": ["completion"]}
         self.chats, self.loads, self.texts = [], [], []
@@ -63,6 +67,7 @@ class MockOllama:
             self.loads.append(request)
             return self.load()
         text = re.search(r"<text>\n(.*)\n</text>", request["messages"][-1]["content"], re.DOTALL)[1]
+        text = " ".join(line.partition(". ")[2] for line in text.split("\n"))
         self.chats.append(request)
         self.texts.append(text)
         return self.answer(text)

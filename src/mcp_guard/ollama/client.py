@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import httpx2
 
 _NANOSECONDS = 1e9
+_ANSWER_TOKENS = 200
 
 
 class OllamaError(GuardError):
@@ -28,13 +29,13 @@ class Ollama:
 
     async def load(self) -> None:
         """Bring the model into memory, with the options of later calls: Ollama loads it again if they differ."""
-        await self._post("chat", self._chat_request([], {}))
+        await self._post("chat", self._chat_request({}))
 
-    async def chat(self, messages: list[Json], max_tokens: int) -> tuple[Answer, float]:
+    async def chat(self, question: Json) -> tuple[Answer, float]:
         """The answer, and the seconds that went into loading the model for it."""
         # Thoughts count towards the limit too, and their length is anyone's guess.
-        limit = {} if self._settings.think else {"num_predict": max_tokens}
-        reply = await self._post("chat", self._chat_request(messages, limit))
+        limit = {} if self._settings.think else {"num_predict": _ANSWER_TOKENS}
+        reply = await self._post("chat", self._chat_request(limit) | question)
         text, loading = as_object(reply.get("message")).get("content"), reply.get("load_duration")
         if not isinstance(text, str):
             raise OllamaError("the answer is not Ollama's: check summarize.url")
@@ -50,10 +51,10 @@ class Ollama:
         if self._http:
             await self._http.aclose()
 
-    def _chat_request(self, messages: list[Json], options: Json) -> Json:
+    def _chat_request(self, options: Json) -> Json:
         return {
             "model": self._settings.model,
-            "messages": messages,
+            "messages": [],
             "options": {"temperature": 0, **options, **self._settings.options},
             "keep_alive": self._settings.keep_alive,
             "think": self._settings.think,

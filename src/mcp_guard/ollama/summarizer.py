@@ -16,7 +16,7 @@ from mcp_guard.core.shrink.view import Origin
 from mcp_guard.core.summary.draft import Draft
 from mcp_guard.core.summary.pacing import Pacing
 from mcp_guard.core.summary.passages import Chunk
-from mcp_guard.core.summary.prompt import messages
+from mcp_guard.core.summary.prompt import request
 from mcp_guard.core.summary.reply import plan, reply
 from mcp_guard.core.summary.verdict import Answer
 from mcp_guard.ollama.client import Ollama, OllamaError
@@ -86,7 +86,7 @@ class Summarizer:
         started = self._clock()
         try:
             async with asyncio.timeout(deadline - started):
-                answer, loading = await self._ollama.chat(messages(chunk, ratio), max_tokens=chunk.tokens)
+                answer, loading = await self._ollama.chat(request(chunk, ratio))
         except OllamaError as error:
             log.warning("No summary: %s", error)
         except TimeoutError:

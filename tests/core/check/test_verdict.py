@@ -153,13 +153,14 @@ def test_structured_content_may_go_only_if_the_text_says_it(total, verdict):
     assert check(delivered | {"structuredContent": {"total": total}}, delivered).verdict == verdict
 
 
-def test_a_summary_is_reported_with_its_facts_and_may_invent_none():
-    original = text_result("At length, OPS-7 moved /srv/app.yml to version 2.1, which took 40 minutes.")
+def test_a_summary_is_reported_with_its_facts_and_may_say_nothing_of_its_own():
+    original = text_result("OPS-7 did not move /srv/app.yml. It took 40 minutes. We stay on 2.1.")
     meta = {"_meta": {"mcp-guard": {"result_ref": "r1", "summary": {}}}}
-    summary = text_result("[note r1]\n[summary of lines 1-1] OPS-7 moved /srv/app.yml to 2.1.") | meta
+    summary = text_result("[note r1]\n[excerpt of lines 1-1] OPS-7 did not move /srv/app.yml. … We stay on 2.1.") | meta
 
     assert str(check(original, summary)) == "summarized: 3 of 4 facts kept"
     assert check(original, planted(summary, "2.1", "2.2")).verdict == "value changed"
+    assert check(original, planted(summary, "did not", "did")).verdict == "value changed"
 
 
 awkward = st.text('ab1 .,;:=|"\\\n[]{}#-×…é', max_size=12) | st.sampled_from(["true", "null", "1.0", "NaN", "-0"])

@@ -14,12 +14,12 @@ from mcp_guard.core.check.forms import in_envelope, read_toon, whole_form
 from mcp_guard.core.check.source import Source, words
 from mcp_guard.core.check.values import Document, documents, leaves, read_json, spelling
 from mcp_guard.core.check.views import View
-from mcp_guard.core.check.whole import invented, losses, pruned, without_stand_ins
+from mcp_guard.core.check.whole import losses, pruned, without_stand_ins
 from mcp_guard.core.model import META_KEY, Json, as_list, as_object, block_text, texts_of
 
 _TOON_DATA = re.compile(r"^data[:\[]", re.MULTILINE)
 _TOON_ROWS = re.compile(r'^\w+\[\d+\](?::\n +- |\{)"#"', re.MULTILINE)
-_LABEL = re.compile(r"\[summary of lines [\d-]+\]")
+_LABEL = re.compile(r"\[(?:excerpt|summary) of lines [\d-]+\]")
 _TABLE_NOTE = re.compile(r'(?:\[|\{\s*"note": ?")To query this table: ')
 _WHOLE_NOTE = re.compile(r'\A\[All here, .*\]\n|\n\[All here, .*\]\Z|\n\{\s*"note": ?"All here, [^{}]*\}\Z')
 _FACT = re.compile(r"\d|\w[/_.]\w\w")
@@ -126,9 +126,9 @@ def _parts(view: str) -> tuple[str, str, Json]:
 
 
 def _summary(before: str, after: str) -> Verdict:
-    after = _LABEL.sub("", after)
-    facts, kept = _facts(before), _facts(after)
-    changes = invented(Source(after).vocabulary - Source(before).vocabulary, numbers=True)
+    runs, source = _LABEL.sub("…", after).split("…"), Source(before)
+    facts, kept = _facts(before), _facts(" ".join(runs))
+    changes = (f"the original does not say: {run.strip()}" for run in runs if not source.says(run))
     return _changed(changes) or Verdict("summarized", facts=len(facts), facts_kept=len(facts & kept))
 
 

@@ -31,7 +31,7 @@ def losses(before: str, after: str) -> Iterator[str]:
     # In a form that cannot be read here, at least no word may come or go.
     theirs, ours = Source(before).vocabulary, Source(after).vocabulary
     gone = (f"{word} is missing" for word in sorted(theirs - ours - {"None", "True", "False"}))
-    return chain(gone, invented(ours - theirs))
+    return chain(gone, _invented(ours - theirs))
 
 
 def _on_screen(before: str, after: str) -> Iterator[str]:
@@ -78,7 +78,7 @@ def _misstated(lost: Counter[tuple[str, str]], added: Counter[tuple[str, str]]) 
     return (f"${path} is {actual.get(path, 'absent')}, not {shown}" for path, shown in added)
 
 
-def invented(new: frozenset[str], *, numbers: bool = False) -> Iterator[str]:
+def _invented(new: frozenset[str]) -> Iterator[str]:
     """Of words that the original lacks, those that are no mere prose. Whole numbers may be a form's own counts."""
-    telling = (word for word in sorted(new) if re.search(r"\d", word) and (numbers or not word.isdigit()))
+    telling = (word for word in sorted(new) if re.search(r"\d", word) and not word.isdigit())
     return (f"the original does not say: {word}" for word in telling)

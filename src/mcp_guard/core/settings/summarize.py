@@ -8,14 +8,17 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, Positive
 from mcp_guard.core.settings.base import Seconds, Section, Text, Texts, seconds
 
 FOR_EVER = -1
+_PORT = 11434
 
 
 def _address(value: str) -> str:
-    """Ollama's own OLLAMA_HOST is usually written without a scheme."""
+    """OLLAMA_HOST is usually written without a scheme, and then means its own port unless it names one."""
     address = value if "://" in value else f"http://{value}"
     parts = urlsplit(address)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("expected an address such as http://127.0.0.1:11434")
+    if "://" not in value and parts.port is None:
+        address = parts._replace(netloc=f"{parts.netloc.removesuffix(':')}:{_PORT}").geturl()
     return address.rstrip("/")
 
 

@@ -1,1 +1,1 @@
-"""What is sent to a summarizing model, and which of its answers may be believed."""
+"""What is sent to a summarizing model, and what is made of the sentences that it chooses."""

@@ -65,7 +65,7 @@ class Draft:
         parts = []
         at = 0
         for chunk, summary in self.summaries.items():
-            label = f"[summary of lines {self.lines_of(chunk)}] " if labelled else ""
+            label = f"[excerpt of lines {self.lines_of(chunk)}] " if labelled else ""
             parts += [self._original[at : chunk.start], label + summary]
             at = chunk.end
         return [*parts, self._original[at:]]

@@ -1,4 +1,4 @@
-"""The parts of a text that a summary may not lose, change or make up: paths, ids, versions, URLs, numbers and codes."""
+"""The parts of a text that a summary may not lose: paths, ids, versions, URLs, numbers and codes."""
 
 import re
 

@@ -27,6 +27,7 @@ _NOT_PROSE = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _SENTENCE_END = re.compile(r"""[.!?।][)"'”’*]*(?:\s+|$)|[。！？]\s*""")
+_SHORT_FORM = re.compile(r"(?:\b(?:\w|[A-Z][a-z]{1,2}|vs|cf|approx|incl|excl)|\n[ \t]*\d{1,3})\Z")
 _SYMBOL = re.compile(r"[\d=(){}\[\]<>_/\\$&*+#@%^~`]")
 _MAX_SYMBOL_SHARE = 0.2
 
@@ -55,12 +56,6 @@ def prose_chunks(text: str) -> list[Chunk]:
             tokens = size
     chunks = [Chunk(start, end, text[start:end], estimate(text[start:end])) for start, end in spans]
     return [chunk for chunk in chunks if MIN_CHUNK_TOKENS <= chunk.tokens <= 2 * CHUNK_TOKENS]
-
-
-def is_prose(text: str) -> bool:
-    """Whether the text holds sentences and nothing else."""
-    prose = "".join(text[start:end] for start, end in _pieces(text))
-    return "".join(prose.split()) == "".join(text.split())
 
 
 def sentences(text: str) -> list[str]:
@@ -118,7 +113,14 @@ def _is_heading(line: str, following: str, *, opens_paragraph: bool) -> bool:
 
 
 def _sentence_spans(text: str, start: int, end: int) -> Iterator[_Span]:
-    for stop in [*(match.end() for match in _SENTENCE_END.finditer(text, start, end)), end]:
+    ends = (match for match in _SENTENCE_END.finditer(text, start, end) if _is_full_stop(text, match))
+    for stop in [*(match.end() for match in ends), end]:
         if sentence := text[start:stop].rstrip():
             yield start, start + len(sentence)
         start = stop
+
+
+def _is_full_stop(text: str, end: re.Match[str]) -> bool:
+    """Half a sentence may say the opposite of the whole, so after "e.g." or "Dr." and in doubt it goes on."""
+    is_short_form = end[0].startswith(".") and _SHORT_FORM.search(text, max(end.start() - 8, 0), end.start())
+    return not (is_short_form or text[end.end() : end.end() + 1].islower())

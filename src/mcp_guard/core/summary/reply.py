@@ -37,7 +37,7 @@ def reply(result: Json, draft: Draft, settings: Summarize, shaping: Shaping, ref
     kept, facts = draft.facts_kept
     if not draft.summaries or kept < settings.min_facts_kept * facts:
         return None
-    about = "Passages marked [summary of lines …] were written by a local model, which may err"
+    about = "A passage marked as an excerpt has only the sentences that a local model chose"
     view = View(draft.text, "summary", about, reads=({"lines": draft.lines_of(next(iter(draft.summaries)))},))
     shrunk = deliver_view(result, view, shaping, ref)
     text = Evidence(shrunk.result).text

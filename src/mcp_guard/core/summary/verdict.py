@@ -1,29 +1,35 @@
-"""Decides whether a model's answer may stand for a chunk. A small model drops, changes and invents things."""
+"""Makes a summary of the sentences that a model chose. The model writes nothing, so it can misstate nothing."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
+from itertools import groupby
 
+from mcp_guard.core import jsontext
+from mcp_guard.core.model import as_list, as_object
+from mcp_guard.core.shrink.textual.continuation import continuations
 from mcp_guard.core.summary.facts import facts
-from mcp_guard.core.summary.passages import Chunk, is_prose, sentences
+from mcp_guard.core.summary.passages import Chunk, sentences
 from mcp_guard.core.tokens import estimate
-from mcp_guard.core.words import words
 
 MAX_RATIO = 0.8
-"""A summary that saves less than this is not worth the loss of the wording."""
-_MIN_RATIO = 0.04
-_MIN_SHARED_WORDS = 0.6
-_STEM_LENGTH = 5
-_BRACKETED = re.compile(r"\[[^\[\]]*")
+"""A summary that saves less than this is not worth the loss."""
+_REFERS_BACK = re.compile(r"\W*(?:this|that|these|those|it|they|he|she|such|so|then|therefore)\b", re.IGNORECASE)
+_QUALIFIES = re.compile(
+    r"\W*(?:but|however|yet|unless|except|otherwise|instead|only|in fact|not|never|(?:this|that|it)\b[^.,]{0,30}?"
+    r"(?:\b(?:not|no longer|never|wrong|false|turned out)|n['’]t))\b",
+    re.IGNORECASE,
+)
+_ITEM = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)]) ")
+_LEADS_IN = re.compile(r"[:：]\**\s*\n")
 
 
 class Refusal(Enum):
     """Why a chunk stays as it was."""
 
     TRUNCATED = "truncated"
-    NOT_A_SUMMARY = "not a summary"
-    INVENTED_FACT = "invented a fact"
-    LOST_FACTS = "lost facts"
+    NOT_A_CHOICE = "not a choice"
     TOO_LONG = "too long"
     NO_ANSWER = "no answer"
     NOT_STARTED = "not started"
@@ -36,38 +42,50 @@ class Answer:
 
 
 def judge(chunk: Chunk, answer: Answer, min_facts_kept: float) -> str | Refusal:
-    """The text that may replace the chunk, on one line."""
+    """The text that may replace the chunk: some of its sentences, on one line, with an ellipsis for each gap."""
     if not answer.complete:
         return Refusal.TRUNCATED
-    summary = " ".join(answer.text.split())
-    wanted, stated = facts(chunk.text), facts(summary)
-    if stated - wanted:
-        return Refusal.INVENTED_FACT
-    if estimate(summary) < _MIN_RATIO * chunk.tokens or not is_prose(answer.text) or not _is_about(chunk, summary):
-        return Refusal.NOT_A_SUMMARY
-    # The gateway's own labels and notes stand in brackets.
-    if any(aside not in chunk.text for aside in _BRACKETED.findall(summary)):
-        return Refusal.NOT_A_SUMMARY
-    if estimate(summary) > MAX_RATIO * chunk.tokens:
-        return Refusal.TOO_LONG
-    if len(stated) >= min_facts_kept * len(wanted):
-        return summary
-    mended = " ".join([summary, *_sentences_with(wanted - stated, chunk)])
-    return mended if estimate(mended) <= MAX_RATIO * chunk.tokens else Refusal.LOST_FACTS
+    every = sentences(chunk.text)
+    if not (chosen := _chosen(answer.text, len(every))):
+        return Refusal.NOT_A_CHOICE
+    chosen |= {at for at, sentence in enumerate(every) if continuations(sentence)}
+    chosen = _with_context(_with_facts(chosen, every, min_facts_kept), every)
+    runs = groupby(range(len(every)), key=chosen.__contains__)
+    summary = " ".join(" ".join(every[at] for at in run) if kept else "…" for kept, run in runs)
+    summary = " ".join(summary.split())
+    return summary if estimate(summary) <= MAX_RATIO * chunk.tokens else Refusal.TOO_LONG
 
 
-def _is_about(chunk: Chunk, summary: str) -> bool:
-    """A model that chats, or obeys an order in the text, answers in words that the text does not use."""
-    known = {word[:_STEM_LENGTH] for word in words(chunk.text)}
-    stems = {word[:_STEM_LENGTH] for word in words(summary)}
-    return bool(stems) and len(stems & known) >= _MIN_SHARED_WORDS * len(stems)
+def _chosen(answer: str, count: int) -> set[int]:
+    try:
+        numbers = as_list(as_object(jsontext.loads(answer)).get("keep"))
+    except ValueError:
+        return set()
+    return {number - 1 for number in numbers} if all(type(n) is int and 0 < n <= count for n in numbers) else set()
 
 
-def _sentences_with(missing: frozenset[str], chunk: Chunk) -> list[str]:
+def _with_facts(chosen: set[int], every: Sequence[str], share: float) -> set[int]:
     """A fact is put back inside its sentence: a bare `30` would say nothing."""
-    restored = []
-    for sentence in sentences(chunk.text):
-        if found := missing & facts(sentence):
-            restored.append(" ".join(sentence.split()))
-            missing -= found
-    return restored
+    held = list(map(facts, every))
+    wanted = frozenset().union(*held)
+    missing = wanted.difference(*(held[at] for at in chosen))
+    for at, own in enumerate(held):
+        if own & missing and len(wanted - missing) < share * len(wanted):
+            chosen, missing = chosen | {at}, missing - own
+    return chosen
+
+
+def _with_context(chosen: set[int], every: Sequence[str]) -> set[int]:
+    """Alone, a true sentence may mislead. It brings what it refers to, what qualifies it, and what opens its list."""
+    kept, waiting = set(), list(chosen)
+    while waiting:
+        if (at := waiting.pop()) in kept or not 0 <= at < len(every):
+            continue
+        kept.add(at)
+        if _REFERS_BACK.match(every[at]) or _QUALIFIES.match(every[at]):
+            waiting.append(at - 1)
+        if any(map(_QUALIFIES.match, every[at + 1 : at + 2])):
+            waiting.append(at + 1)
+        if any(map(_ITEM.match, every[: at + 1])):
+            waiting += [before for before in range(at) if _LEADS_IN.search(every[before])][-1:]
+    return kept
