@@ -177,8 +177,12 @@ def _magnitudes(column: Column, reading: Reading) -> Sequence[Any]:
 
 
 def _ends(magnitudes: Sequence[Any]) -> tuple[int, ...]:
-    known = magnitudes if all(magnitudes) else [each for each in magnitudes if each is not None]
-    return (magnitudes.index(min(known)), magnitudes.index(max(known))) if known else ()
+    try:
+        ends = min(magnitudes), max(magnitudes)
+    except TypeError:  # some are None, which is rare and takes long to look for
+        known = [each for each in magnitudes if each is not None]
+        ends = min(known, default=None), max(known, default=None)
+    return () if ends[0] is None else tuple(map(magnitudes.index, ends))
 
 
 def _expanded(found: Sequence[Column], level: int) -> Iterator[Column]:
