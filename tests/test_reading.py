@@ -204,3 +204,9 @@ def test_through_the_gateway_every_selector_answers_without_a_second_run(rig):
         assert "buyer-1717" in text_of(host.use("read_result", result_ref=ref, **selector))
     assert host.read_all(ref) == text
     assert depot.runs() == 1
+
+
+async def test_a_table_inside_a_document_can_be_queried(reader):
+    prose = "\n\n".join(f"## Part {n}\n\nNothing to report on the orders of this part." for n in range(90))
+    page = Snapshot("r3", "a.b", text_result(f"{prose}\n\n|id|total|\n|-|-|\n|1|40|\n|2|2|\n\n{prose}"))
+    assert text_of(await reader.read(page, {"sql": "select sum(total) from rows"}, DEFAULTS)).endswith("\n42")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.query.answer import Answer, describe
+from mcp_guard.core.query.answer import Answer
 from mcp_guard.core.query.request import Selector
 from mcp_guard.core.shapes.detect import Data, parse_data
 
@@ -27,14 +27,9 @@ class Job:
         # A worker runs one job, so it imports one selector.
         match self.selector:
             case "sql":
-                from mcp_guard.core.query.sql import Table
+                from mcp_guard.core.query.sql import select
 
-                data = self._data()
-                if not data.records:
-                    raise GuardError(f"This result has no list of records. Use `path`: $ is {describe(data.value)}.")
-                table = Table(data.records)
-                on_query()
-                return table.select(self.query, self.as_json)
+                return select(self.query, {"rows": self.text}, self.as_json, on_query)
             case "path":
                 from mcp_guard.core.query.path import select_path
 
