@@ -108,7 +108,7 @@ class Query:
     def strengths(self, text: str) -> Sequence[float]:
         """How exactly the text holds each term. Empty if it holds none."""
         folded = text.casefold()
-        if text.isascii() and not any(term.stem in folded for term in self._terms):
+        if (text.isascii() or text.strip("…").isascii()) and not any(term.stem in folded for term in self._terms):
             return ()
         spaced = f" {' '.join(words(text))} "
         strengths = [term.strength(folded, spaced) for term in self._terms]

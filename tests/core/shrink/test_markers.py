@@ -12,6 +12,7 @@ from support.views import REF, orders, title, view
 
 ORIGINALS = {make.__name__: make(900) for _, make in texts.BY_SHAPE} | {
     "records": json.dumps(orders(2000)),
+    "names": json.dumps([{"name": title(n), "key": title(n * 7)} for n in range(2000)]),
     "settings": json.dumps({title(n): {f"limit_{n}": n, title(n + 1): "on"} for n in range(900)}),
 }
 EDITS = {

@@ -13,8 +13,8 @@ _LINE_END = r' *+(?:\n|</|<br|")'
 
 
 def _line(start: str, rest: str) -> str:
-    """A pattern for a line that may have been indented, quoted or put in a tag."""
-    return rf"{re.escape(start)}(?<![^\s>]{re.escape(start)}){rest}"
+    """A pattern for a line that may have been indented, quoted, or put in a tag or a string."""
+    return rf"{re.escape(start)}(?<![^\s>\"]{re.escape(start)}){rest}"
 
 
 _MARKS = [
@@ -39,6 +39,7 @@ _MARKS = [
         r"\[excerpt of lines \d++-\d++\] ",
         # Views of data.
         _line("#|", r".{0,2000}+\n(?:Matches|Notable|Rows):\n\d++\|"),
+        _line("#|", r".{0,2000}+\n(?!1\|.*+\n2\|)\d++\|"),  # a person's table counts 1, 2, 3
         _line("Same in all: ", r"[^\s=]++="),
         _line("Counts: ", r".{1,200}? ×\d"),
         r'\$(?<![^\s>"]\$)(?:[.\[][^$\n]{1,200}?)? \(of \d++\): ',

@@ -93,9 +93,8 @@ def _onward(source: Source, brief: Brief) -> dict[Continuation, str]:
     room, lines = max(brief.tokens, brief.settings.budget.tokens // 2), {}
     for each in reversed(continuations(source.text)):
         line = f"Also at line {each.line}: {each.text}"
-        if (room := room - estimate(line)) >= 0:
-            lines[each] = line
-            room = min(room, brief.tokens // 4)  # the last one matters most
+        if (cost := estimate(line)) <= room:
+            lines[each], room = line, room - cost
     return dict(reversed(lines.items()))
 
 

@@ -138,7 +138,7 @@ def test_a_type_is_counted_by_its_last_suffix_and_a_path_is_shown_whole():
 
 def test_a_recursive_listing_is_counted_by_its_folders():
     listing = "\n".join(f"./area{a}:\n" + "".join(f"part{n}.py\n" for n in range(100 * a)) for a in range(1, 5))
-    assert all(f"area{a}/ {100 * a}:" in project(listing, Brief(800)).text for a in range(1, 5))
+    assert all(f"area{a}/ {100 * a}\n" in project(listing, Brief(800)).text for a in range(1, 5))
 
 
 @pytest.mark.parametrize("layout", ["{}", "---\n{}", "{}\n---", "---\n{}\n---"])

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from mcp_guard.core.shrink.textual.cutting import name_around, stretch
 
-_BETWEEN = r"""(?:[ \t*`"'\\]{0,4}+(?:[:=>]| is| of)(?:\n *+(?=\S++(?:\n|\Z)))?[ \t*`"'\\<]{0,6}+|[ `"']{1,2}+)"""
+_ON_NEXT_LINE = r":\n *+(?=\S++(?:\n|\Z))"
+_BETWEEN = rf"""(?:[ \t*`"'\\]{{0,4}}+(?:{_ON_NEXT_LINE}|[:=]|>(?!<)| is| of)[ \t*`"'\\<]{{0,6}}+|[ `"']{{1,2}}+)"""
 _VALUE = rf"""{_BETWEEN}(?P<value>[^\s"'`<>\\]{{1,8000}}+)"""
 _KIND = r"(?:cursor|token|link|url|uri|marker|offset|key|id)"
 _NEXT = r"(?:next|older)\b[^\n<>\[\]\"]{0,20}+"

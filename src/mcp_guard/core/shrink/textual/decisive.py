@@ -20,7 +20,7 @@ _WIDTH = 240
 _COMMON, _MOST_COMMON = 10, 30
 """The lines that make a template common, and how many such templates others are compared with."""
 _FEW, _MOST_SCANNED = 5, 5000
-_REPETITIVE = 0.7
+_REPETITIVE = 0.8
 
 
 class Decisive:

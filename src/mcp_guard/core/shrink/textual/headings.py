@@ -52,7 +52,8 @@ class Headings:
         unclosed = [(_FILE - 1, TOP)]
         for index, line in enumerate(lines):
             # Most lines of a long log are one more of the same, so they take a short way.
-            is_plain = line[0].isalnum() and line[-1] not in ":* " and not line.startswith(("commit ", "diff "))
+            opens_plainly = (line[0].isalnum() or line[0] in "./") and not line.startswith(("commit ", "diff "))
+            is_plain = opens_plainly and line[-1] not in ":* "
             if is_plain and unclosed[-1][0] == 0 and numbers[index] - numbers[index - 1] == 1 and not named:
                 unclosed[-1] = 0, index
                 self.parents.append(unclosed[-2][1])

@@ -64,7 +64,7 @@ class Paths(Shape):
         """Each line that is a path. In a recursive listing, a name is joined to the folder that heads it."""
         texts, paths, folder = self.passages.texts, {}, ""
         for index, line in enumerate(texts):
-            if _FOLDER.match(line):
+            if line.endswith(":") and _FOLDER.match(line):
                 folder = line[:-1].rstrip(self._slash) + self._slash
             elif folder and ": " not in line:
                 paths[index] = folder + line
@@ -94,8 +94,9 @@ class Paths(Shape):
     @cached_property
     def _kinds(self) -> dict[int, str]:
         """Each file's suffixes, such as `.test.ts`."""
-        names = ((index, path[path.rfind(self._slash) + 2 :]) for index, path in self._paths.items())
-        return {index: found[0] if (found := _SUFFIXES.search(name[-30:])) else "" for index, name in names}
+        endings = {index: path[path.rfind(self._slash) + 2 :].partition(".")[2] for index, path in self._paths.items()}
+        found = {ending: _SUFFIXES.search(f".{ending}"[-30:]) for ending in set(endings.values())}
+        return {index: suffixes[0] if (suffixes := found[ending]) else "" for index, ending in endings.items()}
 
     def _tree(self, excerpt: Excerpt) -> None:
         """The fullest folders, each with the count of all paths below it and the names of a few files in it."""
@@ -128,7 +129,8 @@ class Paths(Shape):
         return totals
 
     def _names(self, folder: str) -> str:
-        indexes = self._folders.get(folder, [])
+        """None from a recursive listing, whose files are shown under its own headings."""
+        indexes = [at for at in self._folders.get(folder, []) if self._paths[at] == self.passages.texts[at]]
         names = [self._paths[at][len(folder) :] for at in sorted(islice(spread(indexes), _NAMES))]
         return f": {', '.join(names)}{', …' * (len(indexes) > _NAMES)}" if any(names) else ""
 
