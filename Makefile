@@ -37,13 +37,13 @@ test-lowest: .tools/servers .tools/model
 	.venv-lowest/bin/pytest -n auto --dist worksteal -q
 
 test-conformance: .venv/installed
-	bash tests_conformance/run.sh $(CURDIR)/$(BIN)/python
+	bash tests/external/conformance/run.sh $(CURDIR)/$(BIN)/python
 
 test-hosts: .venv/installed
-	PYTHON=$(CURDIR)/$(BIN)/python bash tests_hosts/run.sh
+	PYTHON=$(CURDIR)/$(BIN)/python bash tests/external/hosts/run.sh
 
 test-ollama: .venv/installed
-	bash tests_ollama/run.sh $(BIN)/python
+	bash tests/external/ollama/run.sh $(BIN)/python
 
 clean:
 	rm -rf .venv .venv-* .tools dist

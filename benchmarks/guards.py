@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from mcp_guard.config import parse_config
+from mcp_guard.config.parse import parse_config
 from mcp_guard.core.model import Tool, text_result
 from mcp_guard.guards.guards import Guards
 

@@ -10,10 +10,10 @@ import time
 
 import bpe_openai
 
+from mcp_guard.config.shaping import Shaping
 from mcp_guard.core.model import META_KEY, Snapshot, text_result, texts_of
-from mcp_guard.core.settings.shaping import Shaping
-from mcp_guard.reading import Reader
-from mcp_guard.samples import SAMPLES
+from mcp_guard.query.reader import Reader
+from mcp_guard.tuning.samples import SAMPLES
 
 SETTINGS = Shaping()
 CITIES = ("Accra", "Bern", "Cusco", "Derry", "Eger")

@@ -12,7 +12,7 @@ from statistics import mean, median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
-from mcp_guard.core.settings.search import Search
+from mcp_guard.config.search import Search
 from mcp_guard.core.tokens import estimate
 from mcp_guard.search.finder import Finder
 from support.toolbox import (

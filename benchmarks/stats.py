@@ -14,10 +14,10 @@ from pathlib import Path
 from random import Random
 
 from mcp_guard.activity.call import Call
-from mcp_guard.activity.journal import FILE_NAME, Event, append, open_journal
 from mcp_guard.activity.recorder import Recorder
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
 from mcp_guard.core.model import text_result
+from mcp_guard.storage.sqlite.journal import FILE_NAME, Event, append, open_journal
 
 ROWS = 1_000_000
 DAYS = 90

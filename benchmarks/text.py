@@ -10,9 +10,9 @@ from pathlib import Path
 
 import bpe_openai
 
-from mcp_guard.core.shrink.text import project
-from mcp_guard.core.shrink.view import Brief
 from mcp_guard.core.tokens import estimate
+from mcp_guard.views.text import project
+from mcp_guard.views.view import Brief
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import texts

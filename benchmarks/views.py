@@ -8,10 +8,10 @@ import sys
 import time
 import tracemalloc
 
+from mcp_guard.config.shaping import Shaping
 from mcp_guard.core.model import text_result
-from mcp_guard.core.settings.shaping import Shaping
-from mcp_guard.core.shrink.result import shrink
-from mcp_guard.core.shrink.view import Origin
+from mcp_guard.views.result import shrink
+from mcp_guard.views.view import Origin
 
 SIZES = (80_000, 800_000, 8_000_000)
 CITIES = ("Accra", "Bern", "Quito", "Sapporo", "Tartu")

@@ -19,7 +19,7 @@ run() { env -i HOME="$work" MCP_GUARD_HOME="$work/state" PATH="$work/venv/bin:/u
 run mcp-guard --help >/dev/null
 # The demo serves the SDK's client over stdio, and fails unless the recovery is exact.
 run mcp-guard demo | tail -n 1
-echo 'servers: {shop: {command: python, args: [-m, mcp_guard.samples.server, shop, runs]}}' >mcp-guard.yml
+echo 'servers: {shop: {command: python, args: [-m, mcp_guard.tuning.samples.server, shop, runs]}}' >mcp-guard.yml
 ref=$(run mcp-guard call shop.export_orders | grep -o 'r[0-9]\{25\}')
 run mcp-guard read "$ref" --sql 'select count(*) from rows' | grep 1500
 run mcp-guard stats --html stats.html

@@ -9,7 +9,10 @@ from pydantic import BaseModel
 from ruamel.yaml import YAML
 
 from mcp_guard.cli import main
-from mcp_guard.config import Config, Server, ToolSettings, load_config, parse_config
+from mcp_guard.config.load import load_config
+from mcp_guard.config.model import Config, ToolSettings
+from mcp_guard.config.parse import parse_config
+from mcp_guard.config.servers import Server
 from support import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])

@@ -101,7 +101,7 @@ async def test_when_shrinking_or_the_store_fails_the_raw_result_goes_out(rig, de
     if fault == "a file for a folder":
         state.write_text("in the way")
     elif fault == "shrinking":
-        monkeypatch.setattr("mcp_guard.core.shrink.result.shrink", lambda *_, **__: 1 / 0)
+        monkeypatch.setattr("mcp_guard.views.result.shrink", lambda *_, **__: 1 / 0)
     else:
         state.mkdir()
         for name in ("snapshots.db", "catalog.db", "activity.db"):

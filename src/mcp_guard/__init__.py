@@ -4,29 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mcp_guard.core.bounded.options import GuardOptions
-    from mcp_guard.core.bounded.values import prune_empty, sort_keys
     from mcp_guard.core.model import GuardError
-    from mcp_guard.gateway import Gateway
+    from mcp_guard.library.bounded.options import GuardOptions
+    from mcp_guard.library.bounded.values import prune_empty, sort_keys
     from mcp_guard.library.client import guard_client
     from mcp_guard.library.compact import compact_value, tabularize
     from mcp_guard.library.evidence import Evidence, normalize_result, render_evidence
+    from mcp_guard.library.gateway import Gateway
     from mcp_guard.library.guard import BudgetExceededError, guard_result
 else:
     # The command imports this package too, so each name is loaded when it is first asked for.
     _MODULES = {
         "BudgetExceededError": "library.guard",
         "Evidence": "library.evidence",
-        "Gateway": "gateway",
+        "Gateway": "library.gateway",
         "GuardError": "core.model",
-        "GuardOptions": "core.bounded.options",
+        "GuardOptions": "library.bounded.options",
         "compact_value": "library.compact",
         "guard_client": "library.client",
         "guard_result": "library.guard",
         "normalize_result": "library.evidence",
-        "prune_empty": "core.bounded.values",
+        "prune_empty": "library.bounded.values",
         "render_evidence": "library.evidence",
-        "sort_keys": "core.bounded.values",
+        "sort_keys": "library.bounded.values",
         "tabularize": "library.compact",
     }
 

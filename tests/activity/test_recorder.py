@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from mcp_guard.activity.call import Call
-from mcp_guard.activity.journal import FILE_NAME, open_journal
 from mcp_guard.core.model import text_result
+from mcp_guard.storage.sqlite.journal import FILE_NAME, open_journal
 from support.activity import BIG, SMALL, cli_json, recording
 from support.host import eventually
 
@@ -111,7 +111,7 @@ def test_an_unusable_log_costs_one_warning_and_is_left_alone(state, caplog, faul
 
 
 def test_rows_that_meet_a_locked_log_are_written_later(state, caplog, monkeypatch):
-    monkeypatch.setattr("mcp_guard.state.LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("mcp_guard.storage.sqlite.database.LOCK_WAIT_SECONDS", 0.01)
     with closing(open_journal(state)) as other, recording() as recorder:
         other.execute("begin immediate")
         recorder.call(Call("ci.first"))

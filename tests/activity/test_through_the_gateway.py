@@ -4,7 +4,7 @@ import bpe_openai
 import pytest
 
 from mcp_guard.core.model import text_result
-from mcp_guard.samples import SAMPLES
+from mcp_guard.tuning.samples import SAMPLES
 from support.activity import cli, cli_json
 from support.host import eventually, ref_of, text_of
 from support.ollama import MockOllama, article

@@ -5,7 +5,7 @@ import pytest
 
 from mcp_guard.activity.call import Call
 from mcp_guard.core.model import Tool, text_result
-from mcp_guard.core.shrink.view import Origin
+from mcp_guard.views.view import Origin
 from support.activity import BIG, cli, cli_json, configure, recording
 from support.ollama import MockOllama, article, chooses
 

@@ -4,10 +4,10 @@ import stat
 import pytest
 
 from mcp_guard.activity.call import Call
+from mcp_guard.config.shaping import Shaping
 from mcp_guard.core.model import Tool, text_result
-from mcp_guard.core.settings.shaping import Shaping
-from mcp_guard.core.shrink.result import shrink
-from mcp_guard.core.shrink.view import Origin
+from mcp_guard.views.result import shrink
+from mcp_guard.views.view import Origin
 from support.activity import BIG, SMALL, cli, cli_json, recording
 from support.host import eventually
 

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from mcp_guard.config import load_config
+from mcp_guard.config.load import load_config
 from support.hosts import (
     CURSOR,
     GEMINI,

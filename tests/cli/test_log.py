@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from mcp_guard.activity.call import Call
-from mcp_guard.activity.journal import FILE_NAME
+from mcp_guard.storage.sqlite.journal import FILE_NAME
 from support import MCP_GUARD
 from support.activity import cli, cli_json, event, put_on_record, recording
 

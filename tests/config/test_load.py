@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from mcp_guard.config import Config, ConfigError, find_config, load_config, parse_config
+from mcp_guard.config.load import find_config, load_config
+from mcp_guard.config.model import Config
+from mcp_guard.config.parse import ConfigError, parse_config
 
 CLEAN = "servers:\n  café: {command: run, args: [--port, 8080]}\nmode: off\nstore: {ttl: 2h, max_size: 1.5GB}\n"
 

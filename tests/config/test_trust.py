@@ -6,8 +6,8 @@ import os
 import pytest
 
 from mcp_guard import Gateway
-from mcp_guard.config import ConfigError, load_config
-from mcp_guard.config.load import reload_config
+from mcp_guard.config.load import load_config, reload_config
+from mcp_guard.config.parse import ConfigError
 from mcp_guard.config.trust import trust
 from mcp_guard.guards.guards import Guards
 from support import MCP_GUARD

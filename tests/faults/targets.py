@@ -12,14 +12,14 @@ from itertools import count
 from pathlib import Path
 
 from mcp_guard.core import jsontext
-from mcp_guard.core.framing import Framer, Unreadable
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.query.cursor import Cursors
-from mcp_guard.core.query.job import Job
-from mcp_guard.core.query.paging import Frame, answer_page, text_page
-from mcp_guard.core.query.request import parse_request
-from mcp_guard.core.shapes.detect import parse_data
-from mcp_guard.hosts.formats.document import Document
+from mcp_guard.installer.formats.document import Document
+from mcp_guard.parsers.detect import parse_data
+from mcp_guard.protocol.framing import Framer, Unreadable
+from mcp_guard.query.cursor import Cursors
+from mcp_guard.query.job import Job
+from mcp_guard.query.paging import Frame, answer_page, text_page
+from mcp_guard.query.request import parse_request
 from support import texts
 from support.reading import next_cursor
 from support.views import REF, orders, shrunk, text_of, true_tokens

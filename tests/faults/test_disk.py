@@ -16,7 +16,7 @@ import pytest
 from faults.scale import MARKS, MEGABYTE, scaled
 from mcp_guard.config.model import Store
 from mcp_guard.core.model import GuardError, Snapshot
-from mcp_guard.store import SqliteStore, check_store
+from mcp_guard.storage.sqlite.snapshots import SqliteStore, check_store
 from support import MCP_GUARD
 from support.host import eventually, ref_of, text_of
 from support.upstream import text
@@ -32,7 +32,7 @@ from pathlib import Path
 from random import Random
 from mcp_guard.config.model import Store
 from mcp_guard.core.model import Snapshot
-from mcp_guard.store import SqliteStore
+from mcp_guard.storage.sqlite.snapshots import SqliteStore
 store = SqliteStore(Path(sys.argv[1]), Store(max_size="20MB"))
 for number in itertools.count():
     ref = f"{sys.argv[2]}-{number}"
@@ -166,13 +166,13 @@ def test_with_a_read_only_folder_every_tool_answers(rig, state, used_before):
 
 
 async def test_a_locked_store_is_waited_for_once_and_can_still_be_read(rig, state, monkeypatch):
-    monkeypatch.setattr("mcp_guard.state.LOCK_WAIT_SECONDS", scaled(0.3, 5))
+    monkeypatch.setattr("mcp_guard.storage.sqlite.database.LOCK_WAIT_SECONDS", scaled(0.3, 5))
     async with rig.embed() as gateway:
         ref = ref_of(await gateway.call_tool("depot.reply", {"result": noise(0)}))
         with closing(sqlite3.connect(state / "snapshots.db")) as outsider:
             outsider.execute("begin exclusive")
             first = await gateway.call_tool("depot.reply", {"result": noise(0)})
-            monkeypatch.setattr("mcp_guard.state.LOCK_WAIT_SECONDS", 10_000)
+            monkeypatch.setattr("mcp_guard.storage.sqlite.database.LOCK_WAIT_SECONDS", 10_000)
             whole = await asyncio.gather(*(gateway.call_tool("depot.reply", {"result": noise(n)}) for n in range(20)))
             page = await gateway.read_result(ref, lines="1")
         again = await gateway.call_tool("depot.reply", {"result": noise(0)})

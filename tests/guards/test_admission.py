@@ -3,10 +3,10 @@ from copy import deepcopy
 
 import pytest
 
-from mcp_guard.config import ConfigError, parse_config
-from mcp_guard.core.guard.rates import CallTimes, Limit
-from mcp_guard.core.settings.policy import Policy
+from mcp_guard.config.parse import ConfigError, parse_config
+from mcp_guard.config.policy import Policy
 from mcp_guard.guards.guards import Guards
+from mcp_guard.guards.rates import CallTimes, Limit
 from support.guards import guards_for, refusal_of, tool
 
 

@@ -7,11 +7,11 @@ import pytest
 from click.testing import CliRunner
 
 from mcp_guard.cli import main
-from mcp_guard.config import parse_config
+from mcp_guard.config.parse import parse_config
+from mcp_guard.config.state import state_folder
 from mcp_guard.core.model import Tool
 from mcp_guard.guards.approvals import FILE_NAME
 from mcp_guard.guards.guards import Guards
-from mcp_guard.state import state_folder
 from support.guards import guards_for, refusal_of, tool
 from support.host import text_of
 from support.hosts import Keyboard

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from mcp_guard.core.settings.search import Search
+from mcp_guard.config.search import Search
 from mcp_guard.search import finder as finder_module
 from mcp_guard.search import vectors
 from mcp_guard.search.finder import VECTORS_FILE, Finder

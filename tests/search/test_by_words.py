@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mcp_guard.config.search import Search
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.settings.search import Search
-from mcp_guard.core.signature import signature
 from mcp_guard.search.finder import Finder
+from mcp_guard.search.signature import signature
 from support.toolbox import CATALOG, large_catalog, refs_in, tool
 
 

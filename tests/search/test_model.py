@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 
-from mcp_guard.core.settings.search import ENGLISH_MODEL, MULTILINGUAL_MODEL, Search
+from mcp_guard.config.search import ENGLISH_MODEL, MULTILINGUAL_MODEL, Search
 from mcp_guard.search.finder import Finder, model_status
 from support.toolbox import CATALOG, HAS_RUNTIME, MODEL, NO_MODEL, NO_RUNTIME
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from mcp_guard.core.settings.search import MULTILINGUAL_MODEL, Search
+from mcp_guard.config.search import MULTILINGUAL_MODEL, Search
 from mcp_guard.search import finder as finder_module
 from mcp_guard.search.finder import Finder, model_status
 from mcp_guard.search.loading import load

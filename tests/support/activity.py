@@ -6,12 +6,12 @@ from contextlib import closing
 
 from click.testing import CliRunner
 
-from mcp_guard.activity.journal import Event, append, open_journal
 from mcp_guard.activity.recorder import Recorder
 from mcp_guard.cli import main
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
+from mcp_guard.config.state import private_folder, state_folder
 from mcp_guard.core.model import text_result
-from mcp_guard.state import private_folder, state_folder
+from mcp_guard.storage.sqlite.journal import Event, append, open_journal
 
 BIG = text_result("a line of the build's log\n" * 2000)
 SMALL = text_result("it passed")

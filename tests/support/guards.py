@@ -1,9 +1,9 @@
 """Guards from a few lines of configuration, and secrets to find. Each is in pieces, so that none is a literal."""
 
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
+from mcp_guard.config.state import state_folder
 from mcp_guard.core.model import Tool
 from mcp_guard.guards.guards import Guards
-from mcp_guard.state import state_folder
 
 AWS_KEY = "AK" + "IA" + "W3X5" * 4
 KEY_LINES = [

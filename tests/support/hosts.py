@@ -9,8 +9,8 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from mcp_guard.cli import main
-from mcp_guard.hosts.formats.document import Document
-from mcp_guard.hosts.model import Machine
+from mcp_guard.installer.formats.document import Document
+from mcp_guard.installer.model import Machine
 from support import ROOT
 
 SECRET = "sample-secret"

@@ -4,7 +4,7 @@ import json
 from functools import cache
 
 from mcp_guard.core.model import META_KEY, texts_of
-from mcp_guard.core.query.job import Job
+from mcp_guard.query.job import Job
 
 
 def ask(subject, as_json=False, **selector):

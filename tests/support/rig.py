@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from mcp_guard.gateway import Gateway
+from mcp_guard.library.gateway import Gateway
 from support import MCP_GUARD
 from support.host import Host
 

@@ -4,8 +4,8 @@ import itertools
 import re
 from importlib.util import find_spec
 
+from mcp_guard.config.search import ENGLISH_MODEL
 from mcp_guard.core.model import Tool
-from mcp_guard.core.settings.search import ENGLISH_MODEL
 from support import TOOLS
 
 HF_HOME = TOOLS / "hf"

@@ -3,10 +3,10 @@
 import json
 from functools import cache
 
+from mcp_guard.config.shaping import Shaping
 from mcp_guard.core.model import Tool, text_result, texts_of
-from mcp_guard.core.settings.shaping import Shaping
-from mcp_guard.core.shrink.result import shrink
-from mcp_guard.core.shrink.view import Origin
+from mcp_guard.views.result import shrink
+from mcp_guard.views.view import Origin
 
 REF = "r4815162342481516234248151"
 FILE_READ = Origin(Tool("files", {"name": "read_file"}), {"path": "notes.txt"})

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from mcp_guard.upstreams.listing import TOOLS, read_list
+from mcp_guard.protocol.listing import TOOLS, read_list
 from support.host import text_of
 
 SERVER = """

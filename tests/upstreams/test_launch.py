@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from mcp_guard.config import parse_config, servers
-from mcp_guard.hosts.masking import hide, secrets_in
-from mcp_guard.hosts.variables import PLAIN
-from mcp_guard.upstreams.launch import Launch
+from mcp_guard.config import servers
+from mcp_guard.config.parse import parse_config
+from mcp_guard.installer.masking import hide, secrets_in
+from mcp_guard.installer.variables import PLAIN
+from mcp_guard.upstreams.spec import Launch
 
 
 def launch(environment, path=None, **entries):

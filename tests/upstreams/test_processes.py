@@ -74,7 +74,7 @@ async def test_a_timeout_cancels_the_call_and_progress_restarts_the_clock(rig, d
 
 async def test_a_slow_server_shows_as_starting_and_has_its_own_limit(rig, depot, monkeypatch):
     monkeypatch.setattr("mcp_guard.gateway.hub._STRAGGLER_SECONDS", 0.1)
-    monkeypatch.setattr("mcp_guard.upstreams.stdio._EXIT_SECONDS", 0.1)
+    monkeypatch.setattr("mcp_guard.upstreams.process._EXIT_SECONDS", 0.1)
     rig.server("slow", delay=45)
     rig.server("limited", delay=45).entry["timeouts"] = {"start": 0.3}
     async with rig.embed() as gateway:
@@ -179,7 +179,7 @@ async def test_a_broken_or_oversized_reply_fails_its_own_call_alone(rig, depot):
 
 
 async def test_a_server_that_never_ends_its_line_is_given_up_and_comes_back(rig, depot, monkeypatch):
-    monkeypatch.setattr("mcp_guard.upstreams.stdio._LINE_END_SECONDS", 0.1)
+    monkeypatch.setattr("mcp_guard.upstreams.process._LINE_END_SECONDS", 0.1)
     async with rig.embed() as gateway:
         reply = await gateway.call_tool("depot.write", {"line": "@FILL", "megabytes": 65})
 

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from mcp_guard.config import config_from
-from mcp_guard.upstreams.launch import Launch
-from mcp_guard.upstreams.listing import RESOURCES, read_list
+from mcp_guard.config.parse import config_from
+from mcp_guard.protocol.listing import RESOURCES, read_list
+from mcp_guard.upstreams.spec import Launch
 from support.host import eventually, text_of
 from support.upstream import definition
 
@@ -118,7 +118,7 @@ async def test_a_repaired_server_is_found_by_the_next_search(rig, monkeypatch):
 
 
 async def test_a_list_of_resources_that_never_ends_keeps_its_first_pages(monkeypatch):
-    monkeypatch.setattr("mcp_guard.upstreams.listing._OTHER_PAGES_SECONDS", 0)
+    monkeypatch.setattr("mcp_guard.protocol.listing._OTHER_PAGES_SECONDS", 0)
 
     async def page(method, params):
         number = params.get("cursor", 0) + 1

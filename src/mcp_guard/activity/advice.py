@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from statistics import quantiles
 
 from mcp_guard.activity.statistics import Figures, Statistics
-from mcp_guard.config import Config
-from mcp_guard.core.settings.shaping import Budget
+from mcp_guard.config.model import Config
+from mcp_guard.config.shaping import Budget
 
 _MIN_READ_BACK = 3
 _MAX_BUDGET = 12_000

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mcp_guard.core.model import Json
-from mcp_guard.core.shrink.view import Origin
+from mcp_guard.views.view import Origin
 
 
 @dataclass(slots=True)

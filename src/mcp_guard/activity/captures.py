@@ -10,11 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcp_guard.config.state import private_folder
 from mcp_guard.core import jsontext
-from mcp_guard.core.guard.names import matches
 from mcp_guard.core.model import GuardError, Json, Tool
-from mcp_guard.core.shrink.view import Origin
-from mcp_guard.state import NewerFormatError, private_folder
+from mcp_guard.guards.names import matches
+from mcp_guard.storage.sqlite.database import NewerFormatError
+from mcp_guard.views.view import Origin
 
 FORMAT = 1
 

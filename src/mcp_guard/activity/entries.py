@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
 
-from mcp_guard.activity.journal import COLUMNS, Event
-from mcp_guard.core.guard.names import matches
 from mcp_guard.core.model import Json
+from mcp_guard.guards.names import matches
+from mcp_guard.storage.sqlite.journal import COLUMNS, Event
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ from functools import partial
 
 from mcp_guard.activity.call import Call
 from mcp_guard.activity.captures import Capture
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
 from mcp_guard.core import jsontext
-from mcp_guard.core.guard.secrets import mask
 from mcp_guard.core.model import META_KEY, Json, Tool, as_object
-from mcp_guard.core.shrink.result import shrink
-from mcp_guard.core.shrink.text import is_verbatim
-from mcp_guard.core.shrink.view import Origin
+from mcp_guard.guards.secrets import mask
+from mcp_guard.views.result import shrink
+from mcp_guard.views.text import is_verbatim
+from mcp_guard.views.view import Origin
 
 BLANK_REF = "r" + "0" * 25
 

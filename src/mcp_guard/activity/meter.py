@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from mcp_guard.activity.call import Call
-from mcp_guard.activity.journal import Event
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json, as_list, block_text, texts_of
-from mcp_guard.core.shrink.cost import result_tokens
 from mcp_guard.core.tokens import estimate
+from mcp_guard.storage.sqlite.journal import Event
+from mcp_guard.views.cost import result_tokens
 
 _LABEL_LENGTH = 200
 _REMEMBERED_SEARCHES = 16

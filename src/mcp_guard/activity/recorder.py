@@ -15,11 +15,11 @@ from pathlib import Path
 
 from mcp_guard.activity.call import Call
 from mcp_guard.activity.captures import Captures
-from mcp_guard.activity.journal import Event, append, open_journal
 from mcp_guard.activity.meter import Meter
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
 from mcp_guard.core.model import Json
-from mcp_guard.state import NewerFormatError
+from mcp_guard.storage.sqlite.database import NewerFormatError
+from mcp_guard.storage.sqlite.journal import Event, append, open_journal
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 
 from mcp_guard.activity.advice import Advice
 from mcp_guard.activity.statistics import Figures, Statistics, total
+from mcp_guard.config.activity import Stats
 from mcp_guard.core.amounts import counted, duration, share
 from mcp_guard.core.model import Json
-from mcp_guard.core.settings.activity import Stats
 
 HEADINGS = ("Tool", "Calls", "Failed", "Tokens in", "Tokens out", "Tokens read", "Saved", "%", "Mean", "Slowest")
 ESTIMATES = "Tokens and money are estimates. Savings are net of what find_tool and read_result cost."

@@ -7,8 +7,8 @@ import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mcp_guard.activity.journal import SUMS, TERMS
 from mcp_guard.core.model import Json
+from mcp_guard.storage.sqlite.journal import SUMS, TERMS
 
 _TERMS = ", ".join(("hour", "kind", "tool", "mode", *TERMS))
 _IN_PERIOD = "time >= :since and (:run is null or run = :run)"

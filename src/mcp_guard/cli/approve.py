@@ -8,13 +8,14 @@ from pathlib import Path
 import click
 
 from mcp_guard.cli.common import agrees, config_option, json_option, say, say_json, yes_option
-from mcp_guard.config import Config, load_config
+from mcp_guard.config.load import load_config
+from mcp_guard.config.model import Config
+from mcp_guard.config.state import state_folder
 from mcp_guard.core import jsontext
-from mcp_guard.core.guard.names import matches, revealed
-from mcp_guard.core.guard.rules import ref_refusal
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.guards.approvals import Approvals, Waiting, config_file_of
-from mcp_guard.state import state_folder
+from mcp_guard.guards.names import matches, revealed
+from mcp_guard.guards.rules import ref_refusal
 
 
 @click.command("approve")

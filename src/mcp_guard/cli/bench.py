@@ -11,18 +11,19 @@ from statistics import median
 import click
 
 from mcp_guard.activity.captures import Captures
-from mcp_guard.activity.replay import Case, Replay, TokenCounter, best_counter, replay, text_of
 from mcp_guard.cli.bench_models import compare_models
 from mcp_guard.cli.columns import say_beside, say_columns
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.filters import results_of, tool_option
-from mcp_guard.config import Config, load_config
+from mcp_guard.config.load import load_config
+from mcp_guard.config.model import Config
+from mcp_guard.config.state import state_folder
 from mcp_guard.core.amounts import counted, duration, share
-from mcp_guard.core.guard.names import matches
 from mcp_guard.core.model import GuardError, Json
-from mcp_guard.core.shrink.view import Origin
-from mcp_guard.samples import SAMPLES
-from mcp_guard.state import state_folder
+from mcp_guard.guards.names import matches
+from mcp_guard.tuning.replay import Case, Replay, TokenCounter, best_counter, replay, text_of
+from mcp_guard.tuning.samples import SAMPLES
+from mcp_guard.views.view import Origin
 
 _PROFILES = ("conservative", "balanced", "aggressive")
 _HOW_COUNTED = {

@@ -9,14 +9,14 @@ from collections.abc import Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from mcp_guard.activity.replay import Case, TokenCounter, text_of
 from mcp_guard.cli.columns import say_beside, say_columns
 from mcp_guard.cli.common import say, say_json
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
+from mcp_guard.config.summarize import Summarize
 from mcp_guard.core.amounts import duration, share
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.settings.summarize import Summarize
-from mcp_guard.ollama.summarizer import Summarizer, ollama_status
+from mcp_guard.summaries.summarizer import Summarizer, ollama_status
+from mcp_guard.tuning.replay import Case, TokenCounter, text_of
 
 _HEADINGS = ("Model", "Results", "Time each", "Saved", "Passages summarized", "Facts kept", "Left as they were")
 

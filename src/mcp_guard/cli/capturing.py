@@ -12,17 +12,17 @@ import click
 
 from mcp_guard.activity.captures import Capture, Captures
 from mcp_guard.activity.entries import local_time
-from mcp_guard.activity.replay import text_of
 from mcp_guard.cli.columns import say_beside
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.filters import results_of, tool_option
-from mcp_guard.config import load_config
+from mcp_guard.config.load import load_config
+from mcp_guard.config.state import state_folder
 from mcp_guard.core.amounts import counted, size
-from mcp_guard.core.check.verdict import Verdict, check
 from mcp_guard.core.model import GuardError, Json
-from mcp_guard.core.shrink.cost import result_tokens
 from mcp_guard.core.terminal import one_line
-from mcp_guard.state import state_folder
+from mcp_guard.tuning.check.verdict import Verdict, check
+from mcp_guard.tuning.replay import text_of
+from mcp_guard.views.cost import result_tokens
 
 
 @click.command()

@@ -9,15 +9,16 @@ from pathlib import Path
 import click
 
 from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.config import Config, ConfigError, load_config
-from mcp_guard.config.load import untrusted
+from mcp_guard.config.load import load_config, untrusted
+from mcp_guard.config.model import Config
+from mcp_guard.config.parse import ConfigError
+from mcp_guard.config.state import state_folder
 from mcp_guard.core.amounts import counted
-from mcp_guard.core.guard.rules import unmatched_rules
 from mcp_guard.core.model import GuardError
+from mcp_guard.gateway.indexing import Probe, stored_tools, survey
 from mcp_guard.guards.guards import Guards
-from mcp_guard.indexing import Probe, stored_tools, survey
-from mcp_guard.state import state_folder
-from mcp_guard.upstreams.launch import Launch
+from mcp_guard.guards.rules import unmatched_rules
+from mcp_guard.upstreams.spec import Launch
 
 
 @click.command("validate")

@@ -10,15 +10,18 @@ from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import say
 from mcp_guard.cli.host_options import say_indented
 from mcp_guard.cli.probing import as_launched, probe, probe_entries
-from mcp_guard.config import Config, ConfigError, load_config
+from mcp_guard.config.load import load_config
+from mcp_guard.config.model import Config
+from mcp_guard.config.parse import ConfigError
 from mcp_guard.core import jsontext, tokens
 from mcp_guard.core.model import Json, Tool
-from mcp_guard.core.surface import generic_tools
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts import consent, staying
-from mcp_guard.hosts.model import Entry, Listing, Machine
-from mcp_guard.hosts.places import Selection
-from mcp_guard.hosts.recognising import config_in_use, gateway_mode, servers_behind
+from mcp_guard.gateway.surface import generic_tools
+from mcp_guard.installer import consent
+from mcp_guard.installer import skip_reasons as staying
+from mcp_guard.installer.model import Entry, Listing, Machine
+from mcp_guard.installer.places import Selection
+from mcp_guard.installer.recognising import config_in_use, gateway_mode, servers_behind
 
 METHOD = "Tokens are estimated from each tool's name, description and input schema."
 _ON_DEMAND = (

@@ -11,12 +11,13 @@ from typing import Any
 
 import click
 
-from mcp_guard.activity.replay import best_counter
 from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.core import jsontext, surface
+from mcp_guard.core import jsontext
 from mcp_guard.core.model import META_KEY, GuardError, Json, as_object, texts_of
-from mcp_guard.core.protocol import meta_of
-from mcp_guard.samples import SAMPLES
+from mcp_guard.gateway import surface
+from mcp_guard.protocol.messages import meta_of
+from mcp_guard.tuning.replay import best_counter
+from mcp_guard.tuning.samples import SAMPLES
 
 _QUERY = "log of the latest build"
 _LOOKUP = "search-queue downloaded"
@@ -47,7 +48,7 @@ async def _run(folder: Path) -> Json:
     runs, config = folder / "runs", folder / "mcp-guard.yml"
     python, *flags = _PYTHON
     servers = {
-        each.server: {"command": python, "args": [*flags, "mcp_guard.samples.server", each.server, str(runs)]}
+        each.server: {"command": python, "args": [*flags, "mcp_guard.tuning.samples.server", each.server, str(runs)]}
         for each in SAMPLES
     }
     config.write_bytes(jsontext.encode({"servers": servers, "search": {"semantic": False}}))

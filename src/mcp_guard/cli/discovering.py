@@ -15,14 +15,14 @@ from mcp_guard.cli.host_options import approves, selected_listings, server_optio
 from mcp_guard.config.load import load_config
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts.consent import Unapproved
-from mcp_guard.hosts.files import Files
-from mcp_guard.hosts.installing import make_folder, record_trust
-from mcp_guard.hosts.model import Entry, Machine, Place
-from mcp_guard.hosts.places import Selection
-from mcp_guard.hosts.recognising import gateway_mode, servers_behind
-from mcp_guard.hosts.showing import address, masked_server
-from mcp_guard.hosts.starter import starter, usual_path
+from mcp_guard.installer.consent import Unapproved
+from mcp_guard.installer.files import Files
+from mcp_guard.installer.installing import make_folder, record_trust
+from mcp_guard.installer.model import Entry, Machine, Place
+from mcp_guard.installer.places import Selection
+from mcp_guard.installer.recognising import gateway_mode, servers_behind
+from mcp_guard.installer.showing import address, masked_server
+from mcp_guard.installer.starter import starter, usual_path
 
 NOTHING_FOUND = "No host's servers were found. Name a file with --file, or search a folder with --scan."
 _TOOL_RULES = {"denied_tools": "deny", "allowed_tools": "only", "ask_tools": "ask"}

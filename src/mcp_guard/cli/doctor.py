@@ -15,22 +15,23 @@ import click
 from mcp_guard.cli.common import NoTerminalError, config_option, json_option, say, say_json, yes_option
 from mcp_guard.cli.host_options import approves, server_options
 from mcp_guard.cli.probing import as_launched, probe, probe_entries
-from mcp_guard.config import Config, ConfigError, find_config, load_config
-from mcp_guard.config.load import own_file, untrusted
+from mcp_guard.config.load import find_config, load_config, own_file, untrusted
+from mcp_guard.config.model import Config
+from mcp_guard.config.parse import ConfigError
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts import consent, health
-from mcp_guard.hosts.discovery import discover, read_listing
-from mcp_guard.hosts.files import Files
-from mcp_guard.hosts.model import Entry, Listing, Machine, Place
-from mcp_guard.hosts.places import Selection
-from mcp_guard.hosts.receipts import load_receipts
-from mcp_guard.hosts.recognising import config_in_use, gateway_mode, gateways_in, is_chosen
-from mcp_guard.indexing import Probe
-from mcp_guard.ollama.summarizer import ollama_status
+from mcp_guard.gateway.indexing import Probe
+from mcp_guard.installer import consent, health
+from mcp_guard.installer.discovery import discover, read_listing
+from mcp_guard.installer.files import Files
+from mcp_guard.installer.model import Entry, Listing, Machine, Place
+from mcp_guard.installer.places import Selection
+from mcp_guard.installer.receipts import load_receipts
+from mcp_guard.installer.recognising import config_in_use, gateway_mode, gateways_in, is_chosen
 from mcp_guard.search.finder import model_status
-from mcp_guard.store import check_store
+from mcp_guard.storage.sqlite.snapshots import check_store
+from mcp_guard.summaries.summarizer import ollama_status
 
 _Settings = TypeVar("_Settings")
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import click
 
-from mcp_guard.core.settings.base import seconds
+from mcp_guard.config.section import seconds
 
 
 def _moment(_context: click.Context, _option: click.Parameter, given: str | None) -> float:

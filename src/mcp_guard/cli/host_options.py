@@ -12,17 +12,17 @@ import click
 
 from mcp_guard.cli.common import agrees, has_terminal, say
 from mcp_guard.core import jsontext
-from mcp_guard.core.guard.names import revealed
 from mcp_guard.core.model import GuardError
-from mcp_guard.hosts.consent import Unapproved
-from mcp_guard.hosts.discovery import discover
-from mcp_guard.hosts.files import Files
-from mcp_guard.hosts.known import HOSTS
-from mcp_guard.hosts.model import Entry, Listing, Machine
-from mcp_guard.hosts.places import Selection
-from mcp_guard.hosts.recognising import servers_behind
-from mcp_guard.hosts.showing import address, masked_server
-from mcp_guard.hosts.variables import ANY
+from mcp_guard.guards.names import revealed
+from mcp_guard.installer.consent import Unapproved
+from mcp_guard.installer.discovery import discover
+from mcp_guard.installer.files import Files
+from mcp_guard.installer.known import HOSTS
+from mcp_guard.installer.model import Entry, Listing, Machine
+from mcp_guard.installer.places import Selection
+from mcp_guard.installer.recognising import servers_behind
+from mcp_guard.installer.showing import address, masked_server
+from mcp_guard.installer.variables import ANY
 
 _Command = Callable[..., None]
 

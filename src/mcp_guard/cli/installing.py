@@ -14,16 +14,16 @@ from mcp_guard.cli.discovering import NOTHING_FOUND
 from mcp_guard.cli.host_options import approves, place_options, say_indented, selected_listings, server_options
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line, printable
-from mcp_guard.hosts.advice import notes
-from mcp_guard.hosts.consent import DECLINED, Unapproved
-from mcp_guard.hosts.installing import install
-from mcp_guard.hosts.model import Entry, Machine, Place
-from mcp_guard.hosts.places import Selection
-from mcp_guard.hosts.planning import Request, Step, Veto, plan
-from mcp_guard.hosts.receipts import load_receipts
-from mcp_guard.hosts.recognising import gateways_in
-from mcp_guard.hosts.rollback import Undo, roll_back, selected_receipts
-from mcp_guard.hosts.showing import config_diff, file_diff
+from mcp_guard.installer.advice import notes
+from mcp_guard.installer.consent import DECLINED, Unapproved
+from mcp_guard.installer.installing import install
+from mcp_guard.installer.model import Entry, Machine, Place
+from mcp_guard.installer.places import Selection
+from mcp_guard.installer.planning import Request, Step, Veto, plan
+from mcp_guard.installer.receipts import load_receipts
+from mcp_guard.installer.recognising import gateways_in
+from mcp_guard.installer.rollback import Undo, roll_back, selected_receipts
+from mcp_guard.installer.showing import config_diff, file_diff
 
 _wrap_option = click.option("--wrap", is_flag=True, help="Wrap each entry where it is, instead of moving it.")
 _LABELS = {"unapproved": "needs your approval", "config": "configuration", "backup": "backup", "error": "error"}

@@ -10,15 +10,15 @@ from pathlib import Path
 import click
 
 from mcp_guard.activity.entries import Filter, calls, newest_id
-from mcp_guard.activity.journal import reading
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.filters import since_option, tool_option
-from mcp_guard.config import load_config
+from mcp_guard.config.load import load_config
+from mcp_guard.config.state import state_folder
 from mcp_guard.core import jsontext
 from mcp_guard.core.amounts import duration, size
 from mcp_guard.core.model import Json
 from mcp_guard.core.terminal import one_line
-from mcp_guard.state import state_folder
+from mcp_guard.storage.sqlite.journal import reading
 
 _POLL_SECONDS = 0.25
 _OUTCOMES = click.Choice(["ok", "error", "unknown", "cancelled", "refused"], case_sensitive=False)

@@ -11,9 +11,10 @@ from pathlib import Path
 import click
 
 from mcp_guard.cli.common import config_option, say
-from mcp_guard.config import Config, load_config
+from mcp_guard.config.load import load_config
+from mcp_guard.config.model import Config
+from mcp_guard.config.state import state_folder
 from mcp_guard.core.model import GuardError
-from mcp_guard.state import state_folder
 
 
 @click.command("login")
@@ -22,8 +23,8 @@ from mcp_guard.state import state_folder
 @config_option
 def login_command(server: str, no_browser: bool, config_path: Path | None) -> None:
     """Log in to a remote server with OAuth."""
-    from mcp_guard.upstreams.launch import Launch
     from mcp_guard.upstreams.logins import log_in
+    from mcp_guard.upstreams.spec import Launch
 
     async def open_url(url: str) -> None:
         say(f"To log in, open {url}", err=True)
@@ -36,7 +37,7 @@ def login_command(server: str, no_browser: bool, config_path: Path | None) -> No
 
 def _config_with(server: str, given: Path | None) -> Config:
     """An error message names only the server, and `install` writes a configuration for each host."""
-    from mcp_guard.hosts.receipts import installed_configs
+    from mcp_guard.installer.receipts import installed_configs
 
     config = load_config(given)
     others = () if given else map(load_config, installed_configs(state_folder()))

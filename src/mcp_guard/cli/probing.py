@@ -11,17 +11,18 @@ import anyio
 
 from mcp_guard.cli.common import say
 from mcp_guard.cli.configuring import build_index
-from mcp_guard.config import Config, parse_config
+from mcp_guard.config.model import Config
+from mcp_guard.config.parse import parse_config
 from mcp_guard.core.terminal import one_line
-from mcp_guard.hosts import launch
-from mcp_guard.hosts.entries import read_entry
-from mcp_guard.hosts.importing import Import, import_entry
-from mcp_guard.hosts.model import Entry, Machine, Place, UnmovableError
-from mcp_guard.hosts.places import Selection
-from mcp_guard.hosts.planning import Step
-from mcp_guard.hosts.recognising import environment_of, unwrapped
-from mcp_guard.hosts.showing import masked_message
-from mcp_guard.indexing import Probe, survey
+from mcp_guard.gateway.indexing import Probe, survey
+from mcp_guard.installer import launch
+from mcp_guard.installer.entries import read_entry
+from mcp_guard.installer.importing import Import, import_entry
+from mcp_guard.installer.model import Entry, Machine, Place, UnmovableError
+from mcp_guard.installer.places import Selection
+from mcp_guard.installer.planning import Step
+from mcp_guard.installer.recognising import environment_of, unwrapped
+from mcp_guard.installer.showing import masked_message
 
 _NEEDS_LOGIN = (
     "it needs a login, and the host's cannot move. To move it anyway, "

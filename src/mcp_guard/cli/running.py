@@ -10,9 +10,9 @@ import click
 
 from mcp_guard.cli.common import config_option
 from mcp_guard.cli.process import run_until_stopped
-from mcp_guard.config import load_config
+from mcp_guard.config.load import load_config
 from mcp_guard.core.model import GuardError
-from mcp_guard.upstreams.launch import PARENTS
+from mcp_guard.upstreams.spec import PARENTS
 
 _NOT_A_NAME = re.compile(
     r"(npx|uvx?|pipx|bunx?|pnpm|yarn|deno|node|python[\d.]*|docker|podman|env|run|dlx|[A-Z_]+)|-.*|.*=.*"
@@ -40,7 +40,7 @@ def wrap_command(name: str | None, command: tuple[str, ...], config_path: Path |
 
     For example: mcp-guard wrap --name files -- npx -y some-server
     """
-    from mcp_guard.wrap.stdio import wrap_stdio
+    from mcp_guard.server.wrap import wrap_stdio
 
     if not command[0].strip():
         raise GuardError("The command to wrap is empty.")

@@ -9,18 +9,18 @@ import click
 
 from mcp_guard.activity.advice import advise
 from mcp_guard.activity.entries import latest_run, local_time, steps_of
-from mcp_guard.activity.journal import reading
 from mcp_guard.activity.page import page
 from mcp_guard.activity.report import ESTIMATES, HEADINGS, PROJECTED, Report, row
 from mcp_guard.activity.statistics import Figures, Period, savings_over_time, statistics, total
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.filters import since_option
-from mcp_guard.config import load_config
+from mcp_guard.config.load import load_config
+from mcp_guard.config.state import state_folder
 from mcp_guard.core.amounts import duration
 from mcp_guard.core.model import Json
 from mcp_guard.core.terminal import one_line
-from mcp_guard.state import state_folder
+from mcp_guard.storage.sqlite.journal import reading
 
 
 @click.command()

@@ -12,14 +12,15 @@ import click
 
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.process import log_to_stderr
-from mcp_guard.config import Config, load_config
-from mcp_guard.core import surface
+from mcp_guard.config.load import load_config
+from mcp_guard.config.model import Config
 from mcp_guard.core.model import META_KEY, Json, as_list, as_object, block_text
-from mcp_guard.core.protocol import METHOD_NOT_FOUND, ProtocolError, meta_of
+from mcp_guard.gateway import surface
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.resources import Resources
 from mcp_guard.gateway.tools import Tools
-from mcp_guard.upstreams.clients import Caller, Client
+from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.messages import METHOD_NOT_FOUND, ProtocolError, meta_of
 
 
 @click.command("find")

@@ -12,9 +12,9 @@ from mcp_guard.cli.common import agrees, config_option, say, yes_option
 from mcp_guard.config.parse import FILE_NAME, read_config
 from mcp_guard.config.trust import distrust, is_trusted, reach, trust_config
 from mcp_guard.core import jsontext
-from mcp_guard.core.guard.names import revealed
 from mcp_guard.core.model import Json
 from mcp_guard.core.terminal import one_line
+from mcp_guard.guards.names import revealed
 
 
 @click.command("trust")

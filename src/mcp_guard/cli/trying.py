@@ -9,15 +9,15 @@ from typing import BinaryIO
 import click
 
 from mcp_guard.cli.common import config_option, json_option, say, say_json
-from mcp_guard.config import load_config
+from mcp_guard.config.load import load_config
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json, Tool, as_object, text_result, texts_of
-from mcp_guard.core.shapes.columns import columns
-from mcp_guard.core.shapes.evidence import Evidence
-from mcp_guard.core.shrink.cost import result_tokens
-from mcp_guard.core.shrink.note import listing
-from mcp_guard.core.shrink.result import shrink
-from mcp_guard.core.shrink.view import Origin
+from mcp_guard.parsers.columns import columns
+from mcp_guard.parsers.evidence import Evidence
+from mcp_guard.views.cost import result_tokens
+from mcp_guard.views.note import listing
+from mcp_guard.views.result import shrink
+from mcp_guard.views.view import Origin
 
 _MAX_BYTES = 64 * 2**20
 _UNSTORED_REF = "r" + "0" * 25

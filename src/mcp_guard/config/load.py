@@ -10,11 +10,9 @@ from glob import escape
 from pathlib import Path
 
 from mcp_guard.config.model import Config
-from mcp_guard.config.parse import FILE_NAME as FILE_NAME
-from mcp_guard.config.parse import ConfigError as ConfigError
-from mcp_guard.config.parse import read_config
+from mcp_guard.config.parse import FILE_NAME, ConfigError, read_config
+from mcp_guard.config.state import state_folder
 from mcp_guard.config.trust import is_trusted, was_trusted
-from mcp_guard.state import state_folder
 
 log = logging.getLogger(__name__)
 

@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AliasChoices, Field, PrivateAttr, model_validator
 
+from mcp_guard.config.activity import Audit, Capture, Stats
+from mcp_guard.config.policy import Policy, Redaction, ToolGuards, stricter_modes, stricter_redaction
+from mcp_guard.config.search import Search
+from mcp_guard.config.section import KEYWORD, Seconds, Section, Size, Text
 from mcp_guard.config.servers import Server, Timeouts
-from mcp_guard.core.settings.activity import Audit, Capture, Stats
-from mcp_guard.core.settings.base import KEYWORD, Seconds, Section, Size, Text
-from mcp_guard.core.settings.policy import Policy, Redaction, ToolGuards, stricter_modes, stricter_redaction
-from mcp_guard.core.settings.search import Search
-from mcp_guard.core.settings.shaping import Shaping
-from mcp_guard.core.settings.summarize import Summarize
+from mcp_guard.config.shaping import Shaping
+from mcp_guard.config.summarize import Summarize
 
 _Section = TypeVar("_Section", bound=Section)
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, BeforeValidator, Field, model_validator
 
+from mcp_guard.config.section import Seconds, Section, Text, Texts
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.settings.base import Seconds, Section, Text, Texts
 
 _VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
 

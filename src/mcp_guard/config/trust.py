@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mcp_guard.config.model import Config
 from mcp_guard.config.parse import read_config
+from mcp_guard.config.state import private_folder, state_folder
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
-from mcp_guard.state import private_folder, state_folder
 
 _FOLDER = "trusted"
 

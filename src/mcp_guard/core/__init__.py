@@ -1,1 +1,1 @@
-"""The rules of the product as pure functions: no I/O, no clock, nothing async."""
+"""The values and small functions that every layer shares."""

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
-from mcp_guard.config import Config
-from mcp_guard.core import surface
+from mcp_guard.config.model import Config
 from mcp_guard.core.model import Json, Tool
-from mcp_guard.core.naming import listed_names
+from mcp_guard.gateway import surface
+from mcp_guard.gateway.naming import listed_names
 from mcp_guard.guards.guards import Guards
 
 

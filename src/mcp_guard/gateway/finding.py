@@ -10,11 +10,11 @@ from weakref import WeakKeyDictionary
 import anyio
 
 from mcp_guard.config.load import untrusted
+from mcp_guard.config.search import Search as SearchSettings
 from mcp_guard.core.model import GuardError, Json, error_result, text_result
-from mcp_guard.core.requests import Search
-from mcp_guard.core.settings.search import Search as SearchSettings
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.upstreams.clients import Client
+from mcp_guard.gateway.requests import Search
+from mcp_guard.protocol.callers import Client
 
 if TYPE_CHECKING:
     from mcp_guard.search.finder import Finder

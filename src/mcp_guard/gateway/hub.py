@@ -8,13 +8,13 @@ from contextlib import asynccontextmanager
 
 import anyio
 
-from mcp_guard.calls import Calls
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
+from mcp_guard.config.reloading import follow_config
 from mcp_guard.core.model import Json, Tool
 from mcp_guard.gateway.catalog import Catalog
 from mcp_guard.guards.guards import Guards
-from mcp_guard.reloading import follow_config
-from mcp_guard.upstreams.listing import PROMPTS, RESOURCES, TOOLS, Kind
+from mcp_guard.pipeline.invoke import Calls
+from mcp_guard.protocol.listing import PROMPTS, RESOURCES, TOOLS, Kind
 from mcp_guard.upstreams.pool import Pool
 from mcp_guard.upstreams.upstream import Upstream
 

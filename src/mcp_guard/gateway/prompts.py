@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from mcp_guard.core.model import Json, as_object
-from mcp_guard.core.naming import listed_names
-from mcp_guard.core.protocol import INVALID_PARAMS, ProtocolError
+from mcp_guard.gateway.aggregation import forward, freshly_offered, offered
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.gateway.offers import forward, freshly_offered, offered
-from mcp_guard.upstreams.clients import Caller
-from mcp_guard.upstreams.listing import PROMPTS
+from mcp_guard.gateway.naming import listed_names
+from mcp_guard.protocol.callers import Caller
+from mcp_guard.protocol.listing import PROMPTS
+from mcp_guard.protocol.messages import INVALID_PARAMS, ProtocolError
 
 
 class Prompts:

@@ -7,11 +7,11 @@ from urllib.parse import quote, unquote
 from weakref import WeakKeyDictionary
 
 from mcp_guard.core.model import GuardError, Json, as_list, as_object
-from mcp_guard.core.protocol import RESOURCE_NOT_FOUND, ProtocolError
+from mcp_guard.gateway.aggregation import as_protocol_error, forward, freshly_offered, offered
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.gateway.offers import as_protocol_error, forward, freshly_offered, offered
-from mcp_guard.upstreams.clients import Caller, Client
-from mcp_guard.upstreams.listing import RESOURCES, TEMPLATES, Kind
+from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.listing import RESOURCES, TEMPLATES, Kind
+from mcp_guard.protocol.messages import RESOURCE_NOT_FOUND, ProtocolError
 
 _SCHEME = "mcp-guard://"
 _LINKS_REMEMBERED = 10_000

@@ -5,16 +5,16 @@ from __future__ import annotations
 from functools import partial
 
 from mcp_guard.activity.call import Call as Record
-from mcp_guard.core import surface
 from mcp_guard.core.model import META_KEY, Json, Tool, as_list, as_object, error_result, text_block
-from mcp_guard.core.protocol import unknown_tool
-from mcp_guard.core.requests import BadRequestError, Call, argument_mistake, parse_call, parse_search
+from mcp_guard.gateway import surface
 from mcp_guard.gateway.catalog import readings
 from mcp_guard.gateway.finding import Finding
 from mcp_guard.gateway.hub import Hub
+from mcp_guard.gateway.requests import BadRequestError, Call, argument_mistake, parse_call, parse_search
 from mcp_guard.gateway.resources import Resources
-from mcp_guard.upstreams.clients import Caller
-from mcp_guard.upstreams.errors import NotRunError
+from mcp_guard.protocol.callers import Caller
+from mcp_guard.protocol.errors import NotRunError
+from mcp_guard.protocol.messages import unknown_tool
 from mcp_guard.upstreams.link import Link
 
 
@@ -72,7 +72,7 @@ class Tools:
         calls = self._hub.calls
         mistake = None if native else argument_mistake(tool, call.arguments)
         if mistake and calls.guards.allows(tool) and not calls.guards.held(tool):
-            from mcp_guard.core.signature import abridged_signature
+            from mcp_guard.search.signature import abridged_signature
 
             calls.recorder.call(Record(tool.ref, decision=mistake[0], outcome="refused"))
             return error_result(f"Nothing ran: {mistake[1]}\n{abridged_signature(tool)}")
@@ -84,7 +84,7 @@ class Tools:
         return result
 
     async def _unknown(self, tool_ref: str) -> Json:
-        from mcp_guard.core.search.suggest import near_refs
+        from mcp_guard.search.suggest import near_refs
 
         self._hub.calls.recorder.call(Record("(unknown)", decision="unknown_tool", outcome="refused"))
         await self._hub.settled()

@@ -1,1 +1,1 @@
-"""The guards as the gateway uses them: the rules of `core.guard`, with a clock, a disk and a resolver."""
+"""Decides which calls may run, and what may come back."""

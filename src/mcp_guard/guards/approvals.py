@@ -18,11 +18,11 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Literal
 
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
 from mcp_guard.core import jsontext
-from mcp_guard.core.guard.injection import signs_in_definition
 from mcp_guard.core.model import GuardError, Json, Tool
-from mcp_guard.state import open_database, transaction
+from mcp_guard.guards.injection import signs_in_definition
+from mcp_guard.storage.sqlite.database import open_database, transaction
 
 FILE_NAME = "approvals.db"
 

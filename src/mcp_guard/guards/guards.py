@@ -12,21 +12,21 @@ from typing import TypeVar
 
 import anyio
 
-from mcp_guard.config import Config
-from mcp_guard.core.guard import rules
-from mcp_guard.core.guard.arguments import argument_refusal, as_understood
-from mcp_guard.core.guard.confirming import chosen_span, first_question, question
-from mcp_guard.core.guard.names import resembles
-from mcp_guard.core.guard.rates import CallTimes, Limit
-from mcp_guard.core.guard.screening import screen
-from mcp_guard.core.guard.secrets import mask
-from mcp_guard.core.guard.verdicts import Admission, Ask, Finding, Refusal, Screened
+from mcp_guard.config.model import Config
+from mcp_guard.config.policy import ToolGuards
 from mcp_guard.core.model import GuardError, Json, Tool
-from mcp_guard.core.settings.policy import ToolGuards
+from mcp_guard.guards import rules
 from mcp_guard.guards.approvals import Approvals, Version
+from mcp_guard.guards.arguments import argument_refusal, as_understood
+from mcp_guard.guards.confirming import chosen_span, first_question, question
 from mcp_guard.guards.folders import lies_under
 from mcp_guard.guards.holds import Holds
+from mcp_guard.guards.names import resembles
+from mcp_guard.guards.rates import CallTimes, Limit
+from mcp_guard.guards.screening import screen
+from mcp_guard.guards.secrets import mask
 from mcp_guard.guards.ssrf import Resolve, UrlCheck, system_resolve
+from mcp_guard.guards.verdicts import Admission, Ask, Finding, Refusal, Screened
 
 log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcp_guard.config import Config
-from mcp_guard.core.guard.names import revealed
-from mcp_guard.core.guard.verdicts import Finding, Refusal
+from mcp_guard.config.model import Config
 from mcp_guard.core.model import GuardError, Tool
 from mcp_guard.guards.approvals import Approvals, Standing, Version
+from mcp_guard.guards.names import revealed
+from mcp_guard.guards.verdicts import Finding, Refusal
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,11 @@ from contextlib import suppress
 
 import anyio
 
-from mcp_guard.core.guard.addresses import HostRules
-from mcp_guard.core.guard.urls import requested_hosts
-from mcp_guard.core.guard.verdicts import Refusal
+from mcp_guard.config.policy import Ssrf
 from mcp_guard.core.model import Json
-from mcp_guard.core.settings.policy import Ssrf
+from mcp_guard.guards.addresses import HostRules
+from mcp_guard.guards.urls import requested_hosts
+from mcp_guard.guards.verdicts import Refusal
 
 Resolve = Callable[[str], Awaitable[Sequence[str]]]
 """The addresses of a name. Raises OSError or UnicodeError."""

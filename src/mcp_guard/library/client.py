@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from functools import wraps
 from typing import Any, TypeVar, Unpack, cast
 
-from mcp_guard.core.bounded.options import GuardOptions, Rules
-from mcp_guard.core.bounded.values import InvalidValueError
+from mcp_guard.library.bounded.options import GuardOptions, Rules
+from mcp_guard.library.bounded.values import InvalidValueError
 from mcp_guard.library.guard import guarded
 
 _Client = TypeVar("_Client")

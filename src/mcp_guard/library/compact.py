@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, get_args
 
-from mcp_guard.core.bounded.options import Format, one_of
-from mcp_guard.core.bounded.render import encodable, render, table
-from mcp_guard.core.bounded.values import InvalidValueError, as_json, sort_keys
-from mcp_guard.core.shapes.columns import columns
+from mcp_guard.library.bounded.options import Format, one_of
+from mcp_guard.library.bounded.render import encodable, render, table
+from mcp_guard.library.bounded.values import InvalidValueError, as_json, sort_keys
+from mcp_guard.parsers.columns import columns
 
 _TableFormat = Literal["markdown", "tsv"]
 

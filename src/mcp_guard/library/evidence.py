@@ -7,11 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from mcp_guard.core import jsontext
-from mcp_guard.core.bounded.options import check_limit
-from mcp_guard.core.bounded.reduce import clamp
-from mcp_guard.core.bounded.source import read
-from mcp_guard.core.bounded.values import InvalidValueError, as_json, sort_keys
 from mcp_guard.core.model import Json, as_object, block_text
+from mcp_guard.library.bounded.options import check_limit
+from mcp_guard.library.bounded.reduce import clamp
+from mcp_guard.library.bounded.source import read
+from mcp_guard.library.bounded.values import InvalidValueError, as_json, sort_keys
 from mcp_guard.library.members import as_result, blocks_of, member
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, TypeVar, Unpack, cast
 
-from mcp_guard.core.bounded.ladder import bound
-from mcp_guard.core.bounded.options import GuardOptions, Rules
-from mcp_guard.core.bounded.source import read
 from mcp_guard.core.model import META_KEY, GuardError, Json, as_object, text_block
+from mcp_guard.library.bounded.ladder import bound
+from mcp_guard.library.bounded.options import GuardOptions, Rules
+from mcp_guard.library.bounded.source import read
 from mcp_guard.library.members import as_result, blocks_of, member, text_of, with_members
 
 _Result = TypeVar("_Result")

@@ -7,8 +7,8 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from mcp_guard.core.bounded.values import InvalidValueError
 from mcp_guard.core.model import Json, text_result
+from mcp_guard.library.bounded.values import InvalidValueError
 
 _PYTHON_NAMES = {
     "structuredContent": "structured_content",

@@ -8,11 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from mcp_guard.core.search import passages
-from mcp_guard.core.search.meaning import MeaningIndex, Vector
-from mcp_guard.core.search.passages import Passage
-from mcp_guard.core.search.profile import Profile
+from mcp_guard.search import passages
 from mcp_guard.search.encoder import Encoder
+from mcp_guard.search.meaning import MeaningIndex, Vector
+from mcp_guard.search.passages import Passage
+from mcp_guard.search.profile import Profile
 from mcp_guard.search.vectors import VectorStore, as_stored
 
 log = logging.getLogger(__name__)

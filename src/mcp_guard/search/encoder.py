@@ -8,9 +8,9 @@ from functools import lru_cache
 import numpy as np
 from tokenizers import Tokenizer, Truncation
 
-from mcp_guard.core.search.meaning import Vector, unit
-from mcp_guard.core.search.passages import Passage
+from mcp_guard.search.meaning import Vector, unit
 from mcp_guard.search.model import ModelFiles, NoModelError
+from mcp_guard.search.passages import Passage
 
 _MOST_TOKENS = 128
 _MOST_CHARS = 2000

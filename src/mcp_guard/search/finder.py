@@ -10,19 +10,19 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mcp_guard.config.search import Search
 from mcp_guard.core.model import GuardError, Tool
-from mcp_guard.core.search import reply
-from mcp_guard.core.search.profile import Profile
-from mcp_guard.core.settings.search import Search
-from mcp_guard.core.signature import signature
+from mcp_guard.search import reply
 from mcp_guard.search.loading import ModelStatus, download_times, load
 from mcp_guard.search.model import Progress
+from mcp_guard.search.profile import Profile
+from mcp_guard.search.signature import signature
 
 if TYPE_CHECKING:
-    from mcp_guard.core.search.meaning import MeaningIndex
-    from mcp_guard.core.search.ranking import Ranker
     from mcp_guard.search.embedding import Embedding
     from mcp_guard.search.encoder import Encoder
+    from mcp_guard.search.meaning import MeaningIndex
+    from mcp_guard.search.ranking import Ranker
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,7 @@ class Finder:
         return Found("\n".join([reply.matches(query, shown, close=ranking.close), *remarks]), shown[0], ranking.close)
 
     def _indexes(self, tools: Sequence[Tool]) -> tuple[Ranker, list[Embedding]]:
-        from mcp_guard.core.search.ranking import Ranker
+        from mcp_guard.search.ranking import Ranker
 
         with self._lock:
             ranker = self._ranker if self._ranker and self._ranker.tools is tools else Ranker(tools)

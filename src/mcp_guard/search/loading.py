@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from mcp_guard.core.settings.search import Search
+from mcp_guard.config.search import Search
 from mcp_guard.search.model import INSTALL_EXTRA, NoModelError, Progress, download, locate
 
 if TYPE_CHECKING:

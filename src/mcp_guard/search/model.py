@@ -11,8 +11,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from mcp_guard.config.search import MULTILINGUAL_MODEL
 from mcp_guard.core.model import GuardError
-from mcp_guard.core.settings.search import MULTILINGUAL_MODEL
 
 _PACKAGES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")

@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from mcp_guard.core import jsontext
-from mcp_guard.core.search.meaning import Vector
-from mcp_guard.core.search.passages import Passage
-from mcp_guard.state import NewerFormatError, open_database, transaction
+from mcp_guard.search.meaning import Vector
+from mcp_guard.search.passages import Passage
+from mcp_guard.storage.sqlite.database import NewerFormatError, open_database, transaction
 
 log = logging.getLogger(__name__)
 

@@ -1,1 +1,1 @@
-"""The gateway as an MCP server."""
+"""Serves hosts: the gateway and the proxy, on stdio and over HTTP."""

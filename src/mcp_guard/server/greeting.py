@@ -6,10 +6,10 @@ import asyncio
 
 import anyio
 
-from mcp_guard.core import protocol
 from mcp_guard.core.model import Json, as_object
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.pipe import Arrival, HostPipe
+from mcp_guard.protocol import messages as protocol
+from mcp_guard.protocol.stdio import Arrival, HostPipe
 
 _QUIET_SECONDS = 0.15
 REPLAYED = "mcp-guard-replayed"

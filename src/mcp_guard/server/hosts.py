@@ -18,13 +18,14 @@ from mcp.shared.dispatcher import Outbound
 from mcp.shared.exceptions import MCPError
 from mcp.shared.subscriptions import event_from_wire
 
-from mcp_guard.channel import for_http
-from mcp_guard.core import jsontext, protocol
+from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
-from mcp_guard.core.protocol import ProtocolError
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.upstreams.clients import Caller, Client
-from mcp_guard.upstreams.relay import LOG_MESSAGE, PROGRESS
+from mcp_guard.protocol import messages as protocol
+from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.channel import for_http
+from mcp_guard.protocol.client_session import LOG_MESSAGE, PROGRESS
+from mcp_guard.protocol.messages import ProtocolError
 
 Context = ServerRequestContext[Any, Any]
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import gc
 
-from mcp_guard.calls import Calls
-from mcp_guard.config import Config
+from mcp_guard.config.model import Config
 from mcp_guard.core.model import Json
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.pipe import HostPipe
+from mcp_guard.pipeline.invoke import Calls
+from mcp_guard.protocol.stdio import HostPipe
 from mcp_guard.server.greeting import REPLAYED, Greeting
 
 
@@ -28,8 +28,8 @@ async def serve_stdio(config: Config) -> None:
         await hub.load()
         from mcp.server.runner import serve_loop
 
-        from mcp_guard.channel import Channel
-        from mcp_guard.server.app import build_server
+        from mcp_guard.protocol.channel import Channel
+        from mcp_guard.server.gateway import build_server
 
         channel = Channel(write)
         for message in greeting.backlog():

@@ -9,23 +9,23 @@ import anyio
 from mcp.shared.dispatcher import CallOptions
 from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value, mcp_param_headers, x_mcp_header_map
 
-from mcp_guard.core import protocol
 from mcp_guard.core.model import GuardError, Json, as_list, as_object
-from mcp_guard.core.protocol import MODERN_VERSION, ProtocolError
-from mcp_guard.upstreams import remote
-from mcp_guard.upstreams.clients import Caller
-from mcp_guard.upstreams.continuation import to_completion
-from mcp_guard.upstreams.errors import (
+from mcp_guard.protocol import messages as protocol
+from mcp_guard.protocol.callers import Caller
+from mcp_guard.protocol.client_session import Exchange, Relay
+from mcp_guard.protocol.continuation import to_completion
+from mcp_guard.protocol.errors import (
     ConnectionLostError,
     LoginRequiredError,
     NotRunError,
     OutcomeUnknownError,
     SessionExpiredError,
 )
-from mcp_guard.upstreams.launch import Launch
-from mcp_guard.upstreams.listing import Listing
-from mcp_guard.upstreams.peer import Peer
-from mcp_guard.upstreams.relay import Exchange, Relay
+from mcp_guard.protocol.jsonrpc import Peer
+from mcp_guard.protocol.listing import Listing
+from mcp_guard.protocol.messages import MODERN_VERSION, ProtocolError
+from mcp_guard.upstreams import remote
+from mcp_guard.upstreams.spec import Launch
 
 _RELISTEN_SECONDS = (1, 5, 30)
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from itertools import pairwise
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from mcp_guard.config import Server
-from mcp_guard.core.guard.secrets import is_secret_name
+from mcp_guard.config.servers import Server
+from mcp_guard.guards.secrets import is_secret_name
 
 _OF_THE_SYSTEM = {"PWD", "DESKTOP_SESSION"}
 _ASSIGNMENT = re.compile(r"""([\w-]{1,80})["']?\s?[=:]\s?["']?((?:(?:Bearer|Basic) )?[^\s"',&]+)""")

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from mcp_guard.concurrency import Tasks
 from mcp_guard.core.model import GuardError, Json, Tool, as_object, first_cause
-from mcp_guard.tasks import Tasks
-from mcp_guard.upstreams.clients import Caller, Client
-from mcp_guard.upstreams.errors import NotRunError, SessionExpiredError
-from mcp_guard.upstreams.listing import KINDS, TOOLS, Kind
+from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.client_session import Relay
+from mcp_guard.protocol.errors import NotRunError, SessionExpiredError
+from mcp_guard.protocol.listing import KINDS, TOOLS, Kind
+from mcp_guard.protocol.wire import Wire
 from mcp_guard.upstreams.lists import Lists
-from mcp_guard.upstreams.relay import Relay
-from mcp_guard.upstreams.wire import Wire
 
 if TYPE_CHECKING:
     from mcp_guard.upstreams.connection import Connection

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from mcp_guard.concurrency import Tasks
 from mcp_guard.core.model import GuardError, Json, Tool
-from mcp_guard.core.protocol import ProtocolError
-from mcp_guard.tasks import Tasks
-from mcp_guard.upstreams.listing import KINDS, OTHER_KINDS, TOOLS, Kind, Listing, read_list
+from mcp_guard.protocol.listing import KINDS, OTHER_KINDS, TOOLS, Kind, Listing, read_list
+from mcp_guard.protocol.messages import ProtocolError
 
 if TYPE_CHECKING:
     from mcp_guard.upstreams.connection import Connection

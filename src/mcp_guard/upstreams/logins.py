@@ -19,10 +19,10 @@ from mcp.client.oauth import (
 )
 
 from mcp_guard.config.servers import OAuth
+from mcp_guard.config.state import private_folder
 from mcp_guard.core.model import GuardError
-from mcp_guard.state import private_folder
-from mcp_guard.upstreams.launch import Launch
-from mcp_guard.upstreams.web import client_options
+from mcp_guard.protocol.http_client import client_options
+from mcp_guard.upstreams.spec import Launch
 
 FOLDER = "logins-v1"
 """The SDK owns the file inside and gives it no version, so the folder's name carries ours."""

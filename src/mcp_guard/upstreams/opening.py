@@ -10,15 +10,15 @@ from pathlib import Path
 import anyio
 
 from mcp_guard.core.model import GuardError, first_cause
-from mcp_guard.core.protocol import MODERN_VERSION, UNSUPPORTED_VERSION, ProtocolError
+from mcp_guard.protocol.client_session import Relay
+from mcp_guard.protocol.errors import NotRunError
+from mcp_guard.protocol.jsonrpc import Peer
+from mcp_guard.protocol.messages import MODERN_VERSION, UNSUPPORTED_VERSION, ProtocolError
+from mcp_guard.protocol.wire import Wire
 from mcp_guard.upstreams import remote
 from mcp_guard.upstreams.connection import Connection
-from mcp_guard.upstreams.errors import NotRunError
-from mcp_guard.upstreams.launch import Launch
-from mcp_guard.upstreams.peer import Peer
-from mcp_guard.upstreams.relay import Relay
-from mcp_guard.upstreams.stdio import open_stdio
-from mcp_guard.upstreams.wire import Wire
+from mcp_guard.upstreams.process import open_stdio
+from mcp_guard.upstreams.spec import Launch
 
 
 @asynccontextmanager

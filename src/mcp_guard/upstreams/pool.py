@@ -11,15 +11,15 @@ from pathlib import Path
 
 import anyio
 
-from mcp_guard.config import Config
+from mcp_guard.concurrency import Tasks
+from mcp_guard.config.model import Config
 from mcp_guard.core.model import GuardError
-from mcp_guard.tasks import Tasks
-from mcp_guard.upstreams.clients import Client
-from mcp_guard.upstreams.launch import Launch
+from mcp_guard.protocol.callers import Client
+from mcp_guard.protocol.wire import LAST_WORDS
 from mcp_guard.upstreams.link import Link
+from mcp_guard.upstreams.spec import Launch
 from mcp_guard.upstreams.stored import StoredListings
 from mcp_guard.upstreams.upstream import Observer, Upstream
-from mcp_guard.upstreams.wire import LAST_WORDS
 
 log = logging.getLogger(__name__)
 

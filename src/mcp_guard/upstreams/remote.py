@@ -13,13 +13,13 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 
-from mcp_guard.core.framing import MAX_MESSAGE_BYTES
 from mcp_guard.core.model import GuardError
-from mcp_guard.upstreams.errors import LoginRequiredError, NotRunError, OutcomeUnknownError, SessionExpiredError
-from mcp_guard.upstreams.launch import Launch
+from mcp_guard.protocol.errors import LoginRequiredError, NotRunError, OutcomeUnknownError, SessionExpiredError
+from mcp_guard.protocol.framing import MAX_MESSAGE_BYTES
+from mcp_guard.protocol.http_client import HttpError, McpHttpClient, origin_of
+from mcp_guard.protocol.wire import Wire
 from mcp_guard.upstreams.logins import has_own_credentials, stored_login
-from mcp_guard.upstreams.web import HttpError, McpHttpClient, origin_of
-from mcp_guard.upstreams.wire import Wire
+from mcp_guard.upstreams.spec import Launch
 
 
 def transports_to_try(launch: Launch) -> list[str]:

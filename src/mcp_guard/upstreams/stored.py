@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcp_guard.core import jsontext
-from mcp_guard.state import NewerFormatError, open_database, transaction
-from mcp_guard.upstreams.listing import Listing
+from mcp_guard.protocol.listing import Listing
+from mcp_guard.storage.sqlite.database import NewerFormatError, open_database, transaction
 
 log = logging.getLogger(__name__)
 

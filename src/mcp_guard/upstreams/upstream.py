@@ -11,13 +11,13 @@ from typing import Protocol
 
 import anyio
 
+from mcp_guard.concurrency import Tasks
 from mcp_guard.core.model import GuardError, Tool
-from mcp_guard.tasks import Tasks
-from mcp_guard.upstreams.clients import Client
-from mcp_guard.upstreams.errors import LoginRequiredError, NotRunError
-from mcp_guard.upstreams.launch import Launch
+from mcp_guard.protocol.callers import Client
+from mcp_guard.protocol.errors import LoginRequiredError, NotRunError
+from mcp_guard.protocol.listing import TOOLS, Kind, Listing
 from mcp_guard.upstreams.link import Link
-from mcp_guard.upstreams.listing import TOOLS, Kind, Listing
+from mcp_guard.upstreams.spec import Launch
 from mcp_guard.upstreams.stored import StoredListings
 
 

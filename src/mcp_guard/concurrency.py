@@ -1,0 +1,80 @@
+"""Background tasks, and threads that keep work on a large result from holding up the calls beside it."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import anyio
+
+from mcp_guard.core.model import Json
+
+log = logging.getLogger(__name__)
+
+_Value = TypeVar("_Value")
+_LIGHT_CHARACTERS = 2000
+# More threads would not be quicker, and each holds a parsed result.
+_THREADS = ThreadPoolExecutor(max_workers=3)
+
+
+class Tasks:
+    """Unlike a task group, one task's failure harms no other, and any task may close it."""
+
+    def __init__(self) -> None:
+        self._running: dict[asyncio.Task[None], anyio.CancelScope] = {}
+        self._closed = False
+        self._clean_ups: list[Callable[[], None]] = []
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> anyio.CancelScope:
+        """Start the work. Cancelling the returned scope stops it, and lets its shielded clean-up finish."""
+        scope = anyio.CancelScope()
+        task = asyncio.create_task(self._run(work, scope))
+        self._running[task] = scope
+        task.add_done_callback(self._running.pop)
+        if self._closed:
+            scope.cancel()
+        return scope
+
+    def at_close(self, clean_up: Callable[[], None]) -> None:
+        """For work that runs outside the loop."""
+        self._clean_ups.append(clean_up)
+
+    async def aclose(self) -> None:
+        self._closed = True
+        while self._clean_ups:
+            self._clean_ups.pop()()
+        for scope in self._running.values():
+            scope.cancel()
+        with anyio.CancelScope(shield=True):
+            while self._running:
+                await asyncio.wait(list(self._running))
+
+    @staticmethod
+    async def _run(work: Coroutine[Any, Any, object], scope: anyio.CancelScope) -> None:
+        try:
+            with scope:
+                await work
+        except Exception as error:
+            # The type only: the message may quote a result or a credential.
+            log.warning("%s failed with %s", getattr(work, "__qualname__", "A task"), type(error).__name__)
+
+
+async def off_the_loop(result: Json, work: Callable[[], _Value]) -> _Value:
+    return work() if _is_light(result) else await asyncio.get_running_loop().run_in_executor(_THREADS, work)
+
+
+def _is_light(result: Json) -> bool:
+    """Whether the work on it takes less time than the way to a thread and back."""
+    allowance = _LIGHT_CHARACTERS
+    waiting: list[object] = [result]
+    while waiting:
+        value = waiting.pop()
+        allowance -= len(value) if isinstance(value, str | list | dict) else 1
+        if allowance < 0:
+            return False
+        if isinstance(value, dict | list):
+            waiting.extend(value.values() if isinstance(value, dict) else value)
+    return True

@@ -1,0 +1,20 @@
+"""The state folder."""
+
+import os
+from pathlib import Path
+
+
+def state_folder() -> Path:
+    if folder := os.environ.get("MCP_GUARD_HOME"):
+        return Path(folder).expanduser().absolute()
+    from platformdirs import user_data_path
+
+    return user_data_path("mcp-guard", appauthor=False)
+
+
+def private_folder(folder: Path) -> Path:
+    """Create a folder that only its owner can enter."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+    return folder

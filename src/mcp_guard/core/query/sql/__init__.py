@@ -1,6 +1,0 @@
-"""`sql`: one SELECT over typed records, in a SQLite database in memory."""
-
-from mcp_guard.core.query.sql.answers import Table, select, select_rows
-from mcp_guard.core.query.sql.sources import typed_rows, union
-
-__all__ = ["Table", "select", "select_rows", "typed_rows", "union"]

@@ -1,1 +1,0 @@
-"""Ranks tools for a query and writes the reply. Vectors are made elsewhere and passed in."""

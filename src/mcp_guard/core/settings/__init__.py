@@ -1,1 +1,0 @@
-"""The sections of the configuration, one module a topic. The core takes them as its rules."""

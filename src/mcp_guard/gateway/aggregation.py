@@ -1,0 +1,48 @@
+"""What prompts and resources share: gathering the servers' lists, and passing a request on."""
+
+from __future__ import annotations
+
+import asyncio
+
+import anyio
+
+from mcp_guard.core.model import GuardError, Json
+from mcp_guard.gateway.hub import Hub
+from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.listing import Kind
+from mcp_guard.protocol.messages import INTERNAL_ERROR, ProtocolError
+
+_LIST_SECONDS = 3.0
+
+
+def offered(hub: Hub, kind: Kind, client: Client) -> list[tuple[str, Json]]:
+    """Each item with its server's name. A server may offer a session things of its own, so that session's list wins."""
+    items = []
+    for upstream in hub.pool:
+        session = upstream.links[client].lists if client in upstream.links else None
+        listing = session.listing if session and kind.member in session.listing.lists else upstream.listing
+        items += [(upstream.name, item) for item in (listing[kind] if listing else [])]
+    return items
+
+
+async def freshly_offered(hub: Hub, kind: Kind, client: Client) -> list[tuple[str, Json]]:
+    """Servers that are running are asked again. None is started for this."""
+    await hub.settled()
+    with anyio.move_on_after(_LIST_SECONDS):
+        await asyncio.gather(*(link.current(kind, ask_again=True) for link in hub.pool.links(client)))
+        # A server that was started only to be listed may not have come to this list yet.
+        await asyncio.gather(*(link.current(kind) for each in hub.pool for link in each.links.values()))
+    return offered(hub, kind, client)
+
+
+async def forward(hub: Hub, server: str, method: str, params: Json, caller: Caller) -> Json:
+    try:
+        result = await hub.pool.upstreams[server].link(caller.client).request(method, params, caller)
+    except GuardError as error:
+        raise await as_protocol_error(hub, server, error) from None
+    return await hub.calls.screen.content(result)
+
+
+async def as_protocol_error(hub: Hub, server: str, error: GuardError) -> ProtocolError:
+    relayed = error if isinstance(error, ProtocolError) else ProtocolError(INTERNAL_ERROR, f"Server {server}: {error}")
+    return await hub.calls.screen.error(relayed)

@@ -1,0 +1,100 @@
+"""Which configuration takes a place's servers.
+
+Each place has one of its own, so that no scope sees another's servers and each host gets the settings that suit it.
+The first takes the file that the other commands find by themselves. Only a committed file's servers go into the
+project. All others go into the state folder.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from hashlib import sha256
+from pathlib import Path
+
+from mcp_guard.config.parse import FILE_NAME
+from mcp_guard.installer.configfile import INSTALLED, ConfigFile
+from mcp_guard.installer.files import Files, read
+from mcp_guard.installer.importing import Import
+from mcp_guard.installer.model import Machine, Place
+from mcp_guard.installer.names import numbered
+from mcp_guard.installer.receipts import Receipt
+from mcp_guard.installer.recognising import is_chosen
+
+
+def can_name(place: Place, config: Path) -> bool:
+    """An entry that a team shares can name only a file in its project."""
+    return not (place.shared and place.project) or config.is_relative_to(place.project)
+
+
+def is_its_own(machine: Machine, place: Place, config: Path) -> bool:
+    """Whether a file lies where the place's servers belong, and is no link to elsewhere."""
+    return can_name(place, config) and config.resolve().is_relative_to(_folder(machine, place).resolve())
+
+
+def free_config(files: Files, place: Place, in_use: Collection[Path], imports: Callable[[Path], list[Import]]) -> Path:
+    """A file that exists is taken only if it would bring no server that the place does not have."""
+    for path in _candidates(_folder(files.machine, place), place.host.name):
+        if path.resolve() in in_use or not is_its_own(files.machine, place, path):
+            continue
+        if (content := files.content(path)) is None:
+            return path
+        file, wanted = ConfigFile(path, content), imports(path)
+        if file.limits_every_server and file.config.policy.allow == ("*",) and any(each.allow for each in wanted):
+            continue
+        if file.config.servers.keys() <= {each.name for each in wanted if file.has(each)}:
+            return path
+    raise AssertionError("the candidates never end")
+
+
+def wrap_config(files: Files, place: Place) -> Path:
+    """Wrapped servers need only settings, so a host's can share one file."""
+    paths = (_folder(files.machine, place) / f"mcp-guard.{name}.yml" for name in numbered(f"{place.host.name}-wrap"))
+    return next(path for path in paths if not _leads_out(files.machine, place, path))
+
+
+def title(place: Place) -> str:
+    return f"{INSTALLED} for {place.host.title}. It is yours to edit."
+
+
+def kept_config(files: Files, place: Place, in_use: Collection[Path]) -> ConfigFile | None:
+    """The host's latest configuration that `rollback` kept, as it was edited. What it denies stays denied."""
+    paths = filter(Path.is_file, _folder(files.machine, place).glob("mcp-guard*.yml"))
+    for path in sorted(paths, key=os.path.getmtime, reverse=True):
+        is_free = path.resolve() not in in_use and path != wrap_config(files, place)
+        content = b"" if _leads_out(files.machine, place, path) else read(path) or b""
+        if is_free and title(place).encode() in content:
+            return ConfigFile(path, content)
+    return None
+
+
+def users_own_config(files: Files, place: Place, receipts: Sequence[Receipt]) -> ConfigFile | None:
+    """The configuration that the user wrote, as it was before any install. Its policy holds for new ones too."""
+    machine = files.machine
+    here = (place.project or machine.folder) / FILE_NAME
+    chosen = (path for path in (here, machine.state / FILE_NAME) if is_chosen(machine, path))
+    for path in (each for each in ([here] if place.shared else chosen) if not _leads_out(machine, place, each)):
+        first = next((receipt for receipt in receipts if receipt.config == path), None)
+        content = first.config_change.before if first else read(path)
+        if content is not None and INSTALLED.encode() not in content:
+            return ConfigFile(path, content)
+    return None
+
+
+def _leads_out(machine: Machine, place: Place, config: Path) -> bool:
+    """A link in a clone could lead to the user's own files, which are neither read into the project nor written."""
+    return place.shared and not is_its_own(machine, place, config)
+
+
+def _folder(machine: Machine, place: Place) -> Path:
+    if place.scope != "project" or place.project is None:
+        return machine.state
+    if place.shared:
+        return place.project
+    project = place.project.resolve()
+    return machine.state / "projects" / f"{project.name}-{sha256(os.fsencode(project)).hexdigest()[:8]}"
+
+
+def _candidates(folder: Path, host: str) -> Iterator[Path]:
+    yield folder / FILE_NAME
+    yield from (folder / f"mcp-guard.{name}.yml" for name in numbered(host))

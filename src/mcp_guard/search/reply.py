@@ -1,0 +1,31 @@
+"""The text of find_tool's replies."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from mcp_guard.core.model import Tool
+from mcp_guard.core.terminal import one_line
+from mcp_guard.search.signature import abridged_signature, short_line
+
+NO_TOOLS = "No close match: no tools are available."
+STILL_INDEXING = "Matched by words alone: the index for search by meaning is still being built."
+
+
+def matches(query: str, tools: Sequence[Tool], *, close: bool) -> str:
+    """The first in full, the others a line each."""
+    advice = "other words" if query.isascii() else "English words"
+    heading = [] if close else [f"No close match. Try {advice}, or a server with an empty query. The nearest:"]
+    return "\n".join([*heading, abridged_signature(tools[0]), *map(short_line, tools[1:])])
+
+
+def listing(tools: Sequence[Tool], most: int) -> str:
+    rest = [f"… and {len(tools) - most} more. Add a query, or raise limit."] if len(tools) > most else []
+    return "\n".join([*map(short_line, tools[:most]), *rest])
+
+
+def overview(tools: Sequence[Tool]) -> str:
+    return f"Give a query, or a server to list its tools. Tools by server: {servers(tools)}."
+
+
+def servers(tools: Sequence[Tool]) -> str:
+    return ", ".join(f"{one_line(name)} ({count})" for name, count in Counter(tool.server for tool in tools).items())

@@ -1,0 +1,1 @@
+"""What gateways keep between runs and share with each other."""

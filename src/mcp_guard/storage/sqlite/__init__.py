@@ -1,0 +1,1 @@
+"""The stores as files in the state folder."""

@@ -1,0 +1,1 @@
+"""Replays results under other settings, and checks views against their originals."""

@@ -1,0 +1,150 @@
+"""From a server's entry in the configuration to what it takes to reach it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from mcp_guard.config.model import Config
+from mcp_guard.config.servers import RESERVED, Server, Timeouts, expanded, variable_name, variables_in
+from mcp_guard.config.state import state_folder
+from mcp_guard.core import jsontext
+from mcp_guard.guards.secrets import mask
+from mcp_guard.protocol.errors import NotRunError
+from mcp_guard.upstreams.credentials import credentials
+
+_Value = TypeVar("_Value")
+
+_EVERYBODYS = re.compile(
+    r"HOME|PATH|PWD|USER(NAME|PROFILE)?|LOGNAME|SHELL|TERM|LANG|LC_\w+|TMPDIR|TE?MP|(LOCAL)?APPDATA|XDG_\w+"
+    r"|SYSTEMROOT|PROGRAMFILES|(HTTPS?|NO|ALL)_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS|CLAUDE_PROJECT_DIR",
+    re.IGNORECASE,
+)
+_GATEWAYS_OWN = {"MCP_GUARD_TOKEN", RESERVED}
+_STANDS_FOR_A_SECRET = re.compile(r"MCP_(?!GUARD_(?:CONFIG|HOME|PARENTS|PATH)$)\w+")
+PARENTS = "MCP_GUARD_PARENTS"
+"""The configuration files of the gateways above a process, one a line. A gateway must not start itself."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Two are equal when a running server can stay as it is."""
+
+    name: str
+    entry: Server
+    """As written: its variables are not filled in, so it is safe to name in a message."""
+    folder: Path
+    """What relative paths in the entry start from."""
+    timeouts: Timeouts = field(compare=False)
+    inherited: Mapping[str, str] = field(compare=False, repr=False)
+
+    @classmethod
+    def of(cls, name: str, config: Config, environment: Mapping[str, str]) -> Launch:
+        """A variable that was set for other servers is often their credential, even after they are gone."""
+        entry, environment = config.servers[name], _by_name(environment)
+        withheld = (_reserved(config, environment) - entry.variables()) | _GATEWAYS_OWN
+        inherited = {
+            key: value for key, value in environment.items() if key not in withheld or _EVERYBODYS.fullmatch(key)
+        }
+        if config.path:
+            inherited[PARENTS] = f"{environment.get(PARENTS, '')}{config.path.resolve()}\n"
+        return cls(name, entry, config.folder, config.timeouts_for(name), inherited)
+
+    @cached_property
+    def server(self) -> Server:
+        """Raises GuardError."""
+        server = self.entry.expanded({**self._from_env_file, **self.inherited})
+        if server.url and not _is_web_address(server.url):
+            raise NotRunError("its url is not a valid http:// or https:// address")
+        headers = {name: value.strip() for name, value in server.headers.items()}
+        if odd := [name for name, value in headers.items() if not (name + value).isprintable() or not value.isascii()]:
+            raise NotRunError(f"its header {odd[0]} holds a character that HTTP does not allow")
+        return server.model_copy(update={"headers": headers})
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        layered = {**self.inherited, **self._from_env_file, **_by_name(self.server.env)}
+        variables = {key: value for key, value in layered.items() if value is not None}
+        # `install` notes the PATH of the shell that it ran in, as a desktop app starts the gateway with a bare one.
+        if installed_path := variables.pop("MCP_GUARD_PATH", None):
+            variables["PATH"] = os.pathsep.join(filter(None, [variables.get("PATH"), installed_path]))
+        return variables
+
+    def path(self, written: str) -> Path:
+        return self.folder / os.path.expanduser(written)  # noqa: PTH111 - it leaves an unknown ~user alone
+
+    @cached_property
+    def key(self) -> str:
+        """Changes with whatever may change the server's tools, and not with a credential."""
+        server = self.server
+        parts = [server.command, *server.args, server.url, server.env_file, server.cwd and str(self.path(server.cwd))]
+        parts += [f"{name}={value}" for name, value in sorted({**server.env, **server.headers}.items())]
+        # `python server.py` is another server in each project.
+        here = self.path(server.cwd) if server.cwd else Path.cwd()
+        parts += [str(here / word) for word in (server.command, *server.args) if word and os.path.lexists(here / word)]
+        # A long part of a path may be a key or a tenant. It stays, as nobody can guess it from a hash.
+        told_apart_by = [self.name, urlsplit(server.url or "").path, *(self.scrubbed(part or "") for part in parts)]
+        return hashlib.sha256(jsontext.encode(told_apart_by)).hexdigest()
+
+    def scrubbed(self, text: str) -> str:
+        """Text without this server's credentials, or anything else that looks like one."""
+        for secret in self._secrets:
+            text = text.replace(secret, "***")
+        return mask(text)
+
+    @cached_property
+    def _from_env_file(self) -> dict[str, str]:
+        if not self.entry.env_file:
+            return {}
+        from dotenv import dotenv_values
+
+        path = self.path(expanded(self.entry.env_file, self.inherited))
+        try:
+            with path.open(encoding="utf-8-sig") as lines:
+                values = dotenv_values(stream=lines, interpolate=False)
+        except (OSError, UnicodeError) as error:
+            raise NotRunError(f"its env_file {path} cannot be read ({type(error).__name__})") from None
+        return _by_name({name: value for name, value in values.items() if value is not None})
+
+    @cached_property
+    def _secrets(self) -> list[str]:
+        return credentials(self.server, [*self.environment.items(), *self.inherited.items()])
+
+
+def _by_name(variables: Mapping[str, _Value]) -> dict[str, _Value]:
+    return {variable_name(name): value for name, value in variables.items()}
+
+
+def _reserved(config: Config, environment: Mapping[str, str]) -> set[str]:
+    """The variables that only the servers which name them may see."""
+    names = config.variables | {variable_name(name.strip()) for name in environment.get(RESERVED, "").split(",")}
+    if config.path is None:
+        return names
+    path, state = config.path.resolve(), state_folder().resolve()
+    # An entry that an earlier release wrote has no such list. Its install's record tells what it passes, and in a
+    # file that may have been installed on another machine, a secret's variable is known by its prefix.
+    if not path.is_relative_to(state):
+        names |= set(filter(_STANDS_FOR_A_SECRET.fullmatch, environment))
+    for receipt in state.glob("installs/*/receipt.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            installed = Path(json.loads(receipt.read_bytes())["config"])
+            if installed.resolve() == path:
+                names |= variables_in(receipt.with_name(f"config-after{installed.suffix}").read_text("utf-8"))
+    return names
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        address = urlsplit(url)
+        return address.scheme in ("http", "https") and bool(address.hostname) and address.port != 0
+    except ValueError:
+        return False
