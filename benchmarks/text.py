@@ -12,7 +12,7 @@ import bpe_openai
 
 from mcp_guard.core.tokens import estimate
 from mcp_guard.views.text import project
-from mcp_guard.views.view import Brief
+from mcp_guard.views.view import ViewRequest
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support import texts
@@ -32,9 +32,9 @@ def true_count(text: str) -> int:
 
 def measure(name: str, text: str) -> str:
     started = time.process_time()
-    view = project(text, Brief(VIEW_TOKENS))
+    view = project(text, ViewRequest(VIEW_TOKENS))
     viewed = time.process_time()
-    project(text, Brief(VIEW_TOKENS, focus="garden 1234"))
+    project(text, ViewRequest(VIEW_TOKENS, focus="garden 1234"))
     focused = time.process_time()
     error = estimate(text[:COUNTED_CHARS]) / true_count(text[:COUNTED_CHARS]) - 1
     times = f"{viewed - started:.2f} | {focused - viewed:.2f}"

@@ -15,7 +15,8 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError
 from mcp_guard.installer.formats.document import Document
 from mcp_guard.parsers.detect import parse_data
-from mcp_guard.protocol.framing import Framer, Unreadable
+from mcp_guard.protocol.jsonrpc import Unreadable
+from mcp_guard.protocol.stdio import Framer
 from mcp_guard.query.cursor import Cursors
 from mcp_guard.query.job import Job
 from mcp_guard.query.paging import Frame, answer_page, text_page

@@ -51,27 +51,22 @@ async def test_an_error_may_have_members_of_any_name(rig):
     assert "torn" in text_of(reply)
 
 
-async def test_arguments_too_deep_for_http_cost_no_session(rig):
+async def test_deep_arguments_cross_http(rig):
     Remote(rig, "remote")
 
     async with rig.embed() as gateway:
-        await gateway.call_tool("remote.count")
-        deep = await gateway.call_tool("remote.count", {"deep": json.loads(DEEP)})
-
-        assert text_of(deep).startswith("Nothing ran")
-        assert text_of(await gateway.call_tool("remote.count")) == "call 2"
+        assert DEEP in text_of(await gateway.call_tool("remote.echo", {"deep": json.loads(DEEP)}, raw=True))
 
 
-def test_a_result_that_http_cannot_carry_is_answered_with_an_error(rig):
+def test_any_result_reaches_an_http_host_as_it_was_spelled(rig):
     rig.server("depot")
     host = HttpHost(rig, f"{serve(rig)}/mcp")
 
-    for value in ('"\\ud83d"', DEEP, "1e400"):
+    for value in ('"\\ud83d"', DEEP, "1e400", "1.10"):
         arguments = {"tool_ref": "depot.write", "arguments": answering(f'"result":{{"content":[],"x":{value}}}')}
-        reply = host.request("tools/call", {"name": "call_tool", "arguments": arguments})
+        host.request("tools/call", {"name": "call_tool", "arguments": arguments})
 
-        assert "HTTP cannot carry" in str(reply)
-    assert text_of(host.call("depot.count")) == "call 1"
+        assert f'"x":{value}' in host.response.text
 
 
 @pytest.mark.parametrize("kind", [None, "application/json", "text/event-stream"])

@@ -1,6 +1,6 @@
 import pytest
 
-from mcp_guard.gateway.requests import argument_mistake
+from mcp_guard.gateway.surface import argument_mistake
 from support.guards import tool
 
 INNER = {"older_than": "30d"}

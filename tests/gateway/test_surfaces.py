@@ -127,3 +127,34 @@ def test_a_gateway_that_lists_itself_does_not_start_itself(rig):
     rig.servers["self"] = {"command": MCP_GUARD[0], "args": [*MCP_GUARD[1:], "start", "--config", str(rig.config)]}
 
     assert "lists the gateway itself" in rig.run("index").stderr
+
+
+def test_a_tool_that_is_called_the_wrong_way_runs_nothing_and_the_reply_gives_the_right_way(rig):
+    depot = rig.server("depot")
+    host = rig.start()
+
+    for name in ("depot.count", "count", "depot_count"):
+        assert 'call_tool(tool_ref="depot.count"' in text_of(host.use(name))
+    assert "Call it directly" in text_of(host.call("read_result", {"result_ref": "r1"}))
+    assert host.request("tools/call", {"name": "nothing"})["error"]["code"] == -32602
+    assert depot.runs() == 0
+
+
+def test_servers_share_the_room_for_instructions_and_the_rest_comes_with_a_first_result(rig):
+    long = "Mind the gap. " * 300 + "Last word."
+    for name, instructions in {"a": long, "b": long, "c": "Be brief."}.items():
+        rig.server(name, tools=[definition("count")], instructions=instructions)
+    rig.configure(surface="native").run("index")
+    host = rig.start()
+
+    opening = host.welcome["instructions"]
+
+    assert len(opening) <= 2000 and "# b\nMind the gap." in opening and opening.endswith("Be brief.")
+    assert ["Last word." in text_of(host.use("a_count")) for _ in range(2)] == [True, False]
+    assert text_of(host.use("c_count")) == "call 1"
+
+
+def test_every_listed_name_can_carry_its_server(rig):
+    rig.server("slack", tools=[definition("send")])
+
+    assert list(rig.configure(surface="native", prefix_names=True).start().tools()) == ["slack_send", "read_result"]

@@ -11,7 +11,7 @@ from mcp_guard.config.load import load_config
 from mcp_guard.installer import receipts
 from mcp_guard.installer.known import HOSTS
 from mcp_guard.installer.model import Change, Place
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.upstreams.spec import ServerSpec
 from support.hosts import CURSOR, GEMINI, commit, install, run, save, save_servers, servers_of, value_of
 
 PROJECT = ".cursor/mcp.json"
@@ -105,7 +105,7 @@ def test_a_clones_links_neither_read_nor_write_the_users_files(mode, state, monk
 
 def seen_by_the_other(config, environment):
     config.write_text("servers: {other: {command: other}}")
-    return Launch.of("other", load_config(config), environment).environment
+    return ServerSpec.of("other", load_config(config), environment).environment
 
 
 @pytest.mark.parametrize("on_another_machine", [False, True])

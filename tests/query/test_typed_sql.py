@@ -13,7 +13,7 @@ from mcp_guard.parsers.detect import parse_data
 from mcp_guard.query.sql import select, select_rows, typed_rows, union
 from mcp_guard.views.prune import Pruning
 from mcp_guard.views.tabular.report import project
-from mcp_guard.views.view import Brief
+from mcp_guard.views.view import ViewRequest
 from support.tables import WRITERS, column
 
 
@@ -99,7 +99,7 @@ def test_one_table_gives_the_same_answers_however_it_is_written(seed):
     assert answer(text, "select max(placed) from rows") == clock(max(times))
     assert [row["amount"] for row in typed_rows(text)] == amounts
 
-    report = project(parse_data(text), Brief(1800), Pruning(Shaping()), ())
+    report = project(parse_data(text), ViewRequest(1800), Pruning(Shaping()), ())
     seen = report.text.replace('"', "")
     assert re.match(r"(All|\d+ of) 60 ", report.summary)
     assert f"placed {clock(min(times))} to {clock(max(times))}" in seen

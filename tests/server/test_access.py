@@ -4,8 +4,8 @@ import http.client
 
 import pytest
 
-from mcp_guard.protocol.framing import MAX_MESSAGE_BYTES
-from mcp_guard.server.access import Door, host_name
+from mcp_guard.protocol.messages import MAX_MESSAGE_BYTES
+from mcp_guard.server.access import AccessPolicy, host_name
 from support.host import text_of
 from support.remote import Remote, SseRemote
 from support.serving import HttpHost, plain_client, serve, shared_rig
@@ -88,13 +88,13 @@ def test_an_oversized_body_of_no_declared_length_gets_413(site, path):
 
 
 def test_beyond_loopback_any_address_is_a_host_but_no_name_and_no_origin():
-    door = Door("0.0.0.0", TOKEN)
+    door = AccessPolicy("0.0.0.0", TOKEN)
 
     assert not door.is_foreign({"host": "192.0.2.7:8765"})
     assert door.is_foreign({"host": "other.test"})
     assert door.is_foreign({"host": "192.0.2.7", "origin": "http://192.0.2.9"})
     assert door.is_foreign({})
-    assert Door().is_foreign({"host": "192.0.2.7"})
+    assert AccessPolicy().is_foreign({"host": "192.0.2.7"})
 
 
 @pytest.mark.parametrize(

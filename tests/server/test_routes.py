@@ -134,7 +134,7 @@ def test_a_stream_that_the_server_closes_is_taken_up_without_a_second_run(connec
             return request.wfile.write(b"id: e1\nretry: 10\ndata:\n\n")
         if request.headers.get("last-event-id") == "e1":
             request.open_stream()
-            return request.event({"id": "mine", "result": text("the rest")}) or True
+            return request.event({"id": wiki.received("tools/call")[0]["id"], "result": text("the rest")}) or True
         return False
 
     wiki.gate = close_early

@@ -8,6 +8,10 @@ Run as `upstream.py SCRIPT.json` it serves stdio. The script's keys, all optiona
     prompts, resources, templates, instructions
     page          tools a page; with `endless`, the last cursor repeats for ever
     list_error    the message with which tools/list fails
+    capabilities  more to declare
+    ttl           the `ttlMs` of its tool list
+    ends_listens  how many subscriptions/listen to end at once
+    warms_up      how many times it lists no tools
     modern        speak only the 2026-07-28 protocol
     delay         seconds before it reads anything
     crash         text to print on stderr before exiting at once
@@ -66,7 +70,7 @@ class Upstream:
         self.script, self.send = script, send
         self.tools = script.get("tools") or [definition(*each) for each in BUILT_IN.items()]
         self.calls = 0
-        self.answers = {}
+        self.answers, self.tasks = {}, {}
         self.listening = None
 
     def log(self, message):
@@ -90,6 +94,7 @@ class Upstream:
         script = self.script
         offered = {"tools": {"listChanged": True}, "logging": {}}
         offered |= {kind: {"listChanged": True} for kind in ("prompts", "resources") if kind in script}
+        offered |= script.get("capabilities", {})
         welcome = {"capabilities": offered} | (
             {"instructions": script["instructions"]} if "instructions" in script else {}
         )
@@ -99,6 +104,9 @@ class Upstream:
                 return welcome | {"protocolVersion": params["protocolVersion"], "serverInfo": identity}
             case "server/discover" if script.get("modern"):
                 return welcome | {"supportedVersions": [MODERN], "ttlMs": 0, "cacheScope": "private"}
+            case "subscriptions/listen" if script.get("ends_listens"):
+                script["ends_listens"] -= 1
+                return {}
             case "subscriptions/listen":
                 self.listening = send
                 return None
@@ -106,6 +114,20 @@ class Upstream:
                 return {}
             case "tools/list" if "list_error" in script:
                 raise RefusedError({"code": -32603, "message": script["list_error"]})
+            case "tools/list" if script.get("warms_up"):
+                script["warms_up"] -= 1
+                return {"tools": []}
+            case "tools/list" if "ttl" in script:
+                return {"tools": self.tools, "ttlMs": script["ttl"]}
+            case "tools/call" if "task" in params or params["name"] == "later":
+                self.tasks["t1"] = self.call(params["name"], params.get("arguments") or {}, params, number, send)
+                task = {"taskId": "t1", "status": "working"}
+                return {"resultType": "task", **task} if script.get("modern") else {"task": task}
+            case "tasks/get" | "tasks/cancel":
+                inlined = {"result": self.tasks[params["taskId"]]} if script.get("modern") else {}
+                return {"taskId": params["taskId"], "status": "completed", **inlined}
+            case "tasks/result":
+                return self.tasks[params["taskId"]]
             case "tools/list":
                 start, size = int(params.get("cursor", 0)), script.get("page", len(self.tools))
                 following = start + size if start + size < len(self.tools) else start if script.get("endless") else None
@@ -168,6 +190,8 @@ class Upstream:
             case "relist":
                 self.tools = arguments["tools"]
                 (self.listening or send)({"method": "notifications/tools/list_changed"})
+            case "grow":
+                self.tools = [*self.tools, definition("grown", "Water the orchids.")]
             case "gain":
                 self.script = self.script | {"resources": [*self.script["resources"], {"name": "new", **arguments}]}
             case "env":

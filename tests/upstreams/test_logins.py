@@ -23,6 +23,7 @@ class Issuer(Loopback):
         super().__init__(rig)
         self.remote, remote.gate = remote, self.guard
         self.access, self.refresh, self.refreshes, self.logins, self.denies = None, None, 0, 0, False
+        self.needs = ""
         self._lock = threading.Lock()
 
     def guard(self, request, message):
@@ -31,6 +32,8 @@ class Issuer(Loopback):
         elif request.headers.get("authorization") != f"Bearer {self.access}":
             metadata = f"{self.remote.origin}/.well-known/oauth-protected-resource/mcp"
             request.reply(401, headers={"www-authenticate": f'Bearer resource_metadata="{metadata}"'})
+        elif message.get("method") == "tools/call" and self.needs not in ("", *self.asked.get("scope", "").split()):
+            request.reply(403, headers={"www-authenticate": f'Bearer error="insufficient_scope", scope="{self.needs}"'})
         else:
             return False
         return True
@@ -42,14 +45,16 @@ class Issuer(Loopback):
         elif address.path == "/authorize":
             self.asked = dict(parse_qsl(address.query))
             verdict = {"error": "access_denied"} if self.denies else {"code": "granted"}
-            back = urlencode(verdict | {"state": self.asked["state"]})
+            back = urlencode(verdict | {"state": self.asked["state"], "iss": self.origin})
             request.reply(302, headers={"location": f"{self.asked['redirect_uri']}?{back}"})
         elif address.path == "/token":
             with self._lock:
                 request.reply(*self._grant(dict(parse_qsl(request.body.decode()))))
         else:
             places = {f"{name}_endpoint": f"{self.origin}/{path}" for name, path in PLACES.items()}
-            abilities = {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
+            abilities = {"client_id_metadata_document_supported": True}
+            abilities |= {"authorization_response_iss_parameter_supported": True}
+            abilities |= {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
             request.reply(200, {"issuer": self.origin, **places, **abilities})
 
     def _grant(self, form):
@@ -112,6 +117,17 @@ def test_a_registered_client_and_its_scopes_are_used_and_a_refusal_is_one_messag
 
     assert (issuer.asked["client_id"], issuer.asked["scope"]) == ("our-own", "read")
     assert code == 1 and "The login to wiki failed" in said and "Traceback" not in said
+
+
+def test_a_demand_for_more_scopes_is_named_and_met_by_the_next_login(rig, issuer):
+    issuer.remote.entry["oauth"] = {"scopes": ["read"], "client_metadata_url": "https://example.test/client.json"}
+    assert log_in(rig)[0] == 0
+    host, issuer.needs = rig.start(), "write"
+
+    assert "lacks the scopes write. Run: mcp-guard login wiki" in text_of(host.call("wiki.count"))
+    assert log_in(rig)[0] == 0
+    assert (issuer.asked["client_id"], issuer.asked["scope"]) == ("https://example.test/client.json", "read write")
+    assert text_of(host.call("wiki.count")) == "call 1"
 
 
 async def test_refused_credentials_from_the_configuration_do_not_suggest_a_login(rig, issuer):

@@ -218,6 +218,14 @@ async def test_an_env_file_fills_the_entry_and_is_read_again_at_each_start(rig, 
     assert json.loads(seen)["argv"] == ["lime"]
 
 
+async def test_an_argument_may_name_a_variable_of_the_servers_own(rig, depot):
+    depot.entry |= {"env": {"AUTH_LINE": "Bearer abc"}, "args": [*depot.entry["args"], "Authorization:${AUTH_LINE}"]}
+    async with rig.embed() as gateway:
+        seen = json.loads(text_of(await gateway.call_tool("depot.env", raw=True)))
+
+    assert (seen["argv"], seen["env"]["AUTH_LINE"]) == (["Authorization:${AUTH_LINE}"], "Bearer abc")
+
+
 async def test_references_that_read_alike_each_reach_their_own_server(rig):
     rig.server("a", tools=[definition("b.search", "Search the attic.")])
     rig.server("a.b", tools=[definition("search", "Search the basement.")])

@@ -1,14 +1,18 @@
 """Servers over HTTP: a request is sent again only when it provably did not run."""
 
+import asyncio
+import re
 import select
 import socket
 import ssl
 import subprocess
+import time
+from email.utils import formatdate
 
 import pytest
 
-from support.host import text_of
-from support.remote import Loopback, Remote
+from support.host import eventually, text_of
+from support.remote import Loopback, Remote, SseRemote
 from support.upstream import definition
 
 
@@ -104,11 +108,121 @@ async def test_a_modern_server_gets_its_headers_and_a_cancellation_closes_the_re
     assert "notifications/cancelled" not in [message.get("method") for _, message in wiki.requests]
 
 
-async def test_a_lone_surrogate_fails_its_own_call_alone(rig):
-    Remote(rig, "wiki")
+@pytest.mark.parametrize("kind", [Remote, SseRemote])
+async def test_numbers_and_lone_surrogates_reach_a_remote_server_as_they_were_sent(rig, kind):
+    wiki, bodies = kind(rig, "wiki"), []
+    wiki.gate = lambda request, _: bodies.append(request.body.decode())
+    arguments = '{"half":"\\ud83d","sum":12345678901234567.89,"version":1.10,"huge":1e400}'
     async with rig.embed() as gateway:
-        assert "Nothing ran" in text_of(await gateway.call_tool("wiki.count", {"half": "\ud83d"}))
-        assert text_of(await gateway.call_tool("wiki.count")) == "call 1"
+        assert text_of(await gateway.call_tool("wiki.count", arguments)) == "call 1"
+
+    assert arguments in bodies[-1]
+
+
+@pytest.mark.parametrize(
+    "refuse",
+    [
+        lambda request, _: request.reply(400, {"error": {"code": -32000, "message": "No valid ID"}}),
+        lambda request, _: request.reply(410),
+        lambda request, message: request.reply(
+            200, {"id": message["id"], "error": {"code": 1, "message": "No session"}}
+        ),
+    ],
+)
+async def test_however_a_server_says_that_the_session_is_gone_the_call_runs_once_in_a_new_one(rig, refuse):
+    wiki = Remote(rig, "wiki")
+
+    def gate(request, message):
+        is_lost = request.headers.get("mcp-session-id") not in (None, *wiki.sessions)
+        return is_lost and "id" in message and not refuse(request, message)
+
+    wiki.gate = gate
+    async with rig.embed() as gateway:
+        await gateway.call_tool("wiki.count")
+        wiki.sessions.clear()
+
+        assert text_of(await gateway.call_tool("wiki.count")).startswith("call 1")
+    assert wiki.ran == ["count", "count"]
+
+
+async def test_a_tools_own_error_about_a_session_is_not_sent_again(rig):
+    wiki = Remote(rig, "wiki")
+    async with rig.embed() as gateway:
+        assert "No session" in text_of(await gateway.call_tool("wiki.fail", {"code": 1, "message": "No session"}))
+
+    assert wiki.ran == ["fail"]
+
+
+@pytest.mark.parametrize("spell", [str, lambda seconds: formatdate(time.time() + seconds + 0.999, usegmt=True)])
+async def test_a_rate_limit_gives_its_wait_and_no_connection_is_opened_before_it(rig, spell):
+    wiki = Remote(rig, "wiki")
+    wiki.gate = lambda request, _: not request.reply(429, headers={"retry-after": spell(4700)})
+    async with rig.embed() as gateway:
+        replies = [text_of(await gateway.call_tool("wiki.count")) for _ in range(2)]
+
+    assert all(re.search(r"Retry in (469\d|470[01]) s", reply) for reply in replies)
+    assert len(wiki.requests) == 1
+
+
+@pytest.mark.parametrize(("status", "verdict"), [(307, "Nothing ran"), (303, "The outcome is unknown")])
+async def test_a_redirect_to_another_origin_is_not_followed(rig, status, verdict):
+    wiki, other = Remote(rig, "wiki"), Remote(rig, "other")
+    del rig.servers["other"]
+    wiki.gate = on_calls(lambda request: request.reply(status, headers={"location": other.url}))
+    async with rig.embed() as gateway:
+        assert text_of(await gateway.call_tool("wiki.count")).startswith(verdict)
+
+    assert not other.requests
+
+
+async def test_a_call_that_is_given_up_frees_its_resumed_connection(rig):
+    wiki, hung_up = Remote(rig, "wiki"), []
+
+    def gate(request, message):
+        if message.get("method") == "tools/call":
+            request.open_stream()
+            return request.wfile.write(b"id: e1\nretry: 10\ndata:\n\n")
+        if "last-event-id" in request.headers:
+            request.open_stream()
+            hung_up.append(request.rfile.read(1))
+        return "last-event-id" in request.headers
+
+    wiki.gate = gate
+    async with rig.configure(timeouts={"call": 0.5}).embed() as gateway:
+        assert "unknown" in text_of(await gateway.call_tool("wiki.count"))
+        await asyncio.to_thread(eventually, lambda: hung_up)
+
+    assert len(wiki.received("tools/call")) == 1
+
+
+def with_header(name, header):
+    return definition(name, inputSchema={"type": "object", "properties": {"at": {"type": "string", **header}}})
+
+
+async def test_a_tool_whose_header_parameter_is_invalid_is_left_out(rig):
+    Remote(rig, "wiki", modern=True, tools=[with_header("good", {}), with_header("bad", {"x-mcp-header": "a b"})])
+    async with rig.embed() as gateway:
+        await gateway.ready()
+        listed = text_of(await gateway.find_tool(server="wiki"))
+
+    assert "wiki.good(" in listed and "bad" not in listed
+
+
+async def test_after_a_header_mismatch_the_tool_is_listed_again_and_the_call_can_be_repeated(rig):
+    wiki = Remote(rig, "wiki", modern=True, tools=[with_header("save", {})])
+    mismatch = {"error": {"code": -32020, "message": "Header mismatch"}}
+    wiki.gate = lambda request, message: (
+        message.get("method") == "tools/call"
+        and "mcp-param-at" not in request.headers
+        and not request.reply(400, mismatch)
+    )
+    async with rig.embed() as gateway:
+        await gateway.ready()
+        wiki.sessions[None].tools = [with_header("save", {"x-mcp-header": "At"})]
+        first, second = [text_of(await gateway.call_tool("wiki.save", {"at": "north"})) for _ in range(2)]
+
+    assert first.startswith("Nothing ran") and "can be repeated" in first
+    assert (second, wiki.ran) == ("ok from wiki", ["save"])
 
 
 async def test_errors_show_no_secret_from_an_address_or_a_header(rig, caplog):

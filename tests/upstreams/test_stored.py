@@ -8,7 +8,7 @@ import pytest
 
 from mcp_guard.config.parse import config_from
 from mcp_guard.protocol.listing import RESOURCES, read_list
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.upstreams.spec import ServerSpec
 from support.host import eventually, text_of
 from support.upstream import definition
 
@@ -90,7 +90,7 @@ def test_the_key_follows_the_definition_and_not_its_secrets():
             "local": {"command": "x", "args": ["--api-key", token], "env": {"TOKEN": "${T}", "TOOLSETS": toolsets}},
             "remote": {"url": f"https://example.com/{toolsets}?key={token}", "headers": {"Authorization": token}},
         }
-        return [Launch.of(name, config_from({"servers": entries}), {"T": token}).key for name in entries]
+        return [ServerSpec.of(name, config_from({"servers": entries}), {"T": token}).key for name in entries]
 
     assert key() == key(token="second-secret")
     assert not set(key()) & set(key(toolsets="repos"))
@@ -102,7 +102,7 @@ def test_the_same_relative_script_in_two_projects_has_two_keys(tmp_path, monkeyp
         project.mkdir()
         (project / "server.py").touch()
         monkeypatch.chdir(project)
-        keys.add(Launch.of("app", config, {}).key)
+        keys.add(ServerSpec.of("app", config, {}).key)
 
     assert len(keys) == 2
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from mcp_guard.core.model import Tool
 from mcp_guard.core.tokens import estimate
 from mcp_guard.views.text import is_verbatim, project
-from mcp_guard.views.view import Brief, Origin
+from mcp_guard.views.view import Origin, ViewRequest
 from support import texts
 
 every_shape = pytest.mark.parametrize(("shape", "make"), texts.BY_SHAPE)
@@ -41,15 +41,15 @@ def damaged_texts(draw):
 
 @every_shape
 def test_each_shape_is_recognised_and_fits(shape, make):
-    view = project(make(600), Brief(1000))
+    view = project(make(600), ViewRequest(1000))
     assert view.shape == shape
     assert 0 < estimate(view.text) <= 1000
 
 
 @every_shape
 def test_a_bom_and_crlf_change_nothing(shape, make):
-    clean = project(make(300), Brief(1000))
-    saved = project("\ufeff" + make(300).replace("\n", "\r\n"), Brief(1000))
+    clean = project(make(300), ViewRequest(1000))
+    saved = project("\ufeff" + make(300).replace("\n", "\r\n"), ViewRequest(1000))
     assert saved.shape == clean.shape
     if shape in ("code", "diff"):
         assert saved.text.startswith("\ufeff" + make(300).split("\n")[0] + "\r\n")
@@ -62,13 +62,15 @@ def test_a_bom_and_crlf_change_nothing(shape, make):
 def test_a_numbered_line_is_the_original_line_of_that_number(make, focus):
     text = "\n\n" + make(400).replace("e", "e\u2028", 1)
     lines = text.split("\n")
-    shown = re.findall(r"^(\d+)(?:-\d+)?: (.*?)(?: …)?(?: \[×.*\])?$", project(text, Brief(1200, focus)).text, re.M)
+    shown = re.findall(
+        r"^(\d+)(?:-\d+)?: (.*?)(?: …)?(?: \[×.*\])?$", project(text, ViewRequest(1200, focus)).text, re.M
+    )
     assert len(shown) > 3
     assert all(lines[int(number) - 1].startswith(line) for number, line in shown)
 
 
 def test_shown_lines_and_marked_gaps_add_up_to_the_whole():
-    view = project("\n".join(f"KEY_{n}=value-{n * 7919}" for n in range(3000)), Brief(1000))
+    view = project("\n".join(f"KEY_{n}=value-{n * 7919}" for n in range(3000)), ViewRequest(1000))
     expected = 1
     for line in view.text.split("\n"):
         if gap := re.fullmatch(r"… (\d+) lines?", line):
@@ -85,22 +87,22 @@ def test_a_focus_match_comes_first_wherever_it_stands(shape, make):
     text = make(600)
     at = text.find("\n", len(text) // 2) if shape != "text" else len(text) // 2
     at = text.index("</p>", at) if shape == "html" else text.index("\n    - link", at) if shape == "snapshot" else at
-    view = project(f"{text[:at]} zeppelin {text[at:]}", Brief(1000, "zeppelin"))
+    view = project(f"{text[:at]} zeppelin {text[at:]}", ViewRequest(1000, "zeppelin"))
     assert "zeppelin" in view.text.partition("\nOverview:\n")[0]
     assert "1 line matches the focus" in view.summary
 
 
 def test_a_focus_without_a_match_gives_the_ordinary_view_and_says_so():
-    view = project(texts.markdown(200), Brief(1000, "zeppelin"))
-    assert view.text == project(texts.markdown(200), Brief(1000)).text
+    view = project(texts.markdown(200), ViewRequest(1000, "zeppelin"))
+    assert view.text == project(texts.markdown(200), ViewRequest(1000)).text
     assert "nothing matches the focus" in view.summary
 
 
 @given(damaged_texts() | st.text(), st.integers(0, 600), st.sampled_from(["", "cache", "order 7", "中文", "("]))
 def test_any_text_has_one_view_within_its_budget_made_of_its_own_characters(text, tokens, focus):
-    view = project(text, Brief(tokens, focus))
+    view = project(text, ViewRequest(tokens, focus))
     assert estimate(view.text) <= tokens
-    assert view == project(text, Brief(tokens, focus))
+    assert view == project(text, ViewRequest(tokens, focus))
     assert {char for char in view.text if not char.isascii()} <= {*text, "…", "×"}
     for read in view.reads:
         first, last = map(int, read["lines"].split("-"))
@@ -153,5 +155,5 @@ def test_numbered_and_fenced_code_is_code_but_a_report_that_quotes_code_is_not()
 
 def test_the_focus_count_is_of_the_lines_that_have_all_of_it():
     log = "\n".join(f"pod web-{n} runs on node-{n % 40 * 1777:04x}" for n in range(2000))
-    assert "; 50 lines match the focus" in project(log, Brief(800, "node-06f1")).summary
-    assert "; no line has the whole focus" in project(log, Brief(800, "node-d60c")).summary
+    assert "; 50 lines match the focus" in project(log, ViewRequest(800, "node-06f1")).summary
+    assert "; no line has the whole focus" in project(log, ViewRequest(800, "node-d60c")).summary

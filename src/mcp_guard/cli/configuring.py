@@ -18,7 +18,7 @@ from mcp_guard.core.model import GuardError
 from mcp_guard.gateway.indexing import Probe, stored_tools, survey
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.rules import unmatched_rules
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.upstreams.spec import ServerSpec
 
 
 @click.command("validate")
@@ -91,7 +91,7 @@ def _unusable_entries(config: Config) -> list[str]:
     warnings = []
     for name in config.enabled_servers:
         try:
-            _ = Launch.of(name, config, os.environ).server
+            _ = ServerSpec.of(name, config, os.environ).server
         except GuardError as error:
             warnings.append(f"the server {name} is disabled here: {error}.")
     return warnings

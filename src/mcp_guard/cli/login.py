@@ -24,14 +24,16 @@ from mcp_guard.core.model import GuardError
 def login_command(server: str, no_browser: bool, config_path: Path | None) -> None:
     """Log in to a remote server with OAuth."""
     from mcp_guard.upstreams.logins import log_in
-    from mcp_guard.upstreams.spec import Launch
+    from mcp_guard.upstreams.remote import ssl_context
+    from mcp_guard.upstreams.spec import ServerSpec
 
     async def open_url(url: str) -> None:
         say(f"To log in, open {url}", err=True)
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()  # some browsers block
 
-    asyncio.run(log_in(Launch.of(server, _config_with(server, config_path), os.environ), state_folder(), open_url))
+    spec = ServerSpec.of(server, _config_with(server, config_path), os.environ)
+    asyncio.run(log_in(spec, state_folder(), ssl_context(spec), open_url))
     say(f"Logged in to {server}. Running gateways use the login from their next call.")
 
 

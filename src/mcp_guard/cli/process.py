@@ -44,7 +44,7 @@ def run_until_stopped(work: Callable[[], Awaitable[int | None]]) -> None:
         loop = asyncio.get_running_loop()
 
         def stop(number: int, _: object) -> None:
-            # A host that has stopped reading can block the way out. The lifelines still end the servers.
+            # A host that has stopped reading can block the way out. The reapers still end the servers.
             deadline = threading.Timer(_SHUTDOWN_SECONDS, os._exit, [128 + number])
             deadline.daemon = True
             deadline.start()

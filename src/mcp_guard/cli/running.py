@@ -40,7 +40,7 @@ def wrap_command(name: str | None, command: tuple[str, ...], config_path: Path |
 
     For example: mcp-guard wrap --name files -- npx -y some-server
     """
-    from mcp_guard.server.wrap import wrap_stdio
+    from mcp_guard.server.stdio import wrap_stdio
 
     if not command[0].strip():
         raise GuardError("The command to wrap is empty.")

@@ -18,7 +18,7 @@ from mcp_guard.config.load import load_config
 from mcp_guard.config.model import Config
 from mcp_guard.config.state import private_folder, state_folder
 from mcp_guard.core.model import GuardError
-from mcp_guard.server.access import Door, host_name, is_loopback
+from mcp_guard.server.access import AccessPolicy, host_name, is_loopback
 
 _TO_INSTALL = {
     "systemd": "Save it as ~/.config/systemd/user/mcp-guard.service, then run: systemctl --user enable --now mcp-guard",
@@ -86,9 +86,9 @@ def serve_command(
         options += ["--no-auth"] if no_auth else ["--token-file", str(token_file.absolute())] if token_file else []
         _print_unit(unit, config, options)
         return
-    from mcp_guard.server.serving import serve_http
+    from mcp_guard.server.app import serve_http
 
-    run_until_stopped(lambda: serve_http(config, Door(host, token, frozenset(names)), port))
+    run_until_stopped(lambda: serve_http(config, AccessPolicy(host, token, frozenset(names)), port))
 
 
 def _own_key_file() -> Path:

@@ -17,10 +17,10 @@ from mcp_guard.config.model import Config
 from mcp_guard.core.model import META_KEY, Json, as_list, as_object, block_text
 from mcp_guard.gateway import surface
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.gateway.resources import Resources
 from mcp_guard.gateway.tools import Tools
 from mcp_guard.protocol.callers import Caller, Client
-from mcp_guard.protocol.messages import METHOD_NOT_FOUND, ProtocolError, meta_of
+from mcp_guard.protocol.errors import METHOD_NOT_FOUND, ProtocolError
+from mcp_guard.protocol.messages import meta_of
 
 
 @click.command("find")
@@ -69,9 +69,9 @@ def read_command(config_path: Path | None, as_json: bool, every_page: bool, **se
 def _use(config: Config, name: str, arguments: Json, *, every_page: bool = False) -> Json:
     async def run() -> Json:
         async with Hub.open(config) as hub:
-            tools, caller = Tools(hub, Resources(hub)), _terminal_caller()
+            tools, caller = Tools(hub), _terminal_caller()
             if name == surface.FIND_TOOL:
-                hub.pool.begin(caller.client)
+                hub.begin(caller.client)
                 await hub.started()
             result = await tools.call_own(name, arguments, caller)
             pages = [result]
@@ -90,7 +90,7 @@ def _terminal_caller() -> Caller:
     """On a terminal, `policy.confirm` can ask."""
     if not sys.stdin.isatty():
         return Caller(Client())
-    return Caller(Client({"elicitation": {}}, allowed_tools=None), ask=_confirm)
+    return Caller(Client({"elicitation": {}}, is_terminal=True), ask=_confirm)
 
 
 async def _confirm(method: str, params: Json) -> Json:

@@ -51,6 +51,7 @@ class Config(Shaping):
     servers: dict[Text, Server] = Field(default_factory=dict, validation_alias=AliasChoices("servers", "mcpServers"))
     surface: Annotated[Literal["generic", "native"], KEYWORD] = "generic"
     strip_schemas: bool = False
+    prefix_names: bool = False
     timeouts: Timeouts = Timeouts()
     store: Store = Store()
     catalog: Catalog = Catalog()

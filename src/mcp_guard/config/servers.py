@@ -65,6 +65,7 @@ class OAuth(Section):
     issuer: Text | None = None
     client_id: Text | None = None
     client_secret: Text | None = None
+    client_metadata_url: Text | None = None
     scopes: Texts = ()
     redirect_port: Annotated[int, Field(gt=0, lt=65536)] | None = None
 
@@ -118,7 +119,12 @@ class Server(Section):
         return names
 
     def expanded(self, environment: Mapping[str, str]) -> Server:
-        filled = _map_texts(self.model_dump(exclude_unset=True), lambda text: expanded(text, environment))
+        written = self.model_dump(exclude_unset=True)
+        # An argument may name a variable under `env`. The server fills that in, which keeps it off the command line.
+        own = {name: f"${{{name}}}" for name in self.env if self.env[name] is not None}
+        own = {variable_name(name): text for name, text in own.items() if variable_name(name) not in environment}
+        arguments = tuple(expanded(text, {**environment, **own}) for text in written.pop("args", ()))
+        filled = _map_texts(written, lambda text: expanded(text, environment)) | {"args": arguments}
         if not (filled.get("command") or filled.get("url")):
             raise UnsetVariableError(f"`{self.command or self.url}` is empty")
         return Server.model_validate(filled)

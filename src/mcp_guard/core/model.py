@@ -33,24 +33,30 @@ class Tool:
     def ref(self) -> str:
         return f'{self.server}."{self.name}"' if self.quoted else f"{self.server}.{self.name}"
 
-    @property
+    @cached_property
     def description(self) -> str:
         description = self.definition.get("description")
         return description if isinstance(description, str) else ""
 
-    @property
+    @cached_property
     def schema(self) -> Json:
         return as_object(self.definition.get("inputSchema"))
 
-    @property
+    @cached_property
     def annotations(self) -> Json:
         return as_object(self.definition.get("annotations"))
 
-    @property
+    @cached_property
     def read_only(self) -> bool:
         return self.annotations.get("readOnlyHint") is True
 
-    @property
+    @cached_property
+    def is_for_the_model(self) -> bool:
+        """A tool of MCP Apps may be meant for the app's own page alone."""
+        visibility = as_object(as_object(self.definition.get("_meta")).get("ui")).get("visibility")
+        return not isinstance(visibility, list) or "model" in visibility
+
+    @cached_property
     def destructive(self) -> bool:
         return self.annotations.get("destructiveHint") is True and not self.read_only
 

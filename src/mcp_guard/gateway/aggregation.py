@@ -9,8 +9,8 @@ import anyio
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.errors import INTERNAL_ERROR, ProtocolError
 from mcp_guard.protocol.listing import Kind
-from mcp_guard.protocol.messages import INTERNAL_ERROR, ProtocolError
 
 _LIST_SECONDS = 3.0
 
@@ -37,12 +37,12 @@ async def freshly_offered(hub: Hub, kind: Kind, client: Client) -> list[tuple[st
 
 async def forward(hub: Hub, server: str, method: str, params: Json, caller: Caller) -> Json:
     try:
-        result = await hub.pool.upstreams[server].link(caller.client).request(method, params, caller)
+        with hub.pool.upstreams[server].link(caller.client) as link:
+            result = await link.request(method, params, caller)
     except GuardError as error:
-        raise await as_protocol_error(hub, server, error) from None
-    return await hub.calls.screen.content(result)
+        raise as_protocol_error(server, error) from None
+    return await hub.pipeline.screen.content(result)
 
 
-async def as_protocol_error(hub: Hub, server: str, error: GuardError) -> ProtocolError:
-    relayed = error if isinstance(error, ProtocolError) else ProtocolError(INTERNAL_ERROR, f"Server {server}: {error}")
-    return await hub.calls.screen.error(relayed)
+def as_protocol_error(server: str, error: GuardError) -> ProtocolError:
+    return error if isinstance(error, ProtocolError) else ProtocolError(INTERNAL_ERROR, f"Server {server}: {error}")

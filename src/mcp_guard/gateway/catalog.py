@@ -11,14 +11,15 @@ from mcp_guard.core.model import Json, Tool
 from mcp_guard.gateway import surface
 from mcp_guard.gateway.naming import listed_names
 from mcp_guard.guards.guards import Guards
+from mcp_guard.protocol.callers import Client
 
 
 class Catalog:
     """As of one moment. The hub makes a new one when anything changes."""
 
-    def __init__(self, tools: Iterable[Tool], server_names: list[str], config: Config, guards: Guards) -> None:
+    def __init__(self, tools: Iterable[Tool], config: Config, guards: Guards) -> None:
         self.allowed = [tool for tool in tools if guards.allows(tool)]
-        self._server_names, self._config, self._guards = server_names, config, guards
+        self._config, self._guards = config, guards
         self._held = {(tool.server, tool.name): tool for tool in self.allowed if guards.held(tool)}
 
     @property
@@ -29,7 +30,7 @@ class Catalog:
     @cached_property
     def searchable(self) -> tuple[Tool, ...]:
         """Of two references that read alike, the one with the longer server name stays plain."""
-        visible = list(filter(self._is_visible, self.allowed))
+        visible = [tool for tool in self.allowed if self._is_visible(tool) and tool.is_for_the_model]
         keeper = {tool.ref: tool for tool in sorted(visible, key=lambda tool: len(tool.server))}
         return tuple(tool if keeper[tool.ref] is tool else replace(tool, quoted=True) for tool in visible)
 
@@ -37,30 +38,28 @@ class Catalog:
     def listed(self) -> dict[str, Tool]:
         """The tools that the host calls directly, by name. A held one keeps its name, so that a call learns why."""
         config = self._config
-        if config.surface == "native":
-            tools, reserved = self.allowed, [surface.READ_RESULT]
-        else:
-            tools = [tool for tool in self.allowed if config.settings_for(tool.ref).favourite]
-            reserved = [surface.FIND_TOOL, surface.CALL_TOOL, surface.READ_RESULT]
-        return dict(zip(listed_names([(tool.server, tool.name) for tool in tools], reserved), tools, strict=True))
+        is_native = config.surface == "native"
+        tools = [tool for tool in self.allowed if is_native or config.settings_for(tool.ref).favourite]
+        reserved = [surface.READ_RESULT] if is_native else surface.OWN_TOOLS
+        names = listed_names([(tool.server, tool.name) for tool in tools], reserved, prefixed=config.prefix_names)
+        return dict(zip(names, tools, strict=True))
 
-    @cached_property
-    def definitions(self) -> list[Json]:
+    def definitions(self, client: Client) -> list[Json]:
         config = self._config
-        direct = [
+        definitions = [
             surface.native_definition(tool, name, config.settings_for(tool.ref), strip=config.strip_schemas)
             for name, tool in self.listed.items()
-            if self._is_visible(tool)
+            if self._is_visible(tool) and surface.is_listed_to(tool, client)
         ]
-        if config.surface == "native":
-            return [*direct, surface.read_result_tool()]
-        return [*surface.generic_tools(self._server_names), *direct]
+        if config.surface == "generic":  # which offers no tasks: the gateway runs them for the host
+            return [{key: value for key, value in each.items() if key != "execution"} for each in definitions]
+        return definitions
 
     def _is_visible(self, tool: Tool) -> bool:
         return (tool.server, tool.name) not in self._held
 
 
-def readings(tool_ref: str, server_names: Iterable[str]) -> list[tuple[str, str]]:
+def split_tool_ref(tool_ref: str, server_names: Iterable[str]) -> list[tuple[str, str]]:
     """Each (server, tool) that a reference could mean, the longest server name first. Either part may hold dots."""
     found = []
     for server in sorted(server_names, key=len, reverse=True):

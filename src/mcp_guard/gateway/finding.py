@@ -2,48 +2,66 @@
 
 from __future__ import annotations
 
+import asyncio
 import time
 from functools import partial
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 import anyio
 
 from mcp_guard.config.load import untrusted
 from mcp_guard.config.search import Search as SearchSettings
 from mcp_guard.core.model import GuardError, Json, error_result, text_result
+from mcp_guard.gateway.catalog import split_tool_ref
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.gateway.requests import Search
+from mcp_guard.gateway.instructions import Instructions
+from mcp_guard.gateway.surface import Search
 from mcp_guard.protocol.callers import Client
+from mcp_guard.protocol.listing import TOOLS
 
 if TYPE_CHECKING:
     from mcp_guard.search.finder import Finder
 
 _CAUSE_CHARACTERS = 300
+_EXPIRED_LIST_SECONDS = 3.0
 
 
-class Finding:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+class FindToolHandler:
+    def __init__(self, hub: Hub, instructions: Instructions) -> None:
+        self._hub, self._instructions = hub, instructions
         self._current: tuple[SearchSettings, Finder] | None = None
         hub.tasks.at_close(self._close)
-        self._instructed: WeakKeyDictionary[Client, set[str]] = WeakKeyDictionary()
 
     async def find(self, search: Search, client: Client) -> Json:
-        began = time.perf_counter()
-        self._hub.pool.survey()
-        await self._hub.settled()
-        tools = self._hub.catalog.searchable
-        find = partial(self._finder().find, tools, search.query, server=search.server, limit=search.limit)
+        began, hub = time.perf_counter(), self._hub
+        hub.pool.survey()
+        await hub.settled()
+        with anyio.move_on_after(_EXPIRED_LIST_SECONDS):
+            await asyncio.gather(*(link.current(TOOLS) for link in hub.pool.links(client)))
+        find = partial(
+            self._finder().find, hub.catalog.searchable, search.query, server=search.server, limit=search.limit
+        )
         try:
             found = await anyio.to_thread.run_sync(find)
         except GuardError as error:
             reply = error_result("\n".join([*self._outages(), str(error)]))
         else:
-            instructions = await self._instructions(found.top.server, client) if found.top else []
-            reply = text_result("\n".join([found.text, *instructions, *self._outages()]))
-        self._hub.calls.recorder.find(reply, time.perf_counter() - began)
+            instructions = await self._instructions.with_search(found.top.server, client) if found.top else ""
+            reply = text_result("\n".join(filter(None, [found.text, instructions, *self._outages()])))
+        hub.pipeline.recorder.find(reply, time.perf_counter() - began)
         return reply
+
+    async def advice_on(self, tool_ref: str) -> str:
+        """What to do about a reference that names no tool."""
+        from mcp_guard.search.suggest import near_refs
+
+        hub, servers = self._hub, self._hub.config.servers
+        if off := [server for server, _ in split_tool_ref(tool_ref, servers) if servers[server].disabled]:
+            return f"The server {off[0]} is disabled in the configuration."
+        await hub.settled()
+        if near := await anyio.to_thread.run_sync(near_refs, tool_ref, hub.catalog.searchable):
+            return f"Did you mean {', '.join(near)}?"
+        return f"Use find_tool. The servers are: {', '.join(hub.pool.upstreams) or 'none'}."
 
     def _finder(self) -> Finder:
         from mcp_guard.search.finder import Finder
@@ -57,16 +75,6 @@ class Finding:
     def _close(self) -> None:
         if self._current:
             self._current[1].close()
-
-    async def _instructions(self, server: str, client: Client) -> list[str]:
-        """Once for each client. In a crowd the next search may be a newcomer's."""
-        instructed = self._instructed.setdefault(client, set())
-        upstream = self._hub.pool.upstreams.get(server)
-        if server in instructed or not upstream or not (text := await self._hub.instructions(upstream)):
-            return []
-        if not client.is_crowd:
-            instructed.add(server)
-        return [f"Server {server} advises:", *(f"  {line}" for line in text.splitlines() if line.strip())]
 
     def _outages(self) -> list[str]:
         pool = self._hub.pool
@@ -84,6 +92,6 @@ class Finding:
         return lines
 
     def _brief(self, cause: str) -> str:
-        """Both ends: the command stands first, and the last words of its stderr last."""
+        """Both ends: the command stands first, and the end of its stderr last."""
         line, half = " ".join(self._hub.guards.redact(cause).split()), _CAUSE_CHARACTERS // 2
         return line if len(line) <= _CAUSE_CHARACTERS else f"{line[:half]} … {line[-half:]}"

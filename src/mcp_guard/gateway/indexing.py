@@ -15,7 +15,7 @@ from mcp_guard.guards.guards import Guards
 from mcp_guard.protocol.callers import Client
 from mcp_guard.protocol.errors import LoginRequiredError
 from mcp_guard.protocol.listing import TOOLS, Kind
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.upstreams.spec import ServerSpec
 from mcp_guard.upstreams.stored import StoredListings
 from mcp_guard.upstreams.upstream import Upstream
 
@@ -44,7 +44,7 @@ async def survey(
     stored, guards = StoredListings(home) if store else None, Guards(config, home)
 
     async def probe(name: str) -> Probe:
-        upstream = Upstream(Launch.of(name, config, os.environ), home, stored, _Unobserved(), tasks)
+        upstream = Upstream(ServerSpec.of(name, config, os.environ), home, stored, _Unobserved(), tasks)
         link = upstream.link(Client())
         try:
             await link.listed()
@@ -69,7 +69,7 @@ def stored_tools(config: Config) -> dict[str, list[Tool]]:
     names = {}
     for name in config.enabled_servers:
         try:
-            names[Launch.of(name, config, os.environ).key] = name
+            names[ServerSpec.of(name, config, os.environ).key] = name
         except GuardError:
             continue
     found = StoredListings(state_folder()).load(names)

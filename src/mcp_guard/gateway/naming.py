@@ -10,10 +10,14 @@ from collections.abc import Collection, Sequence
 MAX_LENGTH = 64
 
 
-def listed_names(items: Sequence[tuple[str, str]], reserved: Collection[str] = ()) -> list[str]:
-    """A distinct name for each (server, name), whatever their order. One that nothing else claims stays as it is."""
+def listed_names(
+    items: Sequence[tuple[str, str]], reserved: Collection[str] = (), *, prefixed: bool = False
+) -> list[str]:
+    """A distinct name for each (server, name), whatever their order. One that nothing else claims stays as it is,
+    unless all are to be `prefixed`.
+    """
     claims = Counter([*(name for _, name in items), *reserved])
-    chosen = [name if claims[name] == 1 else _prefixed(server, name) for server, name in items]
+    chosen = [name if claims[name] == 1 and not prefixed else _prefixed(server, name) for server, name in items]
     claims = Counter([*chosen, *reserved])
     return [
         choice if choice == name or (claims[choice] == 1 and len(choice) <= MAX_LENGTH) else _hashed(server, name)

@@ -7,8 +7,8 @@ from mcp_guard.gateway.aggregation import forward, freshly_offered, offered
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.naming import listed_names
 from mcp_guard.protocol.callers import Caller
+from mcp_guard.protocol.errors import INVALID_PARAMS, ProtocolError
 from mcp_guard.protocol.listing import PROMPTS
-from mcp_guard.protocol.messages import INVALID_PARAMS, ProtocolError
 
 
 class Prompts:
@@ -18,7 +18,9 @@ class Prompts:
     async def list(self, params: Json, caller: Caller) -> Json:
         named = _by_name(await freshly_offered(self._hub, PROMPTS, caller.client))
         return {
-            "prompts": await self._hub.calls.screen.items([{**item, "name": name} for name, (_, item) in named.items()])
+            "prompts": await self._hub.pipeline.screen.items(
+                [{**item, "name": name} for name, (_, item) in named.items()]
+            )
         }
 
     async def get(self, params: Json, caller: Caller) -> Json:

@@ -10,8 +10,8 @@ from mcp_guard.core.model import GuardError, Json, as_list, as_object
 from mcp_guard.gateway.aggregation import as_protocol_error, forward, freshly_offered, offered
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.errors import RESOURCE_NOT_FOUND, ProtocolError
 from mcp_guard.protocol.listing import RESOURCES, TEMPLATES, Kind
-from mcp_guard.protocol.messages import RESOURCE_NOT_FOUND, ProtocolError
 
 _SCHEME = "mcp-guard://"
 _LINKS_REMEMBERED = 10_000
@@ -32,7 +32,7 @@ class Resources:
             else {**item, key: _qualified(server, item[key])}
             for server, item in items
         ]
-        return {kind.member: await self._hub.calls.screen.items(shown)}
+        return {kind.member: await self._hub.pipeline.screen.items(shown)}
 
     async def read(self, params: Json, caller: Caller) -> Json:
         shown = str(params.get("uri"))
@@ -61,7 +61,7 @@ class Resources:
                 .subscribe(uri, shown if follow else None, caller)
             )
         except GuardError as error:
-            raise await as_protocol_error(self._hub, server, error) from None
+            raise as_protocol_error(server, error) from None
 
     def with_readable_links(self, server: str, result: Json, client: Client) -> Json:
         """Remember whose the links in a result are. One is rewritten only if it would lead to another server."""

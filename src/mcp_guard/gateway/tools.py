@@ -1,110 +1,175 @@
-"""A host's tool calls: the three tools, and the upstream tools that are listed beside them or in their place."""
+"""A host's tool calls: the gateway's own tools, and the upstream tools listed beside them or in their place."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 from mcp_guard.activity.call import Call as Record
+from mcp_guard.core import jsontext
 from mcp_guard.core.model import META_KEY, Json, Tool, as_list, as_object, error_result, text_block
 from mcp_guard.gateway import surface
-from mcp_guard.gateway.catalog import readings
-from mcp_guard.gateway.finding import Finding
+from mcp_guard.gateway.catalog import split_tool_ref
+from mcp_guard.gateway.finding import FindToolHandler
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.gateway.requests import BadRequestError, Call, argument_mistake, parse_call, parse_search
+from mcp_guard.gateway.instructions import Instructions
 from mcp_guard.gateway.resources import Resources
+from mcp_guard.gateway.surface import BadRequestError
+from mcp_guard.gateway.tasks import TaskRelay
+from mcp_guard.pipeline.invoke import CallContext, Errored, NotRun, Outcome, Refused
 from mcp_guard.protocol.callers import Caller
-from mcp_guard.protocol.errors import NotRunError
-from mcp_guard.protocol.messages import unknown_tool
-from mcp_guard.upstreams.link import Link
+from mcp_guard.protocol.errors import URL_ELICITATION_REQUIRED, NotRunError, ProtocolError
+from mcp_guard.protocol.headers import check_header_parameters
+from mcp_guard.protocol.messages import unknown_tool, with_meta
+from mcp_guard.upstreams.upstream import Link
+
+_UNKNOWN_TOOL = "Nothing ran: there is no such tool."
 
 
 class Tools:
-    def __init__(self, hub: Hub, resources: Resources) -> None:
-        self._hub, self._resources = hub, resources
-        self._finding = Finding(hub)
+    def __init__(self, hub: Hub) -> None:
+        self.resources, self.tasks = Resources(hub), TaskRelay(hub)
+        self.hub, self.instructions = hub, Instructions(hub)
+        self._finding = FindToolHandler(hub, self.instructions)
 
-    async def call(self, name: str, arguments: Json, caller: Caller) -> Json:
-        is_generic = self._hub.config.surface == "generic"
-        if name == surface.READ_RESULT or (is_generic and name in (surface.FIND_TOOL, surface.CALL_TOOL)):
+    async def call(self, name: str, arguments: Json, caller: Caller, task: Json | None = None) -> Json:
+        """Answer a host's `tools/call`. Raises ProtocolError."""
+        hub = self.hub
+        if name == surface.READ_RESULT or (name in surface.OWN_TOOLS and hub.config.surface == "generic"):
             return await self.call_own(name, arguments, caller)
-        if name not in self._hub.catalog.listed and self._hub.lists_upstream_tools:
-            await self._hub.settled()
-        if tool := self._hub.catalog.listed.get(name):
-            return await self._call_upstream(Call(tool.ref, arguments), [(tool.server, tool.name)], caller, native=True)
-        raise unknown_tool(name)
+        await hub.load()
+        if name not in hub.catalog.listed:
+            await hub.settled()
+        tool = hub.catalog.listed.get(name)
+        if tool is None or not surface.is_listed_to(tool, caller.client):
+            return self._not_listed(name, arguments)
+        if caller.is_modern and caller.http:
+            check_header_parameters(tool.schema, arguments, caller.http.headers)
+        outcome = await self._call_by_name(tool, arguments, caller, task)
+        if isinstance(outcome, Errored) and outcome.error and not _is_forbidden(outcome.error, caller):
+            raise outcome.error
+        return outcome.result
 
     async def call_own(self, name: str, arguments: Json, caller: Caller) -> Json:
         try:
-            if name == surface.CALL_TOOL:
-                call = parse_call(arguments)
-                return await self._call_upstream(
-                    call, readings(call.tool_ref, self._hub.config.enabled_servers), caller
-                )
+            if name == surface.READ_RESULT:
+                return await self.hub.pipeline.read(arguments, caller)
+            if not self.hub.is_loaded:
+                await self.hub.load()
             if name == surface.FIND_TOOL:
-                return await self._finding.find(parse_search(arguments), caller.client)
-            return await self._hub.calls.read(arguments)
+                return await self._finding.find(surface.parse_search(arguments), caller.client)
+            call = surface.parse_call(arguments)
         except BadRequestError as error:
             return error_result(str(error))
 
-    async def _call_upstream(
-        self, call: Call, meanings: list[tuple[str, str]], caller: Caller, *, native: bool = False
-    ) -> Json:
+        def context(tool: Tool) -> CallContext:
+            needs_approval = tool.destructive and not caller.client.is_terminal
+            return CallContext(tool, call.arguments, caller, call.focus, call.raw, needs_approval=needs_approval)
+
+        outcome = await self.call_by_ref(call.tool_ref, caller, context)
+        if isinstance(outcome, Errored) and outcome.error and _is_for_the_host(outcome.error, caller):
+            raise outcome.error
+        return outcome.result
+
+    async def call_by_ref(self, tool_ref: str, caller: Caller, context: Callable[[Tool], CallContext]) -> Outcome:
         """The server is started before the guards decide, so that they judge the tool as it is now."""
-        calls = self._hub.calls
-        for server, name in meanings:
-            stand_in = Tool(server, {"name": name})
-            upstream = self._hub.pool.upstreams.get(server)
-            if not (upstream and calls.guards.allows_ref(stand_in.ref)):
+        hub = self.hub
+        for server, name in split_tool_ref(tool_ref, hub.config.enabled_servers):
+            upstream = hub.pool.upstreams.get(server)
+            if not (upstream and hub.guards.allows_ref(f"{server}.{name}")):
                 # The refusal is the same whether or not there is such a tool.
-                return await calls.run(stand_in, call, caller, _unreachable)
-            link = upstream.link(caller.client)
-            with link.in_use():
+                return await hub.pipeline.invoke(context(Tool(server, {"name": name})), _unreachable)
+            with upstream.link(caller.client) as link:
                 try:
                     tool = await link.tool(name, caller)
                 except NotRunError as error:
-                    calls.recorder.call(Record(stand_in.ref, outcome="error"))
-                    return await calls.failure(server, error)
-                if tool:
-                    return await self._run(tool, link, call, caller, native)
-        return await self._unknown(call.tool_ref)
+                    return await self._not_started(server, name, error)
+                if tool and tool.is_for_the_model:
+                    call = context(tool)
+                    return self._mistake_in(call) or await self._run(link, call)
+        return await self._unknown(tool_ref)
 
-    async def _run(self, tool: Tool, link: Link, call: Call, caller: Caller, native: bool) -> Json:
-        calls = self._hub.calls
-        mistake = None if native else argument_mistake(tool, call.arguments)
-        if mistake and calls.guards.allows(tool) and not calls.guards.held(tool):
-            from mcp_guard.search.signature import abridged_signature
+    async def _call_by_name(self, listed: Tool, arguments: Json, caller: Caller, task: Json | None) -> Outcome:
+        """The host approves such a call by itself, and the server checks its arguments."""
+        with self.hub.pool.upstreams[listed.server].link(caller.client) as link:
+            try:
+                tool = await link.tool(listed.name, caller)
+            except NotRunError as error:
+                return await self._not_started(listed.server, listed.name, error)
+            if tool is None:
+                return await self._unknown(listed.ref)
+            keeps_structure = surface.shows_output_schema(tool, self.hub.config.settings_for(tool.ref))
+            call = CallContext(tool, arguments, caller, keeps_structure=keeps_structure)
+            outcome = await self._run(link, call, task)
+        outcome.result = self.tasks.noted(outcome.result, call, is_wanted=task is not None)
+        if self.hub.config.surface == "native" and "content" in outcome.result:
+            outcome.result = _with_block(outcome.result, await self.instructions.rest(tool.server, caller.client))
+        return outcome
 
-            calls.recorder.call(Record(tool.ref, decision=mistake[0], outcome="refused"))
-            return error_result(f"Nothing ran: {mistake[1]}\n{abridged_signature(tool)}")
-        result = await calls.run(tool, call, caller, partial(link.call, tool, call.arguments, caller), native=native)
-        result = self._resources.with_readable_links(tool.server, result, caller.client)
+    async def _run(self, link: Link, call: CallContext, task: Json | None = None) -> Outcome:
+        server = call.tool.server
+        outcome = await self.hub.pipeline.invoke(call, partial(link.call, call.tool, call.arguments, call.caller, task))
+        if any(as_object(block).get("type") == "resource_link" for block in as_list(outcome.result.get("content"))):
+            outcome.result = self.resources.with_readable_links(server, outcome.result, call.caller.client)
         if link.restarted:
-            link.restarted = False
-            return _with_restart_note(result, tool.server)
-        return result
+            link.restarted, outcome.result = False, _with_restart_note(outcome.result, server)
+        return outcome
 
-    async def _unknown(self, tool_ref: str) -> Json:
-        from mcp_guard.search.suggest import near_refs
+    def _mistake_in(self, call: CallContext) -> Refused | None:
+        tool, guards = call.tool, self.hub.guards
+        mistake = surface.argument_mistake(tool, call.arguments)
+        if not (mistake and guards.allows(tool) and not guards.held(tool)):
+            return None
+        from mcp_guard.search.signature import abridged_signature
 
-        self._hub.calls.recorder.call(Record("(unknown)", decision="unknown_tool", outcome="refused"))
-        await self._hub.settled()
-        near = near_refs(tool_ref, self._hub.catalog.searchable)
-        servers = self._hub.config.servers
-        if off := [server for server, _ in readings(tool_ref, servers) if servers[server].disabled]:
-            advice = f"The server {off[0]} is disabled in the configuration."
-        elif near:
-            advice = f"Did you mean {', '.join(near)}?"
-        else:
-            advice = f"Use find_tool. The servers are: {', '.join(self._hub.pool.upstreams) or 'none'}."
-        return error_result(f"Nothing ran: there is no such tool. {advice}")
+        self.hub.pipeline.recorder.call(Record(tool.ref, decision=mistake[0], outcome="refused"))
+        return Refused(error_result(f"Nothing ran: {mistake[1]}\n{abridged_signature(tool)}"))
+
+    async def _not_started(self, server: str, name: str, error: NotRunError) -> Outcome:
+        self.hub.pipeline.recorder.call(Record(f"{server}.{name}", outcome="error"))
+        return await self.hub.pipeline.failure(server, error)
+
+    async def _unknown(self, tool_ref: str) -> NotRun:
+        self.hub.pipeline.recorder.call(Record("(unknown)", decision="unknown_tool", outcome="refused"))
+        return NotRun(error_result(f"{_UNKNOWN_TOOL} {await self._finding.advice_on(tool_ref)}"))
+
+    def _not_listed(self, name: str, arguments: Json) -> Json:
+        """Models call a tool that they have found as if it were listed."""
+        tools = self.hub.catalog.searchable if self.hub.config.surface == "generic" else ()
+        meant = [
+            tool.ref
+            for tool in tools
+            if name in (tool.ref, tool.name, *(f"{tool.server}{gap}{tool.name}" for gap in ("_", "__")))
+        ]
+        if not meant:
+            raise unknown_tool(name)
+        calls = (f"call_tool(tool_ref={jsontext.dumps(ref)}, arguments={{…}})" for ref in meant[:3])
+        return error_result(f"Nothing ran: this tool is not called directly. Use {' or '.join(calls)}.")
 
 
 async def _unreachable() -> Json:
     raise NotRunError("it is not in use")
 
 
+def _asks_to_open_a_page(error: Exception) -> bool:
+    return isinstance(error, ProtocolError) and error.code == URL_ELICITATION_REQUIRED
+
+
+def _is_forbidden(error: Exception, caller: Caller) -> bool:
+    """A modern host must not get this error. It gets an error result that holds the address instead."""
+    return caller.is_modern and _asks_to_open_a_page(error)
+
+
+def _is_for_the_host(error: Exception, caller: Caller) -> bool:
+    can_open_pages = not caller.is_modern and "url" in caller.client.capabilities.get("elicitation", {})
+    return can_open_pages and _asks_to_open_a_page(error)
+
+
+def _with_block(result: Json, text: str) -> Json:
+    return {**result, "content": [*as_list(result.get("content")), text_block(text)]} if text else result
+
+
 def _with_restart_note(result: Json, server: str) -> Json:
-    note = text_block(f"[mcp-guard] Server {server} was restarted before this call. What it held in memory is gone.")
-    meta = as_object(result.get("_meta"))
-    own = as_object(meta.get(META_KEY)) | {"restarted": True}
-    return {**result, "content": [*as_list(result.get("content")), note], "_meta": meta | {META_KEY: own}}
+    note = f"[mcp-guard] Server {server} was restarted before this call. What it held in memory is gone."
+    own = as_object(as_object(result.get("_meta")).get(META_KEY)) | {"restarted": True}
+    return with_meta(_with_block(result, note), {META_KEY: own})

@@ -15,8 +15,7 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json, error_result
 from mcp_guard.gateway import surface
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.gateway.requests import BadRequestError, parse_arguments
-from mcp_guard.gateway.resources import Resources
+from mcp_guard.gateway.surface import BadRequestError, parse_arguments
 from mcp_guard.gateway.tools import Tools
 from mcp_guard.protocol.callers import Caller, Client
 
@@ -27,10 +26,10 @@ class Gateway:
     def __init__(self, hub: Hub) -> None:
         """Use `Gateway.open`."""
         self._hub = hub
-        self._tools = Tools(hub, Resources(hub))
+        self._tools = Tools(hub)
         self._caller = Caller(Client())
         self._is_open = True
-        hub.pool.begin(self._caller.client)
+        hub.begin(self._caller.client)
 
     @classmethod
     @asynccontextmanager
@@ -48,6 +47,7 @@ class Gateway:
         given = config_from(config) if isinstance(config, Mapping) else config
         config = with_own_restrictions(given) if isinstance(given, Config) else load_config(given)
         async with Hub.open(config) as hub:
+            await hub.load()
             gateway = cls(hub)
             try:
                 yield gateway
@@ -61,7 +61,7 @@ class Gateway:
     @property
     def definitions(self) -> list[Json]:
         """The three tools' definitions: `name`, `description` and `inputSchema`, a plain JSON Schema."""
-        return deepcopy(surface.generic_tools(self._hub.pool.upstreams))
+        return deepcopy(surface.generic_tools(self._hub.server_names))
 
     def definitions_for(self, api: Literal["anthropic", "openai"]) -> list[Json]:
         """The same, as the `tools` of Anthropic's Messages API or of OpenAI's Chat Completions API."""
@@ -99,7 +99,7 @@ class Gateway:
         """Answer a model's call of one of the three tools, with the arguments as its API gave them."""
         if not self._is_open:
             raise GuardError("The gateway is closed: use it inside its `async with` block.")
-        if name not in (surface.FIND_TOOL, surface.CALL_TOOL, surface.READ_RESULT):
+        if name not in surface.OWN_TOOLS:
             return error_result(f"There is no tool {name}. Use find_tool, then call_tool.")
         try:
             given = parse_arguments(jsontext.dumps(dict(arguments)) if isinstance(arguments, Mapping) else arguments)

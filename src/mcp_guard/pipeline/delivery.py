@@ -7,15 +7,18 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
 from mcp_guard.concurrency import off_the_loop
+from mcp_guard.config.policy import Redaction
 from mcp_guard.config.shaping import Shaping
-from mcp_guard.core.model import GuardError, Json, Snapshot
-from mcp_guard.guards.verdicts import Screened
-from mcp_guard.pipeline.screen import Screen
+from mcp_guard.core.model import GuardError, Json, Snapshot, error_result, text_result, texts_of
+from mcp_guard.guards.guards import Guards
+from mcp_guard.guards.secrets import mask
+from mcp_guard.guards.verdicts import Refusal, Screened
+from mcp_guard.protocol.errors import INTERNAL_ERROR, ProtocolError
 from mcp_guard.storage.sqlite.snapshots import SnapshotStore
 from mcp_guard.views.view import Origin
 
@@ -25,9 +28,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_GUARD_FAILED = "The result was withheld, as a guard failed on it. The request did run, so do not repeat it."
 
-@dataclass(frozen=True)
-class Order:
+
+@dataclass(slots=True)
+class DeliveryOptions:
     """How one result is wanted."""
 
     tool_ref: str
@@ -38,43 +43,81 @@ class Order:
     keep_structured: bool = False
 
 
-@dataclass(frozen=True)
-class Delivered:
+class Delivered(NamedTuple):
     result: Json
-    screened: Screened
     cut: bool = False
     projected: Callable[[], Json] | None = None
     """In shadow mode, makes what would have gone out."""
 
 
-class Delivery:
-    def __init__(self, screen: Screen, store: SnapshotStore, summarizer: Summarizer | None = None) -> None:
-        self._screen, self._store, self._summarizer = screen, store, summarizer
+class Screen:
+    """The guards, applied to each kind of thing that a server sends. If a guard fails, the thing is withheld."""
 
-    async def deliver(self, result: Json, order: Order) -> Delivered:
-        """Fails open, to the result as the guards left it."""
-        screened = await self._screen.check(result)
-        whole = screened.result
-        if screened.refusal or order.raw or order.settings.mode == "off":
-            return Delivered(whole, screened)
-        if order.settings.mode == "shadow":
-            return Delivered(whole, screened, projected=partial(_projected, whole, order))
+    def __init__(self, guards: Guards, redaction: Redaction) -> None:
+        self._guards, self._redaction = guards, redaction
+
+    async def check(self, result: Json) -> Screened:
         try:
-            shrunk = await self._shrunk_and_stored(whole, order)
+            return await off_the_loop(result, partial(self._guards.screen, result))
+        except Exception as error:
+            log.error("Withheld a result after %s in a guard", type(error).__name__)
+            return Screened(error_result(_GUARD_FAILED), Refusal("guard_failure", _GUARD_FAILED))
+
+    async def content(self, result: Json) -> Json:
+        """A resource or a prompt. Neither has `isError`, so a refusal is raised as a ProtocolError."""
+        screened = await self.check(result)
+        if screened.refusal:
+            raise ProtocolError(INTERNAL_ERROR, screened.refusal.message)
+        return screened.result
+
+    async def items(self, items: list[Json]) -> list[Json]:
+        """A list of resources or prompts, less the entries that are held."""
+        whole = await self.check({"items": items})
+        if not whole.refusal:
+            return list(whole.result["items"])
+        return [each.result["item"] for item in items if not (each := await self.check({"item": item})).refusal]
+
+    async def instructions(self, text: str) -> str:
+        screened = await self.check(text_result(text))
+        return "" if screened.refusal else "\n".join(texts_of(screened.result))
+
+    async def error(self, error: ProtocolError) -> ProtocolError:
+        screened = await self.check({"message": error.message, "data": error.data})
+        if screened.refusal:
+            return ProtocolError(error.code, screened.refusal.message)
+        return ProtocolError(error.code, screened.result["message"], screened.result["data"])
+
+    def redact(self, params: Json) -> Json:
+        """What a server says beside its results: progress, logs and questions."""
+        return mask(params, self._redaction.patterns) if self._redaction.mode == "redact" else params
+
+
+class Delivery:
+    def __init__(self, store: SnapshotStore, summarizer: Summarizer | None = None) -> None:
+        self._store, self._summarizer = store, summarizer
+
+    async def deliver(self, whole: Json, options: DeliveryOptions) -> Delivered:
+        """For a result that the guards have passed. It fails open, to that result."""
+        if options.raw or options.settings.mode == "off":
+            return Delivered(whole)
+        if options.settings.mode == "shadow":
+            return Delivered(whole, projected=partial(_projected, whole, options))
+        try:
+            shrunk = await self._shrunk_and_stored(whole, options)
         except Exception as error:
             # Only our own messages are known not to quote the result.
             log.warning("Sent a result whole: %s", error if isinstance(error, GuardError) else type(error).__name__)
             shrunk = None
-        return Delivered(shrunk.result, screened, shrunk.cut) if shrunk else Delivered(whole, screened)
+        return Delivered(shrunk.result, shrunk.cut) if shrunk else Delivered(whole)
 
-    async def _shrunk_and_stored(self, whole: Json, order: Order) -> Shrunk | None:
+    async def _shrunk_and_stored(self, whole: Json, options: DeliveryOptions) -> Shrunk | None:
         ref = new_ref()
-        shrunk = await off_the_loop(whole, partial(_shrink, whole, order, ref))
+        shrunk = await off_the_loop(whole, partial(_shrink, whole, options, ref))
         if shrunk is None:
             return None
-        await anyio.to_thread.run_sync(self._store.save, Snapshot(ref, order.tool_ref, whole))
-        if shrunk.cut and self._summarizer and not (order.focus or order.keep_structured):
-            return await self._summarizer.summarize(whole, order.settings, ref=ref, origin=order.origin) or shrunk
+        await anyio.to_thread.run_sync(self._store.save, Snapshot(ref, options.tool_ref, whole))
+        if shrunk.cut and self._summarizer and not (options.focus or options.keep_structured):
+            return await self._summarizer.summarize(whole, options.settings, ref=ref, origin=options.origin) or shrunk
         return shrunk
 
 
@@ -83,14 +126,19 @@ def new_ref() -> str:
     return f"r{secrets.randbelow(10**25):025}"
 
 
-def _shrink(whole: Json, order: Order, ref: str) -> Shrunk | None:
+def _shrink(whole: Json, options: DeliveryOptions, ref: str) -> Shrunk | None:
     from mcp_guard.views.result import shrink
 
     return shrink(
-        whole, order.settings, ref=ref, origin=order.origin, focus=order.focus, keep_structured=order.keep_structured
+        whole,
+        options.settings,
+        ref=ref,
+        origin=options.origin,
+        focus=options.focus,
+        keep_structured=options.keep_structured,
     )
 
 
-def _projected(whole: Json, order: Order) -> Json:
-    shrunk = _shrink(whole, order, new_ref())
+def _projected(whole: Json, options: DeliveryOptions) -> Json:
+    shrunk = _shrink(whole, options, new_ref())
     return shrunk.result if shrunk else whole

@@ -1,4 +1,4 @@
-"""The one path that every tool call takes, whatever the entry point: admit, send once, deliver, record."""
+"""The one path that every tool call takes, and the outcomes that it can have."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,16 +19,12 @@ from mcp_guard.config.model import Config
 from mcp_guard.config.state import state_folder
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json, Tool, error_result
-from mcp_guard.gateway.requests import Call
-from mcp_guard.gateway.surface import shows_output_schema
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.verdicts import Admission, Refusal
-from mcp_guard.pipeline.delivery import Delivered, Delivery, Order
-from mcp_guard.pipeline.screen import Screen
-from mcp_guard.protocol import messages as protocol
+from mcp_guard.pipeline.delivery import Delivery, DeliveryOptions, Screen
 from mcp_guard.protocol.callers import Caller
-from mcp_guard.protocol.errors import NotRunError
-from mcp_guard.protocol.messages import ProtocolError
+from mcp_guard.protocol.errors import NotRunError, OutcomeUnknownError, ProtocolError, RequestError
+from mcp_guard.protocol.messages import can_fill_forms
 from mcp_guard.storage.sqlite.snapshots import SqliteStore
 from mcp_guard.views.markers import holds_view
 from mcp_guard.views.view import Origin
@@ -50,9 +46,53 @@ _HOLDS_A_VIEW = Refusal(
     "Get the whole text from read_result with no selector.",
 )
 _GUARD_FAILED = Refusal("guard_failure", "Nothing ran: a guard failed. The gateway's log names the error.")
+_NO_ANSWER = Refusal("confirm", "Nothing ran: the host could not get the user to confirm it.")
 
 
-class Calls:
+@dataclass(slots=True)
+class CallContext:
+    tool: Tool
+    arguments: Json
+    caller: Caller
+    focus: str = ""
+    raw: bool = False
+    keeps_structure: bool = False
+    """Whether the host was shown the tool's output schema, and so needs its `structuredContent`."""
+    needs_approval: bool = False
+    """Whether the user is asked before the tool first runs, as the host's own approval did not name it."""
+
+
+@dataclass(slots=True)
+class _Outcome:
+    result: Json
+    """What the agent is told. The guards have passed it."""
+    error: RequestError | None = None
+
+
+class Ok(_Outcome):
+    """The tool ran and answered, perhaps with `isError`."""
+
+
+class Errored(_Outcome):
+    """The server answered with a protocol error."""
+
+
+class Refused(_Outcome):
+    """A guard stopped the call, and nothing ran."""
+
+
+class NotRun(_Outcome):
+    """The call provably did not reach the tool."""
+
+
+class Unknown(_Outcome):
+    """The call went out and no answer came back, so the tool may have run."""
+
+
+Outcome = Ok | Errored | Refused | NotRun | Unknown
+
+
+class Pipeline:
     def __init__(self, config: Config) -> None:
         self.home = state_folder()
         self.tasks = Tasks()
@@ -64,63 +104,60 @@ class Calls:
 
     @classmethod
     @asynccontextmanager
-    async def open(cls, config: Config) -> AsyncIterator[Calls]:
+    async def open(cls, config: Config) -> AsyncIterator[Pipeline]:
         """Everything in `tasks` ends with the block."""
-        calls = cls(config)
-        calls.tasks.spawn(calls._delete_expired())
+        pipeline = cls(config)
+        pipeline.tasks.spawn(pipeline._delete_expired())
         try:
-            yield calls
+            yield pipeline
         finally:
             with anyio.CancelScope(shield=True):
-                await calls.tasks.aclose()
-                if calls._reader:
-                    await calls._reader.aclose()
-                for summarizer in calls._summarizers:
-                    await summarizer.aclose()
-                await anyio.to_thread.run_sync(calls._store.close)
-                await anyio.to_thread.run_sync(calls.recorder.close)
+                await pipeline._close()
 
-    async def reconfigure(self, config: Config, known: Sequence[Tool] = ()) -> None:
-        """The new guards see the tools that are already known before they take over."""
-        guards = Guards(config, self.home, previous=self.guards)
-        await anyio.to_thread.run_sync(guards.review, known)
-        self._configure(config, guards)
-
-    async def run(self, tool: Tool, call: Call, caller: Caller, send: Send, *, native: bool = False) -> Json:
-        """`native`: the host called the tool by its own name, so it gets the server's protocol errors as they are."""
-        settings = self.config.settings_for(tool.ref)
-        origin, keeps_structure = Origin(tool, call.arguments), native and shows_output_schema(tool, settings)
-        record = Record(tool.ref, outcome="cancelled", mode=settings.mode, origin=origin, focus=call.focus)
-        began = time.perf_counter()
+    async def invoke(self, call: CallContext, send: Send) -> Outcome:
+        began, record = time.perf_counter(), self._record_of(call)
         try:
-            admission = await self._admit(tool, call.arguments, caller, native)
+            admission = await self._admit(call)
             record.findings = admission.findings
             if refusal := admission.refusal:
                 record.decision, record.outcome = refusal.rule, "refused"
-                return error_result(refusal.message)
+                return Refused(error_result(refusal.message))
             try:
                 result = await send()
             except ProtocolError as error:
-                record.outcome = "error"
-                if native or _is_for_the_host(error, caller):
-                    raise await self.screen.error(error) from None
-                result = error_result(_described(tool.server, error))
+                return Errored(await self._deliver(call, _as_result(call.tool.server, error), record), error)
             except Exception as error:
-                record.outcome = "error" if isinstance(error, NotRunError) else "unknown"
-                return await self.failure(tool.server, error)
-            order = Order(tool.ref, settings, origin, call.focus, call.raw, keeps_structure)
-            delivered = await self._delivery.deliver(result, order)
-            record = _completed(record, delivered)
-            return delivered.result
+                failure = await self.failure(call.tool.server, error)
+                record.outcome = "error" if isinstance(failure, NotRun) else "unknown"
+                return failure
+            return Ok(await self._deliver(call, result, record))
         finally:
             record.seconds = time.perf_counter() - began
             self.recorder.call(record)
 
-    async def read(self, arguments: Json) -> Json:
+    async def deliver_later(self, call: CallContext, result: Json) -> Json:
+        """The result of a task, which the host fetches some time after its call."""
+        record = self._record_of(call)
+        try:
+            return await self._deliver(call, result, record)
+        finally:
+            self.recorder.call(record)
+
+    async def failure(self, server: str, error: Exception) -> NotRun | Unknown:
+        """A call that got no result. The cause may quote the server's stderr, so it is screened too."""
+        if isinstance(error, NotRunError):
+            return NotRun(await self._screened_error(f"Nothing ran. Server {server}: {error}"), error)
+        cause = (
+            error if isinstance(error, RequestError) else OutcomeUnknownError(f"the gateway met {type(error).__name__}")
+        )
+        message = f"The outcome is unknown: the tool may have run, and was not tried again. Server {server}: {cause}"
+        return Unknown(await self._screened_error(message), cause)
+
+    async def read(self, arguments: Json, caller: Caller) -> Json:
         from mcp_guard.query.reader import Reader
 
         began = time.perf_counter()
-        self._reader = self._reader or Reader()
+        self._reader = self._reader or Reader(self._store)
         selector = dict(arguments)
         ref = str(selector.pop("result_ref", "")).strip()
         try:
@@ -142,15 +179,44 @@ class Calls:
         for finding in await anyio.to_thread.run_sync(self.guards.review, tools):
             log.warning("%s", finding)
 
-    async def failure(self, server: str, error: Exception) -> Json:
-        """The reply to a call that got no result. It may quote the server's stderr, so it is screened too."""
-        if isinstance(error, NotRunError):
-            message = f"Nothing ran. Server {server}: {error}"
-        else:
-            cause = error if isinstance(error, GuardError) else f"the gateway met {type(error).__name__}"
-            message = (
-                f"The outcome is unknown: the tool may have run, and was not tried again. Server {server}: {cause}"
-            )
+    async def reconfigure(self, config: Config, known: Sequence[Tool] = ()) -> None:
+        """The new guards see the tools that are already known before they take over."""
+        guards = Guards(config, self.home, previous=self.guards)
+        await anyio.to_thread.run_sync(guards.review, known)
+        self._configure(config, guards)
+
+    def _record_of(self, call: CallContext) -> Record:
+        return Record(call.tool.ref, outcome="cancelled", origin=Origin(call.tool, call.arguments), focus=call.focus)
+
+    async def _admit(self, call: CallContext) -> Admission:
+        caller = call.caller
+        can_ask = caller.ask and can_fill_forms(caller.client.capabilities)
+        ask = partial(caller.ask, "elicitation/create") if caller.ask and can_ask else None
+        try:
+            if holds_view(call.arguments):
+                return Admission(_HOLDS_A_VIEW)
+            allowed = caller.client.allowed_tools if call.needs_approval else None
+            return await self.guards.admit(call.tool, call.arguments, ask, allowed)
+        except RequestError:
+            return Admission(_NO_ANSWER)
+        except Exception as error:
+            log.error("Refused a call after %s in a guard", type(error).__name__)
+            return Admission(_GUARD_FAILED)
+
+    async def _deliver(self, call: CallContext, result: Json, record: Record) -> Json:
+        settings = self.config.settings_for(call.tool.ref)
+        options = DeliveryOptions(call.tool.ref, settings, record.origin, call.focus, call.raw, call.keeps_structure)
+        screened = await self.screen.check(result)
+        record.original, record.secrets, record.mode = screened.result, screened.secrets, settings.mode
+        record.findings = (*record.findings, *screened.findings)
+        if screened.refusal:
+            record.decision, record.outcome, record.delivered = screened.refusal.rule, "refused", screened.result
+            return screened.result
+        record.delivered, record.cut, record.projected = await self._delivery.deliver(screened.result, options)
+        record.outcome = "error" if record.delivered.get("isError") else "ok"
+        return record.delivered
+
+    async def _screened_error(self, message: str) -> Json:
         return (await self.screen.check(error_result(message))).result
 
     async def _delete_expired(self) -> None:
@@ -162,23 +228,9 @@ class Calls:
 
     def _configure(self, config: Config, guards: Guards) -> None:
         self.config = self.recorder.config = config
-        self.guards = guards
-        self.screen = Screen(guards, config.redaction)
+        self.guards, self.screen = guards, Screen(guards, config.redaction)
         self._store.limits = config.store
-        self._delivery = Delivery(self.screen, self._store, self._summarizer(config))
-
-    async def _admit(self, tool: Tool, arguments: Json, caller: Caller, native: bool) -> Admission:
-        if holds_view(arguments):
-            return Admission(_HOLDS_A_VIEW)
-        can_ask = caller.ask and protocol.can_fill_forms(caller.client.capabilities)
-        ask = partial(caller.ask, "elicitation/create") if caller.ask and can_ask else None
-        try:
-            return await self.guards.admit(tool, arguments, ask, None if native else caller.client.allowed_tools)
-        except ProtocolError:
-            return Admission(Refusal("confirm", "Nothing ran: the host could not get the user to confirm it."))
-        except Exception as error:
-            log.error("Refused a call after %s in a guard", type(error).__name__)
-            return Admission(_GUARD_FAILED)
+        self._delivery = Delivery(self._store, self._summarizer(config))
 
     def _summarizer(self, config: Config) -> Summarizer | None:
         if not config.summarize.enabled:
@@ -189,28 +241,16 @@ class Calls:
         self.tasks.spawn(summarizer.warm())
         return summarizer
 
-
-def _completed(record: Record, delivered: Delivered) -> Record:
-    screened = delivered.screened
-    return replace(
-        record,
-        decision=screened.refusal.rule if screened.refusal else "allow",
-        outcome="refused" if screened.refusal else "error" if delivered.result.get("isError") else "ok",
-        original=screened.result,
-        delivered=delivered.result,
-        cut=delivered.cut,
-        secrets=screened.secrets,
-        findings=(*record.findings, *screened.findings),
-        projected=delivered.projected,
-    )
+    async def _close(self) -> None:
+        await self.tasks.aclose()
+        if self._reader:
+            await self._reader.aclose()
+        for summarizer in self._summarizers:
+            await summarizer.aclose()
+        await anyio.to_thread.run_sync(self._store.close)
+        await anyio.to_thread.run_sync(self.recorder.close)
 
 
-def _is_for_the_host(error: ProtocolError, caller: Caller) -> bool:
-    """This error asks the host to open a page for the user."""
-    can_open_pages = "url" in caller.client.capabilities.get("elicitation", {})
-    return can_open_pages and error.code == protocol.URL_ELICITATION_REQUIRED
-
-
-def _described(server: str, error: ProtocolError) -> str:
+def _as_result(server: str, error: ProtocolError) -> Json:
     details = "" if error.data in (None, "") else f"\n{jsontext.dumps(error.data)}"
-    return f"Server {server} answered with error {error.code}: {error.message}{details}"
+    return error_result(f"Server {server} answered with error {error.code}: {error.message}{details}")

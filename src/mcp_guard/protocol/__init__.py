@@ -1,1 +1,1 @@
-"""MCP as plain JSON, in both directions and on every transport. It knows nothing of guards or views."""
+"""MCP as plain JSON, in both directions and on every transport. It knows nothing of tools, guards or views."""

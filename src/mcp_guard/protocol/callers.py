@@ -1,20 +1,21 @@
-"""The host's side of a request, as far as a server needs to know it."""
+"""A host and one of its requests, as far as the rest of the gateway needs to know them."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Protocol
 
-from mcp_guard.core.model import Json
+from mcp_guard.core.model import Json, as_object
 from mcp_guard.protocol.messages import HANDSHAKE_VERSIONS
 
 Ask = Callable[[str, Json], Awaitable[Json]]
-"""Puts a server's question to the host. Raises ProtocolError."""
+"""Sends a request to the host. Raises RequestError."""
 
-Notify = Callable[[str, Json], Awaitable[None]]
+Notify = Callable[[str, Json], None]
 
 
-async def ignore(method: str, params: Json) -> None:
+def ignore(method: str, params: Json) -> None:
     pass
 
 
@@ -23,23 +24,46 @@ class Client:
     """A host. It has connections of its own, as it would have without the gateway."""
 
     capabilities: Json = field(default_factory=dict)
+    """Those that are passed on to servers."""
     version: str = HANDSHAKE_VERSIONS[-1]
     ask: Ask | None = None
     """Reaches the host between calls. The modern era has no way to."""
     notify: Notify = ignore
     log_level: str | None = None
-    is_crowd: bool = False
-    """Modern HTTP clients have no session to tell them apart by, so one Client stands for many."""
-    allowed_tools: set[str] | None = field(default_factory=set)
-    """The destructive tools that its user has allowed for now. None if the user names each tool in person."""
+    is_shared: bool = False
+    """Sessionless HTTP clients cannot be told apart, so one Client stands for several."""
+    is_terminal: bool = False
+    """The user names each tool in person."""
+    allowed_tools: set[str] = field(default_factory=set)
+    """The tools that its user has allowed for this session."""
+
+    @property
+    def extensions(self) -> Json:
+        return as_object(self.capabilities.get("extensions"))
 
 
-@dataclass(frozen=True, eq=False)
+class HttpRequest(Protocol):
+    """The HTTP request that a host's message came in, and its response so far."""
+
+    headers: dict[str, str]
+    status: int
+    is_streaming: bool
+
+    def adopt(self, headers: Iterable[tuple[bytes, bytes]]) -> None:
+        """Answer with these headers of a server's response."""
+
+    def start_stream(self) -> None: ...
+
+
+@dataclass(eq=False, slots=True)
 class Caller:
     """One request of a host, with the ways back to it while the request lasts."""
 
     client: Client
     meta: Json = field(default_factory=dict)
+    """The request's `_meta`, less what concerns only the hop from the host to the gateway."""
     ask: Ask | None = None
     notify: Notify = ignore
     log_level: str | None = None
+    is_modern: bool = False
+    http: HttpRequest | None = None

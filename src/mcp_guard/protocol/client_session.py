@@ -1,147 +1,95 @@
-"""Carries what a server says by itself (progress, logs, questions) to the host that it is meant for."""
+"""The gateway's side of a session with a server: it sends hosts' requests, and routes back what the server says."""
 
 from __future__ import annotations
 
 import asyncio
-import itertools
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from dataclasses import dataclass
 
-import anyio
+from mcp_guard.core.model import Json, as_object
+from mcp_guard.protocol import messages
+from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.errors import INTERNAL_ERROR, NotRunError, OutcomeUnknownError, ProtocolError, RequestError
+from mcp_guard.protocol.jsonrpc import Dispatcher, Request, Transport
 
-from mcp_guard.core.model import Json
-from mcp_guard.protocol.callers import Ask, Caller, Client
-from mcp_guard.protocol.errors import OutcomeUnknownError
-from mcp_guard.protocol.messages import (
-    INTERNAL_ERROR,
-    QUESTIONS,
-    SUBSCRIPTION_KEY,
-    ProtocolError,
-    unsupported_question,
-    without_meta,
-)
-
-PROGRESS = "notifications/progress"
-LOG_MESSAGE = "notifications/message"
-RESOURCE_UPDATED = "notifications/resources/updated"
-
-_ROOTS = "roots/list"
-_ROOTS_WAIT_SECONDS = 2.0
-_ROOTS_SETTLE_SECONDS = 0.05
+_MOST_ROUNDS = 50
+_IDLE_ROUND_SECONDS = 0.2
 _LINGER_SECONDS = 10.0
 """How long a server may still speak for a call that it was told to stop."""
 
 
+@dataclass(eq=False, slots=True)
 class Exchange:
-    """A request in flight, and its clock."""
+    """A host's request in flight. Progress restarts its clock, and a question to the user stops it."""
 
-    def __init__(self, caller: Caller, token: int, seconds: float) -> None:
-        self.caller, self.token, self.seconds = caller, token, seconds
-        self.clock = anyio.CancelScope(deadline=anyio.current_time() + seconds)
-        self.questions = 0
-        self._in_order = asyncio.Lock()
+    caller: Caller
+    token: object = None
+    seconds: float | None = None
+    schema: Json | None = None
+    """The input schema, if a tool is called."""
+    clock: asyncio.Timeout | None = None
+    questions: int = 0
 
-    def wind(self) -> None:
-        self.clock.deadline = math.inf if self.questions else anyio.current_time() + self.seconds
-
-    async def notify(self, method: str, params: Json) -> None:
-        async with self._in_order:
-            await self.caller.notify(method, params)
-
-    async def drain(self) -> None:
-        """Wait for the notifications that arrived before the result."""
-        async with self._in_order:
-            pass
+    def restart_clock(self) -> None:
+        if self.clock and self.seconds and not self.clock.expired():
+            self.clock.reschedule(None if self.questions else asyncio.get_running_loop().time() + self.seconds)
 
 
-class Relay:
-    """For one client's connection to one server."""
+class ClientSession:
+    """By itself it passes every message on as it is, as a proxy needs. What belongs to no request goes to `client`."""
 
-    def __init__(self, client: Client, on_list_changed: Callable[[str], None]) -> None:
+    def __init__(self, transport: Transport, client: Client, exchanges: list[Exchange] | None = None) -> None:
+        self.dispatcher = Dispatcher(transport, self._answer, self.hear)
         self.client = client
-        self.subscriptions: dict[str, str] = {}
-        """The URI that the host knows, by the server's own."""
-        self.has_asked = False
-        self.missed_roots = False
-        self._on_list_changed = on_list_changed
-        self._exchanges: dict[object, Exchange] = {}
+        self.has_asked_blindly = False
+        """Whether the server has put a question that did not name its call."""
+        self._exchanges = [] if exchanges is None else exchanges
         self._lingers_until = -math.inf
-        self._tokens = itertools.count(1)
-        self._roots_answered: anyio.Event | None = None
 
-    @contextmanager
-    def exchange(self, caller: Caller, seconds: float = math.inf) -> Iterator[Exchange]:
-        exchange = Exchange(caller, next(self._tokens), seconds)
-        self._exchanges[exchange.token] = exchange
+    async def request(self, method: str, params: Json, exchange: Exchange) -> Json:
+        """Send a host's request once, and answer the server's questions about it. Raises RequestError."""
+        self._exchanges.append(exchange)
         try:
-            yield exchange
-        except (anyio.get_cancelled_exc_class(), OutcomeUnknownError):
-            self._lingers_until = anyio.current_time() + _LINGER_SECONDS
+            async with asyncio.timeout(exchange.seconds) as exchange.clock:
+                return await self.complete(method, params, exchange)
+        except (asyncio.CancelledError, TimeoutError, OutcomeUnknownError) as error:
+            self._lingers_until = time.monotonic() + _LINGER_SECONDS
+            if isinstance(error, TimeoutError):
+                cause = f"it gave no answer in {exchange.seconds:g} s (timeouts.call), and was told to stop"
+                raise OutcomeUnknownError(cause) from None
             raise
         finally:
-            del self._exchanges[exchange.token]
+            exchange.clock = None
+            self._exchanges.remove(exchange)
+
+    async def send(self, method: str, params: Json, exchange: Exchange | None = None) -> Json:
+        """One round trip, with no clock."""
+        return await self.dispatcher.request(method, params, exchange)
+
+    async def complete(self, method: str, params: Json, exchange: Exchange) -> Json:
+        """A modern server asks by suspending a request. Answering continues that request: it is not a second run."""
+        result = await self.send(method, params, exchange)
+        for _ in range(_MOST_ROUNDS):
+            if result.get("resultType") != "input_required" or method not in messages.SUSPENDABLE:
+                return result
+            continuation = await self._continuation(result, exchange)
+            try:
+                result = await self.send(method, params | continuation, exchange)
+            except NotRunError as error:
+                raise OutcomeUnknownError(f"the call had begun, and could not be continued: {error}") from None
+        raise OutcomeUnknownError(f"it still wanted input after {_MOST_ROUNDS} rounds")
 
     async def quiet(self) -> None:
         """Wait until nothing that the server says can belong to an earlier call."""
-        while self._exchanges or anyio.current_time() < self._lingers_until:
-            await anyio.sleep(0.02)
+        while self._exchanges or time.monotonic() < self._lingers_until:
+            await asyncio.sleep(0.02)
 
-    async def question(self, method: str, params: Json, asker: Exchange | None = None) -> Json:
-        """Before the modern era a question does not name its call, so the clocks of all stop until it is answered."""
-        if method == "ping":
-            return {}
-        if QUESTIONS.get(method) not in self.client.capabilities:
-            raise unsupported_question(method)
-        waiting = [asker] if asker else list(self._exchanges.values())
-        if method == _ROOTS and not asker:
-            return await self._roots(waiting, params)
-        self.has_asked = True
-        return await self._ask(waiting, method, params, asker)
-
-    async def notification(self, method: str, params: Json) -> None:
-        params = without_meta(params, SUBSCRIPTION_KEY)
-        if method == PROGRESS:
-            token = params.get("progressToken")
-            if isinstance(token, int) and (exchange := self._exchanges.get(token)):
-                exchange.wind()
-                await exchange.notify(method, params)
-        elif method.endswith("/list_changed"):
-            self._on_list_changed(method)
-        elif method == RESOURCE_UPDATED:
-            uri = str(params.get("uri"))
-            await self.client.notify(method, {**params, "uri": self.subscriptions.get(uri, uri)})
-        elif method not in ("notifications/cancelled", "notifications/subscriptions/acknowledged"):
-            exchange = self._owner(list(self._exchanges.values()))
-            await (exchange or self.client).notify(method, params)
-
-    @property
-    def awaits_roots(self) -> bool:
-        return self.missed_roots or self._roots_answered is not None
-
-    def expect_roots(self) -> None:
-        self.missed_roots, self._roots_answered = False, anyio.Event()
-
-    async def roots_settled(self) -> None:
-        """A server that is started for a call would get the call before the roots that let it serve the call."""
-        if answered := self._roots_answered:
-            with anyio.move_on_after(_ROOTS_WAIT_SECONDS):
-                await answered.wait()
-            await anyio.sleep(_ROOTS_SETTLE_SECONDS)
-            self._roots_answered = None
-
-    async def _roots(self, waiting: list[Exchange], params: Json) -> Json:
-        answered = self._roots_answered = self._roots_answered or anyio.Event()
-        self.missed_roots = not (waiting or self.client.ask)
-        try:
-            return await self._ask(waiting, _ROOTS, params)
-        finally:
-            answered.set()
-
-    async def _ask(self, waiting: list[Exchange], method: str, params: Json, asker: Exchange | None = None) -> Json:
-        owner = asker or self._owner(waiting)
-        ask: Ask | None = owner.caller.ask if owner else self.client.ask
-        if ask is None:
+    async def ask(self, method: str, params: Json, exchange: Exchange | None) -> Json:
+        """Put a server's question to the host. If it does not name its call, the clocks of all calls stop."""
+        waiting = [exchange] if exchange else list(self._exchanges)
+        owner = exchange or self._likely_owner()
+        if (ask := owner.caller.ask if owner else self.client.ask) is None:
             raise ProtocolError(INTERNAL_ERROR, "mcp-guard cannot tell whom to ask. Repeat the call.")
         _count_question(waiting, 1)
         try:
@@ -149,14 +97,49 @@ class Relay:
         finally:
             _count_question(waiting, -1)
 
-    def _owner(self, exchanges: list[Exchange]) -> Exchange | None:
-        """Any request of one host leads to that host. In a crowd, a guess could lead to a stranger."""
-        if self.client.is_crowd and (len(exchanges) > 1 or anyio.current_time() < self._lingers_until):
+    def hear(self, method: str, params: Json, exchange: Exchange | None) -> None:
+        if method == messages.PROGRESS:
+            exchange = exchange or self.exchange_of(params.get("progressToken"))
+            if exchange:
+                exchange.restart_clock()
+        elif not exchange and messages.SUBSCRIPTION_KEY in (meta := messages.meta_of(params)):
+            exchange = self.dispatcher.via_of(meta[messages.SUBSCRIPTION_KEY])
+        else:
+            exchange = exchange or self._likely_owner()
+        (exchange.caller if exchange else self.client).notify(method, params)
+
+    def exchange_of(self, token: object) -> Exchange | None:
+        return next((each for each in self._exchanges if each.token is not None and each.token == token), None)
+
+    async def _answer(self, request: Request) -> Json:
+        self.has_asked_blindly |= not request.via and request.method not in ("ping", "roots/list")
+        return await self.ask(request.method, request.params, request.via)
+
+    async def _continuation(self, result: Json, exchange: Exchange) -> Json:
+        continuation = {key: value for key, value in result.items() if key == "requestState"}
+        if questions := as_object(result.get("inputRequests")):
+            answers = {}
+            for key, question in questions.items():
+                method, params = as_object(question).get("method"), as_object(question).get("params")
+                try:
+                    answers[key] = await self.ask(str(method), as_object(params), exchange)
+                except RequestError as error:
+                    cause = f"it suspended the call for a question that got no answer: {error}"
+                    raise OutcomeUnknownError(cause) from None
+            return continuation | {"inputResponses": answers}
+        if not continuation:
+            raise OutcomeUnknownError("it suspended the call, and gave nothing to continue it with")
+        await asyncio.sleep(_IDLE_ROUND_SECONDS)
+        return continuation
+
+    def _likely_owner(self) -> Exchange | None:
+        """Any request of one host leads to that host. On a shared connection, a guess could lead to another."""
+        if self.client.is_shared and (len(self._exchanges) > 1 or time.monotonic() < self._lingers_until):
             return None
-        return exchanges[-1] if exchanges else None
+        return self._exchanges[-1] if self._exchanges else None
 
 
 def _count_question(exchanges: list[Exchange], change: int) -> None:
     for exchange in exchanges:
         exchange.questions += change
-        exchange.wind()
+        exchange.restart_clock()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from mcp_guard.core.model import Json, as_list, as_object
-from mcp_guard.protocol.messages import METHOD_NOT_FOUND, ProtocolError
+from mcp_guard.protocol.errors import METHOD_NOT_FOUND, ProtocolError
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,21 @@ class Listing:
     capabilities: Json = field(default_factory=dict)
     instructions: str = ""
     lists: Mapping[str, list[Json]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, opening: Json) -> Listing:
+        """From the answer to `initialize` or `server/discover`."""
+        instructions = opening.get("instructions")
+        return cls(as_object(opening.get("capabilities")), instructions if isinstance(instructions, str) else "")
+
+    @property
+    def extensions(self) -> Json:
+        return as_object(self.capabilities.get("extensions"))
+
+    @property
+    def lacks_its_tools(self) -> bool:
+        """A server that declares tools and lists none may be warming up, so that list is never kept."""
+        return "tools" in self.capabilities and not self[TOOLS]
 
     def __getitem__(self, kind: Kind) -> list[Json]:
         return self.lists.get(kind.member, [])

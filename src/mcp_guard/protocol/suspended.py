@@ -1,4 +1,4 @@
-"""Questions for a modern host, which can only be asked by pausing its request.
+"""Questions for a modern host, which can only be asked by suspending its request.
 
 The work goes on in a task of its own while the host fetches the answer, so the tool still runs once.
 """
@@ -11,51 +11,56 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-import anyio
-
 from mcp_guard.concurrency import Tasks
 from mcp_guard.core.model import Json, as_object, error_result
 from mcp_guard.protocol.callers import Caller, Notify, ignore
-from mcp_guard.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
+from mcp_guard.protocol.errors import INTERNAL_ERROR, INVALID_PARAMS, ProtocolError
+from mcp_guard.protocol.messages import SUSPENDABLE
 
 Work = Callable[[Caller], Awaitable[Json]]
 
-PAUSABLE = ("tools/call", "prompts/get", "resources/read")
 _SPENT = (
-    "This paused request has expired, or was already continued. Nothing ran again; "
+    "This suspended request has expired, or was already continued. Nothing ran again; "
     "the outcome of the first run is unknown if it did not answer."
 )
 
 
-class Pauses:
-    def __init__(self, tasks: Tasks, expiry_seconds: float = 600) -> None:
-        self._tasks, self._expiry_seconds = tasks, expiry_seconds
-        self._paused: dict[str, tuple[_Run, asyncio.TimerHandle]] = {}
+class SuspendedRequests:
+    def __init__(self, tasks: Tasks, redact: Callable[[Json], Json], expiry_seconds: float = 600) -> None:
+        self._tasks, self._redact, self._expiry_seconds = tasks, redact, expiry_seconds
+        self._suspended: dict[str, tuple[_Run, asyncio.TimerHandle]] = {}
 
     async def serve(self, method: str, params: Json, caller: Caller, work: Work) -> Json:
         """The work's result, or an `input_required` result with a token that continues it once."""
+        if method not in SUSPENDABLE:
+            return await work(caller)
         subject = (method, params.get("name"), params.get("uri"))
         if params.get("requestState") or params.get("inputResponses"):
             token = str(params.get("requestState"))
-            if token not in self._paused or self._paused[token][0].subject != subject:
+            if token not in self._suspended or self._suspended[token][0].subject != subject:
                 if method == "tools/call":
                     return error_result(_SPENT)
                 raise ProtocolError(INVALID_PARAMS, _SPENT)
-            run, expiry = self._paused.pop(token)
+            run, expiry = self._suspended.pop(token)
             expiry.cancel()
             run.answer(as_object(params.get("inputResponses")))
-        elif caller.client.capabilities and method in PAUSABLE:
+        elif caller.client.capabilities:
             run = _Run(subject, caller, work, self._tasks)
         else:
             return await work(caller)
         if not (questions := await run.next_questions(caller.notify)):
             return run.outcome.result()
         token = secrets.token_urlsafe(24)
-        self._paused[token] = run, asyncio.get_running_loop().call_later(self._expiry_seconds, self._expire, token)
-        return {"resultType": "input_required", "inputRequests": questions, "requestState": token}
+        self._suspended[token] = run, asyncio.get_running_loop().call_later(self._expiry_seconds, self._expire, token)
+        return {"resultType": "input_required", "inputRequests": self._redact(questions), "requestState": token}
+
+    def close(self) -> None:
+        for token, (_, expiry) in list(self._suspended.items()):
+            expiry.cancel()
+            self._expire(token)
 
     def _expire(self, token: str) -> None:
-        self._paused.pop(token)[0].stop()
+        self._suspended.pop(token)[0].stop()
 
 
 class _Run:
@@ -75,7 +80,7 @@ class _Run:
             while not (self._questions or self.outcome.done()):
                 self._news.clear()
                 await self._news.wait()
-        except anyio.get_cancelled_exc_class():
+        except asyncio.CancelledError:
             self.stop()
             raise
         finally:
@@ -113,5 +118,5 @@ class _Run:
         finally:
             self._questions.pop(key, None)
 
-    async def _relay(self, method: str, params: Json) -> None:
-        await self._notify(method, params)
+    def _relay(self, method: str, params: Json) -> None:
+        self._notify(method, params)

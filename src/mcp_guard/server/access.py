@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 
 @dataclass(frozen=True)
-class Door:
+class AccessPolicy:
     address: str = "127.0.0.1"
     token: str | None = None
     names: frozenset[str] = frozenset()

@@ -1,104 +1,113 @@
-"""The few requests that a wrapper takes part in, whatever the transport."""
+"""One server behind the guards and the shrinking, with all else passing through: `wrap`, and a server's own route."""
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import partial
 
 from mcp_guard.config.policy import Policy
-from mcp_guard.core.model import Json, Tool, as_list, as_object
+from mcp_guard.core.model import Json, Tool, as_list
 from mcp_guard.gateway import surface
 from mcp_guard.gateway.naming import listed_names
-from mcp_guard.gateway.requests import Call
-from mcp_guard.pipeline.invoke import Calls
-from mcp_guard.protocol import messages as protocol
-from mcp_guard.protocol.callers import Ask, Caller, Client
-from mcp_guard.protocol.client_session import PROGRESS
-from mcp_guard.protocol.continuation import to_completion
+from mcp_guard.pipeline.invoke import CallContext, Errored, Pipeline
+from mcp_guard.protocol import messages
+from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.client_session import ClientSession, Exchange
+from mcp_guard.protocol.errors import (
+    INTERNAL_ERROR,
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    OutcomeUnknownError,
+    ProtocolError,
+    RequestError,
+    SessionExpiredError,
+)
+from mcp_guard.protocol.headers import check_header_parameters, check_routing_headers
+from mcp_guard.protocol.jsonrpc import Transport
 from mcp_guard.protocol.listing import OTHER_KINDS, TOOLS, read_list
-from mcp_guard.protocol.messages import INVALID_PARAMS, ProtocolError
-from mcp_guard.protocol.suspended import Pauses
+from mcp_guard.protocol.server_session import ServerSession
 
-Forward = Callable[[str, Json], Awaitable[Json]]
-"""Sends a request to the server once."""
-
-_CARRIES_CONTENT = ("resources/read", "prompts/get", "completion/complete", "tasks/result")
+_CARRIES_CONTENT = ("resources/read", "prompts/get", "completion/complete", "tasks/result", "tasks/get")
 _LISTS = {kind.method: kind for kind in OTHER_KINDS}
 _GUARDED = ("tools/", "resources/", "prompts/", "completion/")
+_LAST_REPLIES_SECONDS = 2.0
 
 
-class Interceptor:
-    """For one session with the server."""
-
-    def __init__(self, server: str, calls: Calls, pauses: Pauses) -> None:
-        self._server, self._calls, self._pauses = server, calls, pauses
-        self._capabilities: Json = {}
+class ProxySession(ServerSession):
+    def __init__(
+        self, transport: Transport, pipeline: Pipeline, name: str, server: Transport, *, is_shared: bool = False
+    ) -> None:
+        super().__init__(transport, pipeline.tasks, is_shared=is_shared)
+        self.server = _ServerSide(server, self.client, self._forget_tools)
+        self._name, self._pipeline = name, pipeline
         self._tools: dict[str, Tool] | None = None
-        self._reviewer = calls.guards
-        self._first_tokens: dict[str, str] = {}
-        self._latest_tokens: dict[str, object] = {}
+        self._reviewer = pipeline.guards
 
-    def lets_through(self, notification: str) -> bool:
-        """A call with its id left out would reach a lenient server past the guards."""
-        return not notification.startswith(_GUARDED)
-
-    def outgoing(self, message: Json) -> Json:
-        """A server's notification or question, as the host may see it."""
-        if message["method"] == TOOLS.changed:
-            self._tools = None
-        if "params" not in message:
-            return message
-        params = self._calls.screen.aside(message["params"])
-        if message["method"] == PROGRESS and repr(as_object(params).get("progressToken")) in self._latest_tokens:
-            params = {**params, "progressToken": self._latest_tokens[repr(params.get("progressToken"))]}
-        return {**message, "params": params}
-
-    async def handle(self, method: str, params: Json, forward: Forward, ask: Ask) -> Json:
-        """`ask` leads to the host."""
-        if method == "tools/call":
-            return await self._call(params, forward, ask)
-        if method == "initialize":
-            self._capabilities = protocol.relayable(params.get("capabilities"))
-        if method.startswith(_GUARDED) and method != TOOLS.method and not self._is_allowed:
+    async def handle(self, method: str, params: Json, caller: Caller) -> Json:
+        if caller.is_modern and caller.http:
+            check_routing_headers(method, params, caller.http.headers)
+        if method.startswith(_GUARDED) and not method.startswith("tools/") and not self._is_allowed:
             if method in _LISTS:
-                return _in_era(method, params, {_LISTS[method].member: []})
-            raise ProtocolError(INVALID_PARAMS, f"The server {self._server} is denied by `policy`.")
+                return {_LISTS[method].member: []}
+            raise ProtocolError(INVALID_PARAMS, f"The server {self._name} is denied by `policy`.")
         try:
+            if method == "tools/call":
+                return await self._call(params, caller)
             if method == "tools/list":
-                return await self._list(params, forward)
-            result = await forward(method, params)
-        except ProtocolError as error:
-            raise await self._calls.screen.error(error) from None
-        if method in ("initialize", "server/discover"):
-            return await self._welcome(result)
-        if method in _LISTS:
-            member = _LISTS[method].member
-            return {**result, member: await self._calls.screen.items(as_list(result.get(member)))}
-        screen = self._calls.screen
-        return await screen.content(result) if method in _CARRIES_CONTENT else screen.aside(result)
+                return await self._list(params, caller)
+            return await self._screened(method, await self._forward(method, params, caller))
+        except RequestError as error:
+            raise self._as_reply(error, caller) from None
+
+    def notified(self, method: str, params: Json, caller: Caller) -> None:
+        if not method.startswith(_GUARDED):  # a call with its id left out would reach a lenient server unguarded
+            self.server.dispatcher.notify(method, params, Exchange(caller))
+
+    def redact(self, params: Json) -> Json:
+        return self._pipeline.screen.redact(params)
+
+    async def screen_error(self, error: ProtocolError) -> ProtocolError:
+        return await self._pipeline.screen.error(error)
+
+    def release(self, client: Client) -> None:
+        if client is self.client:
+            self.server.dispatcher.close("it was disconnected")
+
+    async def stream(self, caller: Caller) -> None:
+        """Until the server has gone, and the calls that it left have had their errors."""
+        await self.server.dispatcher.closed.wait()
+        await self.dispatcher.drain(_LAST_REPLIES_SECONDS)
 
     @property
     def _is_allowed(self) -> bool:
-        return self._calls.guards.allows_server(self._server)
+        return self._pipeline.guards.allows_server(self._name)
 
-    async def _welcome(self, result: Json) -> Json:
-        if not isinstance(instructions := result.get("instructions"), str):
-            return result
-        rest = {key: value for key, value in result.items() if key != "instructions"}
-        screened = await self._calls.screen.instructions(instructions) if self._is_allowed else ""
-        return rest | {"instructions": screened} if screened or not instructions else rest
+    async def _forward(self, method: str, params: Json, caller: Caller, schema: Json | None = None) -> Json:
+        exchange = Exchange(caller, messages.meta_of(params).get("progressToken"), schema=schema)
+        return await self.server.request(method, params, exchange)
 
-    async def _list(self, params: Json, forward: Forward) -> Json:
+    async def _screened(self, method: str, result: Json) -> Json:
+        screen = self._pipeline.screen
+        if method in _LISTS:
+            return {**result, _LISTS[method].member: await screen.items(as_list(result.get(_LISTS[method].member)))}
+        if method in _CARRIES_CONTENT:
+            return await screen.content(result)
+        if method in ("initialize", "server/discover") and (text := result.get("instructions")):
+            result = {key: value for key, value in result.items() if key != "instructions"}
+            if self._is_allowed and (text := await screen.instructions(str(text))):
+                result["instructions"] = text
+        return screen.redact(result)
+
+    async def _list(self, params: Json, caller: Caller) -> Json:
         """All pages at once: a call needs to know its tool, whichever page the host stopped at."""
         first: Json = {}
 
         async def page(method: str, paging: Json) -> Json:
-            result = await forward(method, {**params, **paging})
+            result = await self._forward(method, {**params, **paging}, caller)
             first.update({} if paging else result)
             return result
 
-        config, guards = self._calls.config, self._calls.guards
+        config, guards = self._pipeline.config, self._pipeline.guards
         tools = {name: tool for name, tool in (await self._learn(page)).items() if guards.allows(tool)}
         shown = [
             surface.native_definition(tool, name, config.settings_for(tool.ref), strip=config.strip_schemas)
@@ -106,64 +115,68 @@ class Interceptor:
             if not guards.held(tool)
         ]
         shown.append(surface.read_result_tool())
-        self._calls.recorder.listed([tool.definition for tool in tools.values()], shown)
+        self._pipeline.recorder.listed([tool.definition for tool in tools.values()], shown)
         first.pop("nextCursor", None)
-        return _in_era("tools/list", params, {**first, "tools": shown})
+        return {**first, "tools": shown}
 
-    async def _learn(self, request: Forward) -> dict[str, Tool]:
-        tools = [Tool(self._server, item) for item in await read_list(self._server, TOOLS, request)]
-        await self._calls.review(tools)
-        names = listed_names([(self._server, tool.name) for tool in tools], [surface.READ_RESULT])
-        self._reviewer = self._calls.guards
+    async def _learn(self, request: Callable[[str, Json], Awaitable[Json]]) -> dict[str, Tool]:
+        tools = [Tool(self._name, item) for item in await read_list(self._name, TOOLS, request)]
+        await self._pipeline.review(tools)
+        names = listed_names([(self._name, tool.name) for tool in tools], [surface.READ_RESULT])
+        self._reviewer = self._pipeline.guards
         self._tools = dict(zip(names, tools, strict=True))
         return self._tools
 
-    async def _call(self, params: Json, forward: Forward, ask: Ask) -> Json:
-        caller = Caller(Client(self._capabilities), ask=ask)
-        work = partial(self._run, params, forward)
-        if not protocol.is_modern(params):
-            return await work(caller)
-        declared = protocol.relayable(protocol.meta_of(params).get(protocol.CAPABILITIES_KEY))
-        caller = replace(caller, client=Client(declared), ask=None)
-        # The server knows a paused call by its first progress token, and the host by that of its latest request.
-        token = repr(protocol.meta_of(params).get("progressToken"))
-        first = self._first_tokens.pop(str(params.get("requestState")), token)
-        self._latest_tokens[first] = protocol.meta_of(params).get("progressToken")
-        try:
-            result = await self._pauses.serve("tools/call", params, caller, work)
-        finally:
-            self._latest_tokens.pop(first, None)
-        if result.get("resultType") == "input_required":
-            self._first_tokens[result["requestState"]] = first
-        return protocol.to_modern("tools/call", result)
+    def _forget_tools(self) -> None:
+        self._tools = None
 
-    async def _run(self, params: Json, forward: Forward, caller: Caller) -> Json:
-        name, arguments = protocol.tool_call(params)
+    async def _call(self, params: Json, caller: Caller) -> Json:
+        pipeline, (name, arguments) = self._pipeline, messages.tool_call(params)
         if name == surface.READ_RESULT:
-            return await self._calls.read(arguments)
+            return await pipeline.read(arguments, caller)
         tools = self._tools
-        if tools is None or name not in tools or self._reviewer is not self._calls.guards:
-            envelope = {key: value for key, value in protocol.meta_of(params).items() if key != "progressToken"}
-            try:
-                tools = await self._learn(lambda method, paging: forward(method, {"_meta": envelope, **paging}))
-            except ProtocolError as error:
-                raise await self._calls.screen.error(error) from None
-        tool = tools.get(name) or Tool(self._server, {"name": name})
-        if name not in tools and any(_judges_definitions(layer.policy) for layer in self._calls.config.layers):
-            raise protocol.unknown_tool(name)
-        call = partial(forward, "tools/call")
-        send = partial(to_completion, call, {**params, "name": tool.name}, caller.ask or _cannot_ask)
-        return await self._calls.run(tool, Call(tool.ref, arguments), caller, send, native=True)
+        if tools is None or name not in tools or self._reviewer is not pipeline.guards:
+            meta = {key: value for key, value in messages.meta_of(params).items() if key != "progressToken"}
+            tools = await self._learn(lambda method, paging: self._forward(method, {"_meta": meta, **paging}, caller))
+        tool = tools.get(name) or Tool(self._name, {"name": name})
+        if name not in tools and any(_judges_definitions(layer.policy) for layer in pipeline.config.layers):
+            raise messages.unknown_tool(name)
+        if caller.is_modern and caller.http:
+            check_header_parameters(tool.schema, arguments, caller.http.headers)
+        keeps_structure = surface.shows_output_schema(tool, pipeline.config.settings_for(tool.ref))
+        send = partial(self._forward, "tools/call", {**params, "name": tool.name}, caller, tool.schema)
+        outcome = await pipeline.invoke(CallContext(tool, arguments, caller, keeps_structure=keeps_structure), send)
+        # An HTTP host has to see the server's status, to renew its token or to open a new session.
+        if outcome.error and (isinstance(outcome, Errored) or (caller.http and not caller.http.is_streaming)):
+            raise outcome.error
+        return outcome.result
+
+    def _as_reply(self, error: RequestError, caller: Caller) -> ProtocolError:
+        is_refusal = error.status is not None and 400 <= error.status < 500
+        if caller.http and (is_refusal or not isinstance(error, ProtocolError)):
+            caller.http.status = error.status if is_refusal and error.status else 502
+        if isinstance(error, SessionExpiredError) and not self.client.is_shared:
+            self.server.dispatcher.close("it has forgotten the session")
+        if isinstance(error, ProtocolError):
+            return error
+        outcome = "The outcome is unknown. " if isinstance(error, OutcomeUnknownError) else ""
+        said = ProtocolError(
+            INVALID_REQUEST if is_refusal else INTERNAL_ERROR, f"{outcome}Server {self._name}: {error}"
+        )
+        return error.reason if is_refusal and error.reason else said
+
+
+class _ServerSide(ClientSession):
+    def __init__(self, transport: Transport, client: Client, on_tools_changed: Callable[[], None]) -> None:
+        super().__init__(transport, client)
+        self._on_tools_changed = on_tools_changed
+
+    def hear(self, method: str, params: Json, exchange: Exchange | None) -> None:
+        if method == TOOLS.changed:
+            self._on_tools_changed()
+        super().hear(method, params, exchange)
 
 
 def _judges_definitions(policy: Policy) -> bool:
     """Then a tool that is not listed cannot be judged, and a lenient server might take its name for a listed one."""
     return policy.confirm_destructive is True or "block" in (policy.injection, policy.changed_tools)
-
-
-async def _cannot_ask(method: str, params: Json) -> Json:
-    raise protocol.unsupported_question(method)
-
-
-def _in_era(method: str, params: Json, result: Json) -> Json:
-    return protocol.to_modern(method, result) if protocol.is_modern(params) else result

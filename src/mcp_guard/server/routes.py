@@ -1,73 +1,80 @@
-"""The routes of Streamable HTTP servers. Each request goes on by itself, with the headers that it came with."""
+"""`/mcp/NAME`: one remote server as it is, behind the proxy. A client's headers go on to the server."""
 
 from __future__ import annotations
 
-from functools import partial
-from weakref import WeakValueDictionary
+from collections.abc import Hashable
 
-import httpx2
-from starlette.requests import ClientDisconnect, Request
-from starlette.types import Send
+import anyio
 
-from mcp_guard.core import jsontext
-from mcp_guard.core.model import Json
-from mcp_guard.pipeline.invoke import Calls
-from mcp_guard.protocol.http_server import Reply, refusal
-from mcp_guard.protocol.remote import Remote, SharedClient
-from mcp_guard.server.passage import Passage
-from mcp_guard.server.sessions import SESSION_HEADER, Sessions, is_own, new_id
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.core.model import GuardError
+from mcp_guard.pipeline.invoke import Pipeline
+from mcp_guard.protocol.callers import Caller
+from mcp_guard.protocol.client_session import Exchange
+from mcp_guard.protocol.errors import RequestError
+from mcp_guard.protocol.http_client import SseTransport, StreamableHttpTransport
+from mcp_guard.protocol.http_server import HttpError, HttpExchange, HttpSessions
+from mcp_guard.protocol.jsonrpc import Transport
+from mcp_guard.server.proxy import ProxySession
+from mcp_guard.upstreams.remote import Remote, configured_headers, has_logins
+from mcp_guard.upstreams.spec import ServerSpec
 
 
-class StreamableRoutes:
-    def __init__(self, calls: Calls) -> None:
-        self._calls, self._sessions = calls, Sessions(calls)
-        self._clients: dict[object, SharedClient] = {}
-        self._paused: WeakValueDictionary[str, Passage] = WeakValueDictionary()
+class RouteSession(ProxySession):
+    """Its connection to the server ends with it."""
 
-    async def serve(self, launch: Launch, request: Request, headers: dict[str, str], send: Send) -> None:
-        """Raises GuardError, but only before it has sent anything."""
+    def __init__(
+        self,
+        host: Transport,
+        pipeline: Pipeline,
+        name: str,
+        server: SseTransport | StreamableHttpTransport,
+        *,
+        is_shared: bool,
+    ) -> None:
+        super().__init__(host, pipeline, name, server, is_shared=is_shared)
+        self._transport = server
+        pipeline.tasks.spawn(self._own())
+
+    async def stream(self, caller: Caller) -> None:
+        assert caller.http
         try:
-            message = _message_in(await request.body()) if request.method == "POST" else None
-        except ClientDisconnect:
-            return
-        except ValueError:
-            await refusal(400, "The body must be one JSON-RPC message.")(request.scope, request.receive, send)
-            return
-        reply = Reply(request, send)
-        opens_session = message is not None and message.get("method") == "initialize"
-        session = self._sessions.new(launch) if opens_session else self._sessions.find(launch, headers)
-        forwarded = {name: value for name, value in headers.items() if name != SESSION_HEADER or not is_own(value)}
+            if isinstance(self._transport, SseTransport):
+                await self._transport.start()
+                caller.http.start_stream()
+                await super().stream(caller)
+            else:
+                await self._transport.listen(Exchange(caller), caller.http.start_stream)
+        except RequestError as error:
+            raise self._as_reply(error, caller) from None
 
-        def accepted(response: httpx2.Response) -> None:
-            reply.adopt(response.headers.raw)
-            if opens_session:
-                # A server that keeps no sessions gets none. The gateway needs one, to tell the clients apart.
-                reply.headers.setdefault(SESSION_HEADER, new_id())
-                self._sessions.keep(launch, reply.headers, session)
-            elif request.method == "DELETE":
-                self._sessions.forget(launch, headers)
-
-        remote = Remote(launch, self._calls.home, self._client(launch), forwarded, accepted)
-        passage = Passage(launch.name, self._calls, session, remote, reply, self._paused)
-        await reply.serve(partial(passage.run, request.method, message))
-
-    async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()
-
-    def _client(self, launch: Launch) -> SharedClient:
-        """One that a changed configuration no longer uses stays open, for its calls in flight."""
-        key = launch.name, launch.server.ca_file, launch.timeouts.start
-        if key not in self._clients:
-            self._clients[key] = SharedClient(launch)
-        return self._clients[key]
+    async def _own(self) -> None:
+        try:
+            await super().stream(Caller(self.client))
+        finally:
+            self.close()
+            await self._transport.aclose()
 
 
-def _message_in(body: bytes) -> Json:
-    """Raises ValueError. The guards could not judge a batch, or a method that is no string."""
-    match jsontext.loads(body):
-        case dict(message) if message and isinstance(message.get("method", ""), str):
-            if isinstance(message.get("params"), dict | None):
-                return message
-    raise ValueError
+class Routes:
+    def __init__(self, pipeline: Pipeline, sessions: HttpSessions) -> None:
+        self._pipeline, self._sessions = pipeline, sessions
+        self._remotes: dict[Hashable, Remote] = {}
+
+    async def serve(self, exchange: HttpExchange, spec: ServerSpec) -> None:
+        """Raises HttpError."""
+        pipeline = self._pipeline
+        try:
+            # A session outlasts a change of the headers, but not one of the address or the login.
+            owner = spec.name, spec.server.url, spec.server.ca_file, has_logins(pipeline.home)
+            if owner not in self._remotes:
+                self._remotes[owner] = await anyio.to_thread.run_sync(Remote, spec, pipeline.home)
+        except GuardError as error:
+            raise HttpError(502, pipeline.guards.redact(f"Server {spec.name}: {error}")) from None
+        remote, kind = self._remotes[owner], spec.transports[0]
+        remote.spec, exchange.headers = spec, configured_headers(spec) | exchange.headers
+
+        def open_session(host: Transport, is_shared: bool) -> RouteSession:
+            server = remote.proxy_transport(kind, exchange.headers)
+            return RouteSession(host, pipeline, spec.name, server, is_shared=is_shared)
+
+        await (self._sessions.serve_sse if kind == "sse" else self._sessions.serve)(exchange, owner, open_session)

@@ -1,44 +1,74 @@
-"""`mcp-guard start`: the gateway for one host, on stdio."""
+"""`start` and `wrap`: one host, on stdio."""
 
 from __future__ import annotations
 
 import gc
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
 
 from mcp_guard.config.model import Config
-from mcp_guard.core.model import Json
+from mcp_guard.config.reloading import follow_config
+from mcp_guard.config.servers import Server
 from mcp_guard.gateway.hub import Hub
-from mcp_guard.pipeline.invoke import Calls
-from mcp_guard.protocol.stdio import HostPipe
-from mcp_guard.server.greeting import REPLAYED, Greeting
+from mcp_guard.gateway.tools import Tools
+from mcp_guard.pipeline.invoke import Pipeline
+from mcp_guard.protocol.callers import Caller
+from mcp_guard.protocol.listing import TOOLS
+from mcp_guard.protocol.stdio import StdioTransport
+from mcp_guard.server.gateway import GatewaySession
+from mcp_guard.server.proxy import ProxySession
+from mcp_guard.upstreams.process import ProcessTransport
+from mcp_guard.upstreams.spec import ServerSpec
+
+log = logging.getLogger(__name__)
+
+_LAST_REPLIES_SECONDS = 0.5
+"""A script may write its requests and close the pipe at once."""
 
 
 async def serve_stdio(config: Config) -> None:
-    greeting = Greeting()
-    pipe = HostPipe(greeting.arrivals.put_nowait)
-
-    async def write(message: Json) -> None:
-        if message.get("id") != REPLAYED:
-            await pipe.write(message)
-
-    async with Calls.open(config) as calls:
-        hub = Hub(calls)
-        if hub.lists_upstream_tools:  # the three tools can be listed without the catalog
-            await hub.load()
-        await greeting.run(pipe, hub)
-        await hub.load()
-        from mcp.server.runner import serve_loop
-
-        from mcp_guard.protocol.channel import Channel
-        from mcp_guard.server.gateway import build_server
-
-        channel = Channel(write)
-        for message in greeting.backlog():
-            channel.deliver(message)
-        pipe.on_arrival = channel.deliver
+    host = StdioTransport()
+    async with Hub.open(config) as hub:
+        session = GatewaySession(host, Tools(hub), is_only_host=True)
+        host.start()
         hub.follow_changes()
-        server = build_server(hub, over_http=False)
-        gc.freeze()  # or each full collection walks the SDK's models again
-        if greeting.shook_hands:  # `run` would pass every message through one more task, to find out the era
-            await serve_loop(server, channel, channel, lifespan_state=None)
-        else:
-            await server.run(channel, channel, server.create_initialization_options())
+        gc.freeze()  # or each full collection walks every module again
+        try:
+            await host.ended.wait()
+            await session.dispatcher.drain(_LAST_REPLIES_SECONDS)
+        finally:
+            session.close()
+
+
+async def wrap_stdio(name: str, command: Sequence[str], config: Config) -> int:
+    """Ends when the server does, and with its exit code, so that the host sees it go."""
+    program, *arguments = (part.replace("${", "$${") for part in command)  # the host has filled in its own variables
+    spec = ServerSpec(name, Server(command=program, args=tuple(arguments)), Path(), config.timeouts, os.environ)
+    host, server = StdioTransport(), ProcessTransport(spec, share_stderr=True)
+    async with Pipeline.open(config) as pipeline:
+        session = ProxySession(host, pipeline, name, server)
+
+        async def reconfigure(changed: Config) -> None:
+            await pipeline.reconfigure(changed)
+            session.announce(TOOLS.changed, {})
+
+        async def end_with_the_server() -> None:
+            await session.stream(Caller(session.client))
+            host.ended.set()
+
+        try:
+            await server.start()
+            host.start()
+            pipeline.tasks.spawn(follow_config(config, reconfigure))
+            pipeline.tasks.spawn(end_with_the_server())
+            await host.ended.wait()
+            if not server.dispatcher.closed.is_set():
+                await session.dispatcher.drain(_LAST_REPLIES_SECONDS)
+                return 0
+            log.info("`%s` %s", command[0], server.ending)
+            return 1 if server.exit_code is None or server.exit_code < 0 else server.exit_code
+        finally:
+            session.close()
+            await server.aclose()

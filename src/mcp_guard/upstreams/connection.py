@@ -1,181 +1,253 @@
-"""One session with a server, in whichever era the server speaks."""
+"""One session with a server that the gateway has opened itself, in whichever era the server speaks."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from functools import partial
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, nullcontext, suppress
+from typing import Protocol
 
 import anyio
-from mcp.shared.dispatcher import CallOptions
-from mcp.shared.inbound import NAME_BEARING_METHODS, encode_header_value, mcp_param_headers, x_mcp_header_map
 
 from mcp_guard.core.model import GuardError, Json, as_list, as_object
-from mcp_guard.protocol import messages as protocol
-from mcp_guard.protocol.callers import Caller
-from mcp_guard.protocol.client_session import Exchange, Relay
-from mcp_guard.protocol.continuation import to_completion
-from mcp_guard.protocol.errors import (
-    ConnectionLostError,
-    LoginRequiredError,
-    NotRunError,
-    OutcomeUnknownError,
-    SessionExpiredError,
-)
-from mcp_guard.protocol.jsonrpc import Peer
-from mcp_guard.protocol.listing import Listing
-from mcp_guard.protocol.messages import MODERN_VERSION, ProtocolError
-from mcp_guard.upstreams import remote
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.protocol import errors, messages
+from mcp_guard.protocol.callers import Client
+from mcp_guard.protocol.client_session import ClientSession, Exchange
+from mcp_guard.protocol.errors import NotRunError, ProtocolError, RequestError, SessionExpiredError
+from mcp_guard.protocol.jsonrpc import Transport
+from mcp_guard.protocol.listing import KINDS, Listing
+from mcp_guard.protocol.messages import MODERN_VERSION
 
-_RELISTEN_SECONDS = (1, 5, 30)
+_ROOTS_WAIT_SECONDS = 2.0
+_ROOTS_SETTLE_SECONDS = 0.05
+_PING_SECONDS = 5.0
+_LONGEST_PAUSE_SECONDS = 30.0
+_WRONG_TRANSPORT = (400, 404, 405)
+"""How a server answers the first request of a transport or an era that it does not speak."""
 
 
-class Connection:
-    def __init__(self, launch: Launch, peer: Peer, relay: Relay) -> None:
-        self.peer = peer
-        self.welcome = Listing()
+class ServerTransport(Transport, Protocol):
+    has_session: bool
+    """Whether the server keeps state for this connection."""
+
+    async def start(self) -> None:
+        """Raises GuardError."""
+
+    async def aclose(self) -> None: ...
+
+    def output_tail(self) -> str:
+        """What the server printed beside the protocol, to follow a sentence."""
+
+
+class Connection(ClientSession):
+    """`subscriptions` gives the URI that the host knows for each of the server's own."""
+
+    def __init__(
+        self,
+        transport: ServerTransport,
+        client: Client,
+        exchanges: list[Exchange],
+        subscriptions: dict[str, str],
+        on_list_changed: Callable[[str], None],
+    ) -> None:
+        super().__init__(transport, client, exchanges)
+        self.transport = transport
+        self.listing = Listing()
         """Its capabilities and instructions."""
-        self.is_open = True
-        self.finished = anyio.Event()
-        """Set once it takes no more requests and has none in flight."""
-        self._launch = launch
-        self._relay = relay
-        self._version: str | None = None
+        self.is_modern = self.is_retired = False
+        self._subscriptions, self._on_list_changed = subscriptions, on_list_changed
         self._in_flight = 0
+        self._turn = asyncio.Lock()
+        self._missed_roots = False
+        self._roots_answered: asyncio.Event | None = None
 
     @property
-    def is_modern(self) -> bool:
-        return self._version == MODERN_VERSION
+    def is_open(self) -> bool:
+        return not (self.is_retired or self.dispatcher.closed.is_set())
 
-    async def run(self, **options: object) -> None:
-        relay = self._relay
-        try:
-            await self.peer.run(lambda method, params, _: relay.question(method, params), relay.notification, **options)
-        finally:
-            self.retire()
+    @property
+    def awaits_roots(self) -> bool:
+        return self._missed_roots or self._roots_answered is not None
 
     def retire(self) -> None:
-        self.is_open = False
+        """Take no more requests, and close once none is in flight."""
+        self.is_retired = True
         if not self._in_flight:
-            self.finished.set()
+            self.dispatcher.close("it was disconnected")
 
-    async def shake_hands(self) -> None:
+    async def initialize(self) -> None:
         """`initialize` comes first, as some older servers exit or fall silent on any other opening."""
-        client = self._relay.client
+        client = self.client
         hello = {
             "protocolVersion": client.version,
             "capabilities": client.capabilities,
-            "clientInfo": protocol.IDENTITY,
+            "clientInfo": messages.IDENTITY,
         }
         try:
-            welcome = await self.peer.request("initialize", hello, {"cancel_on_abandon": False})
-        except GuardError as refusal:
-            if isinstance(refusal, ProtocolError) or remote.is_wrong_transport(refusal):
-                with suppress(GuardError):
+            result = await self.send("initialize", hello)
+        except RequestError as refusal:
+            if isinstance(refusal, ProtocolError) or refusal.status in _WRONG_TRANSPORT:
+                with suppress(RequestError):
                     return await self.discover()
             raise
-        if client.capabilities and not self.peer.wire.has_session():
-            with suppress(GuardError):  # without a session, only the modern era lets it ask the host anything
-                return await self.discover()
-        self._version = protocol.negotiated(welcome.get("protocolVersion"))
-        self._take(welcome)
-        return await self.notify("notifications/initialized")
+        if client.capabilities and not self.transport.has_session:
+            with suppress(RequestError, TimeoutError):  # without a session, only the modern era lets it ask the host
+                async with asyncio.timeout(_PING_SECONDS):
+                    return await self.discover()
+        self.is_modern, self.listing = False, Listing.of(result)
+        return self.notify(messages.INITIALIZED)
 
     async def discover(self) -> None:
         """Open in the modern era."""
-        self._version = MODERN_VERSION
-        welcome = await self.send("server/discover", {})
-        if MODERN_VERSION not in as_list(welcome.get("supportedVersions")):
+        self.is_modern = True
+        result = await self.send("server/discover", {})
+        if MODERN_VERSION not in as_list(result.get("supportedVersions")):
             raise NotRunError(f"it does not speak protocol {MODERN_VERSION}")
-        self._take(welcome)
+        self.listing = Listing.of(result)
 
-    async def request(
-        self, method: str, params: Json, caller: Caller, seconds: float, schema: Json | None = None
-    ) -> Json:
-        """A host's request, within a time limit. `schema` is that of the tool, if one is called."""
-        self._in_flight += 1
-        try:
-            with self._relay.exchange(caller, seconds) as exchange:
-                with exchange.clock:
-                    result = await self._exchange(method, params, exchange, schema)
-                if exchange.clock.cancelled_caught:
-                    raise OutcomeUnknownError(
-                        f"it gave no answer in {seconds:g} s (timeouts.call), and was told to stop"
-                    )
-                await exchange.drain()
-                return result
-        except (NotRunError, ConnectionLostError) as error:
-            await self._retire_if_useless(error)
-            raise
-        finally:
-            self._in_flight -= 1
-            if not self.is_open:
-                self.retire()
-
-    async def send(self, method: str, params: Json, caller: Caller | None = None, schema: Json | None = None) -> Json:
-        """One round trip, with no clock and no continuation."""
-        if not self.is_modern:
-            return await self.peer.request(method, params, self._options())
-        envelope = {
-            protocol.VERSION_KEY: MODERN_VERSION,
-            protocol.CAPABILITIES_KEY: self._relay.client.capabilities,
-            protocol.CLIENT_KEY: protocol.IDENTITY,
-        } | ({protocol.LOG_LEVEL_KEY: caller.log_level} if caller and caller.log_level else {})
-        options = self._options(_routing_headers(method, params, schema) if self.peer.wire.is_http else {})
-        result = await self.peer.request(method, {**params, "_meta": protocol.meta_of(params) | envelope}, options)
-        return protocol.from_modern(result)
-
-    async def notify(self, method: str) -> None:
-        if not self.is_modern:
-            await self.peer.notify(method, {}, self._options())
-
-    async def listen(self) -> None:
-        """A modern server announces changes only while this request is open."""
-        wanted: Json = {f"{name}ListChanged": True for name in ("tools", "prompts", "resources")}
-        if self._relay.subscriptions:
-            wanted["resourceSubscriptions"] = list(self._relay.subscriptions)
-        with suppress(ProtocolError):
-            for pause in _RELISTEN_SECONDS:
-                with suppress(NotRunError, OutcomeUnknownError):
-                    await self.send("subscriptions/listen", {"notifications": wanted})
-                await anyio.sleep(pause)
-
-    async def _exchange(self, method: str, params: Json, exchange: Exchange, schema: Json | None) -> Json:
+    async def request(self, method: str, params: Json, exchange: Exchange) -> Json:
         # The token goes out even if the host wants no progress, which also restarts the clock.
         params = {**params, "_meta": {**exchange.caller.meta, "progressToken": exchange.token}}
-        send = partial(self.send, method, caller=exchange.caller, schema=schema)
-        if not self.is_modern:
-            return await send(params)
-        return await to_completion(send, params, partial(self._relay.question, asker=exchange))
+        # Clients that share a connection take turns at a server whose questions do not name their call.
+        must_wait = self.client.is_shared and self.has_asked_blindly
+        self._in_flight += 1
+        try:
+            async with self._turn if must_wait else nullcontext():
+                if must_wait:
+                    await self.quiet()
+                return await super().request(method, params, exchange)
+        except RequestError as error:
+            raise await self._judged(error) from None
+        finally:
+            self._in_flight -= 1
+            if self.is_retired:
+                self.retire()
 
-    def _take(self, welcome: Json) -> None:
-        instructions = welcome.get("instructions")
-        self.welcome = Listing(
-            as_object(welcome.get("capabilities")), instructions if isinstance(instructions, str) else ""
+    async def send(self, method: str, params: Json, exchange: Exchange | None = None) -> Json:
+        if not self.is_modern:
+            return await self.dispatcher.request(method, params, exchange)
+        envelope = {
+            messages.VERSION_KEY: MODERN_VERSION,
+            messages.CAPABILITIES_KEY: self.client.capabilities,
+            messages.CLIENT_KEY: messages.IDENTITY,
+        } | ({messages.LOG_LEVEL_KEY: exchange.caller.log_level} if exchange and exchange.caller.log_level else {})
+        return messages.from_modern(
+            await self.dispatcher.request(method, messages.with_meta(params, envelope), exchange)
         )
 
-    async def _retire_if_useless(self, refusal: GuardError) -> None:
-        """Some servers answer 400 for a forgotten session. A ping tells that from a request that was bad in itself."""
-        if isinstance(refusal, ConnectionLostError | SessionExpiredError | LoginRequiredError):
-            self.retire()
-        elif remote.status_of(refusal) == 400 and not self.is_modern:
+    def notify(self, method: str) -> None:
+        if not self.is_modern:
+            self.dispatcher.notify(method, {})
+
+    async def listen(self) -> None:
+        """A modern server announces changes only while this request is open, and may end it at any time."""
+        wanted: Json = {f"{name}ListChanged": True for name in ("tools", "prompts", "resources")}
+        if self._subscriptions:
+            wanted["resourceSubscriptions"] = list(self._subscriptions)
+        pause = 0.25
+        while self.is_open:
+            began = time.monotonic()
             try:
-                with anyio.fail_after(self._launch.timeouts.start), suppress(ProtocolError):
-                    await self.send("ping", {})
-            except (GuardError, TimeoutError):
-                self.retire()
-                raise NotRunError(f"{refusal}. It had lost the session: the next call opens a new one") from None
+                await self.send("subscriptions/listen", {"notifications": wanted})
+            except RequestError as error:
+                if isinstance(error, ProtocolError) and error.code == errors.METHOD_NOT_FOUND:
+                    return
+                await asyncio.sleep(error.retry_after or 0)
+            is_steady = time.monotonic() - began > _LONGEST_PAUSE_SECONDS
+            await asyncio.sleep(pause := 0.25 if is_steady else min(2 * pause, _LONGEST_PAUSE_SECONDS))
+            for kind in KINDS:  # what changed during the gap was not announced
+                self._on_list_changed(kind.changed)
 
-    def _options(self, headers: dict[str, str] | None = None) -> CallOptions:
-        if not (self.peer.wire.is_http and self._version):
+    async def settle_roots(self, *, can_ask: bool) -> None:
+        """A server that is started for a call would get the call before the roots that let it serve the call."""
+        if can_ask and self._missed_roots:
+            self._missed_roots, self._roots_answered = False, asyncio.Event()
+            self.notify(messages.ROOTS_CHANGED)
+        if answered := self._roots_answered:
+            with anyio.move_on_after(_ROOTS_WAIT_SECONDS):
+                await answered.wait()
+            await asyncio.sleep(_ROOTS_SETTLE_SECONDS)
+            self._roots_answered = None
+
+    async def ask(self, method: str, params: Json, exchange: Exchange | None) -> Json:
+        if method == "ping":
             return {}
-        return {"headers": {"mcp-protocol-version": self._version, **(headers or {})}}
+        capability = messages.SERVER_REQUESTS.get(method)
+        if not (capability in self.client.capabilities if capability else self.client.extensions):
+            raise messages.unsupported_by_host(method)
+        if method != "roots/list" or exchange:
+            return await super().ask(method, params, exchange)
+        answered = self._roots_answered = self._roots_answered or asyncio.Event()
+        self._missed_roots = not (self._exchanges or self.client.ask)
+        try:
+            return await super().ask(method, params, None)
+        finally:
+            answered.set()
+
+    def hear(self, method: str, params: Json, exchange: Exchange | None) -> None:
+        params = messages.without_meta(params, messages.SUBSCRIPTION_KEY)
+        if method.endswith("/list_changed"):
+            self._on_list_changed(method)
+        elif method == messages.RESOURCE_UPDATED:
+            uri = str(params.get("uri"))
+            self.client.notify(method, {**params, "uri": self._subscriptions.get(uri, uri)})
+        elif method == messages.PROGRESS:
+            if exchange := self.exchange_of(params.get("progressToken")):
+                super().hear(method, params, exchange)
+        elif method != messages.ACKNOWLEDGED:
+            super().hear(method, params, exchange)
+
+    async def _judged(self, error: RequestError) -> RequestError:
+        """Servers say in many ways that they have forgotten a session. A ping tells that from a bad request."""
+        if isinstance(error, SessionExpiredError | errors.LoginRequiredError):
+            self.retire()
+        elif self.transport.has_session and not self.is_modern and _may_mean_no_session(error):
+            try:
+                async with asyncio.timeout(_PING_SECONDS):
+                    await self.send("ping", {})
+            except (RequestError, TimeoutError) as refusal:
+                if isinstance(refusal, SessionExpiredError) or _is_the_same_refusal(error, refusal):
+                    self.retire()
+                    if not isinstance(error, errors.OutcomeUnknownError):
+                        return SessionExpiredError(str(error))
+        return error
 
 
-def _routing_headers(method: str, params: Json, schema: Json | None) -> dict[str, str]:
-    headers = {"mcp-method": method}
-    if isinstance(name := params.get(NAME_BEARING_METHODS.get(method, "")), str):
-        headers["mcp-name"] = encode_header_value(name)
-    if schema:
-        headers |= mcp_param_headers(x_mcp_header_map(schema), as_object(params.get("arguments")))
-    return headers
+@asynccontextmanager
+async def connect(attempts: list[tuple[Callable[[], Connection], bool]]) -> AsyncIterator[Connection]:
+    """The first that opens. Each attempt makes a connection, and says whether to open it in the modern era."""
+    refusals: list[GuardError] = []
+    for make, modern in attempts:
+        connection = make()
+        try:
+            try:
+                await connection.transport.start()
+                await (connection.discover() if modern else connection.initialize())
+            except RequestError as error:
+                is_other_era = isinstance(error, ProtocolError) and error.code == errors.UNSUPPORTED_VERSION
+                if not (is_other_era or error.status in _WRONG_TRANSPORT):
+                    raise
+                refusals.append(error)
+                continue
+            yield connection
+            return
+        finally:
+            await connection.transport.aclose()
+    raise refusals[0]
+
+
+def offers_changes(capabilities: Json) -> bool:
+    return any(as_object(each).get("listChanged") or as_object(each).get("subscribe") for each in capabilities.values())
+
+
+def _may_mean_no_session(error: RequestError) -> bool:
+    if isinstance(error, ProtocolError):
+        return "session" in error.message.lower()
+    return error.status is not None and error.status != 429 and error.retry_after is None
+
+
+def _is_the_same_refusal(error: RequestError, other: BaseException) -> bool:
+    if isinstance(error, ProtocolError):
+        return isinstance(other, ProtocolError) and (other.code, other.message) == (error.code, error.message)
+    return isinstance(other, RequestError) and other.status == error.status

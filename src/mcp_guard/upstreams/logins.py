@@ -2,72 +2,101 @@
 
 from __future__ import annotations
 
+import shlex
+import ssl
 from collections.abc import Awaitable, Callable
+from functools import partial
+from hashlib import sha256
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 from mcp.client.oauth import (
-    BrowserAuth,
+    AuthorizationRequiredError,
+    Challenge,
     FileOAuthStore,
     OAuthApp,
     OAuthError,
     PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
+    authorize_in_browser,
 )
 
 from mcp_guard.config.servers import OAuth
 from mcp_guard.config.state import private_folder
 from mcp_guard.core.model import GuardError
-from mcp_guard.protocol.http_client import client_options
-from mcp_guard.upstreams.spec import Launch
-
-FOLDER = "logins-v1"
-"""The SDK owns the file inside and gives it no version, so the folder's name carries ours."""
+from mcp_guard.protocol.errors import LoginRequiredError, NotRunError, RequestError
+from mcp_guard.upstreams.spec import LOGINS_FOLDER, ServerSpec
 
 _CLIENT_NAME = "mcp-guard"
-_BROWSER_AUTH_USER = "local"
+_LOCAL_USER = "local"
 
 
-def has_own_credentials(launch: Launch) -> bool:
-    server = launch.server
-    return "authorization" in map(str.lower, server.headers) or urlsplit(server.url or "").password is not None
+class Login:
+    """`auth` signs requests with the stored tokens. It never opens a browser: a gateway has no user in front of it."""
+
+    def __init__(self, spec: ServerSpec, home: Path, verify: ssl.SSLContext) -> None:
+        self._spec, url = spec, str(spec.server.url)
+        self._wanted_scopes = home / LOGINS_FOLDER / f"{sha256(url.encode()).hexdigest()}.scopes"
+        """Those that the server has demanded since the last login."""
+        try:
+            app = OAuthApp(
+                _CLIENT_NAME,
+                store=FileOAuthStore(home / LOGINS_FOLDER, encryption_key=None),
+                client_metadata_url=spec.server.oauth.client_metadata_url,
+                server_settings={url: _settings(spec.server.oauth)},
+                http_client_factory=partial(httpx2.AsyncClient, verify=verify),
+            )
+        except ValueError as error:
+            raise NotRunError(f"its `oauth` settings cannot be used: {error}") from None
+        self.auth = app.auth(url, user_id=_LOCAL_USER)
+
+    async def explain(self, error: Exception) -> RequestError | None:
+        if not isinstance(error, OAuthError):
+            return None
+        if not isinstance(error, AuthorizationRequiredError):
+            return NotRunError(f"its login could not be used: {self._spec.scrubbed(str(error))}")
+        command = f"Run: mcp-guard login {shlex.quote(self._spec.name)}"
+        if error.challenge and error.challenge.insufficient_scope:
+            scopes = " ".join(dict.fromkeys([*self._scopes(), *error.challenge.scopes]))
+            self._wanted_scopes.touch(mode=0o600)
+            self._wanted_scopes.write_text(scopes, "utf-8")
+            failure = NotRunError(f"its login lacks the scopes {scopes or '(it does not say which)'}. {command}")
+        else:
+            failure = LoginRequiredError(f"it needs a login. {command}")
+        failure.status = 401 if isinstance(failure, LoginRequiredError) else 403
+        return failure
+
+    async def in_browser(self, open_url: Callable[[str], Awaitable[object]]) -> None:
+        """After a demand for more scopes, it asks for those and the earlier ones."""
+        spec, demand = self._spec, {"error": "insufficient_scope", "scope": " ".join(self._scopes())}
+        challenge = Challenge(server_url=self.auth.server_url, params=demand) if demand["scope"] else None
+        try:
+            await authorize_in_browser(self.auth, challenge, open_url=open_url)
+        except PreRegistrationRequiredError as error:
+            raise GuardError(
+                f"{error.issuer} does not register clients by itself. Register one there, "
+                f"and give its issuer, client_id and redirect_port under servers.{spec.name}.oauth."
+            ) from None
+        except (OAuthError, ValueError) as error:
+            cause = f" ({error.__cause__})" if isinstance(error.__cause__, httpx2.ConnectError) else ""
+            raise GuardError(spec.scrubbed(f"The login to {spec.name} failed: {error}{cause}")) from None
+        finally:
+            self._wanted_scopes.unlink(missing_ok=True)
+
+    def _scopes(self) -> list[str]:
+        return self._wanted_scopes.read_text("utf-8").split() if self._wanted_scopes.exists() else []
 
 
-def stored_login(launch: Launch, home: Path) -> httpx2.Auth | None:
-    """Signs requests with the stored tokens. It never opens a browser: a gateway has no user in front of it."""
-    if has_own_credentials(launch) or not (home / FOLDER).is_dir():
-        return None
-    return OAuthApp(_CLIENT_NAME, **_options(launch, home)).auth(str(launch.server.url), user_id=_BROWSER_AUTH_USER)
-
-
-async def log_in(launch: Launch, home: Path, open_url: Callable[[str], Awaitable[object]]) -> None:
-    if not launch.server.url:
-        raise GuardError(f"{launch.name} runs on this machine. Only a server with a `url` has a login.")
-    if has_own_credentials(launch):
-        raise GuardError(f"{launch.name} has credentials in its configuration, which a login would not replace.")
-    private_folder(private_folder(home) / FOLDER)
-    try:
-        auth = BrowserAuth(_CLIENT_NAME, open_url=open_url, **_options(launch, home))
-        await auth.for_server(launch.server.url).authorize()
-    except PreRegistrationRequiredError as error:
-        raise GuardError(
-            f"{error.issuer} does not register clients by itself. Register one there, "
-            f"and give its issuer, client_id and redirect_port under servers.{launch.name}.oauth."
-        ) from None
-    except (OAuthError, ValueError) as error:
-        cause = f" ({error.__cause__})" if isinstance(error.__cause__, httpx2.ConnectError) else ""
-        raise GuardError(launch.scrubbed(f"The login to {launch.name} failed: {error}{cause}")) from None
-
-
-def _options(launch: Launch, home: Path) -> dict[str, Any]:
-    return {
-        "store": FileOAuthStore(home / FOLDER, encryption_key=None),
-        "server_settings": {str(launch.server.url): _settings(launch.server.oauth)},
-        "http_client_factory": lambda: httpx2.AsyncClient(verify=client_options(launch)["verify"]),
-    }
+async def log_in(
+    spec: ServerSpec, home: Path, verify: ssl.SSLContext, open_url: Callable[[str], Awaitable[object]]
+) -> None:
+    if not spec.server.url:
+        raise GuardError(f"{spec.name} runs on this machine. Only a server with a `url` has a login.")
+    if spec.has_own_credentials:
+        raise GuardError(f"{spec.name} has credentials in its configuration, which a login would not replace.")
+    private_folder(private_folder(home) / LOGINS_FOLDER)
+    await Login(spec, home, verify).in_browser(open_url)
 
 
 def _settings(oauth: OAuth) -> ServerSettings:

@@ -15,11 +15,10 @@ from mcp_guard.concurrency import Tasks
 from mcp_guard.config.model import Config
 from mcp_guard.core.model import GuardError
 from mcp_guard.protocol.callers import Client
-from mcp_guard.protocol.wire import LAST_WORDS
-from mcp_guard.upstreams.link import Link
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.upstreams.process import OUTPUT_TAIL
+from mcp_guard.upstreams.spec import ServerSpec
 from mcp_guard.upstreams.stored import StoredListings
-from mcp_guard.upstreams.upstream import Observer, Upstream
+from mcp_guard.upstreams.upstream import Link, Observer, Upstream
 
 log = logging.getLogger(__name__)
 
@@ -31,8 +30,8 @@ class Pool:
         self.upstreams: dict[str, Upstream] = {}
         self._home, self._observer, self._tasks = home, observer, tasks
         self._stored = StoredListings(home)
-        self._resident: Client | None = None
-        self._begun = False
+        self.resident: Client | None = None
+        """The one host, if there is only one. A server that is started to be listed stays connected for it."""
         self._outdated: list[Upstream] = []
 
     def __iter__(self) -> Iterator[Upstream]:
@@ -42,34 +41,27 @@ class Pool:
         """Have just these servers. One whose entry is as before keeps running."""
         wanted, added = {}, []
         for name in names:
-            launch, upstream = Launch.of(name, config, os.environ), self.upstreams.get(name)
-            if upstream is None or upstream.launch != launch:
-                upstream = Upstream(launch, self._home, self._stored, self._observer, self._tasks)
+            spec, upstream = ServerSpec.of(name, config, os.environ), self.upstreams.get(name)
+            if upstream is None or upstream.spec != spec:
+                upstream = Upstream(spec, self._home, self._stored, self._observer, self._tasks)
                 added.append(upstream)
-            upstream.launch, wanted[name] = launch, upstream
+            upstream.spec, wanted[name] = spec, upstream
         await self._recall(added, config.catalog.max_age)
         dropped = [upstream for upstream in self if wanted.get(upstream.name) is not upstream]
         self.upstreams = wanted
         for upstream in dropped:
             for client in list(upstream.links):
                 upstream.release(client)
-        if self._begun:
-            self.survey()
-
-    def begin(self, resident: Client | None) -> None:
-        """Start listing. A server that is started for that stays connected for the resident client, if there is one."""
-        if not self._begun:
-            self._begun, self._resident = True, resident
-            self.survey()
 
     def survey(self) -> None:
         """In the background: start the servers with no listing side by side, and renew old listings one at a time."""
         for upstream in self:
-            may_retry = upstream.failure is None or time.monotonic() - upstream.failed_at > _RETRY_SECONDS
-            if upstream.listing is None and may_retry and not upstream.is_starting:
+            is_unknown = upstream.listing is None or upstream.listing.lacks_its_tools
+            may_try = time.monotonic() > max(upstream.tried_at + _RETRY_SECONDS, upstream.resting_until)
+            if is_unknown and may_try and not upstream.is_starting:
                 upstream.is_starting = True
                 self._observer.changed(None)
-                self._tasks.spawn(self._list(upstream, self._resident))
+                self._tasks.spawn(self._list(upstream, self.resident))
         if self._outdated:
             self._tasks.spawn(self._renew(self._outdated))
             self._outdated = []
@@ -85,7 +77,7 @@ class Pool:
         by_key = {}
         for upstream in upstreams:
             try:
-                by_key[upstream.launch.key] = upstream
+                by_key[upstream.spec.key] = upstream
             except GuardError as error:
                 log.warning("%s is disabled: %s", upstream.name, error)
                 upstream.failed(error)
@@ -99,13 +91,13 @@ class Pool:
 
     async def _list(self, upstream: Upstream, resident: Client | None) -> None:
         # What a server lists can depend on what its host can do.
-        host = self._resident or Client()
+        host = self.resident or Client()
         client = resident or Client(host.capabilities, host.version)
         try:
             await upstream.link(client).listed()
         except GuardError as error:
             # What a server prints may be anything, so it stays out of the log.
-            cause, printed, _ = str(error).partition(LAST_WORDS)
+            cause, printed, _ = str(error).partition(OUTPUT_TAIL)
             log.warning("%s is down: %s%s", upstream.name, cause, printed and ". `mcp-guard index` shows its output")
         finally:
             upstream.is_starting = False

@@ -1,4 +1,4 @@
-"""A server that runs as a child process."""
+"""The transport to a server that runs as a child process."""
 
 from __future__ import annotations
 
@@ -6,8 +6,6 @@ import asyncio
 import os
 import shutil
 import sys
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,63 +13,129 @@ import anyio
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
-from mcp_guard.protocol.channel import Channel
 from mcp_guard.protocol.errors import NotRunError
-from mcp_guard.protocol.framing import TOO_LARGE, Framer
-from mcp_guard.protocol.wire import LAST_WORDS, Wire
-from mcp_guard.upstreams.reaper import Lifeline
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.protocol.jsonrpc import Dispatcher, Via
+from mcp_guard.protocol.messages import TOO_LARGE
+from mcp_guard.protocol.stdio import Framer
+from mcp_guard.upstreams.reaper import ProcessTreeReaper
+from mcp_guard.upstreams.spec import ServerSpec
 from mcp_guard.upstreams.windows import batch_command_line, is_batch_file
+
+OUTPUT_TAIL = ". The end of its "
+"""What stands between the cause of a failure and the server's own output."""
 
 _STDOUT = 1
 _STDERR_BYTES_KEPT = 8192
 _STDERR_CHARACTERS_SHOWN = 800
 _EXIT_SECONDS = 1.5
 """How long a server gets to leave by itself, and again after SIGTERM."""
-_LAST_WORDS_SECONDS = 0.2
+_PIPES_SECONDS = 0.2
 """How long the exit and the ends of the pipes, which arrive in any order, wait for each other."""
 _LINE_END_SECONDS = 2.0
 """How long an oversized line may go on before the server is given up."""
 
 
-@asynccontextmanager
-async def open_stdio(launch: Launch, *, share_stderr: bool = False) -> AsyncIterator[Wire]:
-    child, lifeline = _Child(launch), Lifeline()
-    try:
-        with anyio.CancelScope(shield=True):
-            await _spawn(child, launch, stderr=None if share_stderr else asyncio.subprocess.PIPE)
-            lifeline.hold(child.process.get_pid())
+class ProcessTransport(asyncio.SubprocessProtocol):
+    dispatcher: Dispatcher
+    has_session = True
+
+    def __init__(self, spec: ServerSpec, *, share_stderr: bool = False) -> None:
+        self._spec, self._share_stderr = spec, share_stderr
+        self._process: asyncio.SubprocessTransport | None = None
+        self._stdin: asyncio.WriteTransport | None = None
+        self._reaper = ProcessTreeReaper()
+        self._framer = Framer()
+        self._stderr = b""
+        self._exited = asyncio.Event()
+        self._endless_line: asyncio.TimerHandle | None = None
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._process.get_returncode() if self._process else None
+
+    @property
+    def ending(self) -> str:
+        return "stopped answering" if self.exit_code is None else f"exited with code {self.exit_code}"
+
+    async def start(self) -> None:
+        spec = self._spec
+        server, environment = spec.server, spec.environment
+        folder = spec.path(server.cwd) if server.cwd else None
+        if folder and not folder.is_dir():
+            raise NotRunError(f"its folder {folder} does not exist")
+        program = _find_program(str(server.command), folder or spec.folder, environment.get("PATH", os.defpath))
+        stderr = None if self._share_stderr else asyncio.subprocess.PIPE
+        options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": stderr, "start_new_session": True}
+        loop = asyncio.get_running_loop()
         try:
-            yield Wire(
-                child.channel,
-                child.channel,
-                is_http=False,
-                obituary=child.obituary,
-                last_words=child.last_words,
-                exit_code=child.process.get_returncode,
-            )
-        finally:
             with anyio.CancelScope(shield=True):
-                await child.stop(lifeline)
-    finally:
-        lifeline.cut()
+                if sys.platform == "win32" and is_batch_file(program):
+                    await loop.subprocess_shell(lambda: self, batch_command_line(program, server.args), **options)
+                else:
+                    await loop.subprocess_exec(lambda: self, program, *server.args, **options)
+        except (OSError, ValueError) as error:
+            raise NotRunError(f"`{spec.entry.command}` could not be run: {error}") from None
 
-
-async def _spawn(child: _Child, launch: Launch, stderr: int | None) -> None:
-    server, environment = launch.server, launch.environment
-    folder = launch.path(server.cwd) if server.cwd else None
-    if folder and not folder.is_dir():
-        raise NotRunError(f"its folder {folder} does not exist")
-    program = _find_program(str(server.command), folder or launch.folder, environment.get("PATH", os.defpath))
-    options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": stderr, "start_new_session": True}
-    loop = asyncio.get_running_loop()
-    try:
-        if sys.platform == "win32" and is_batch_file(program):
-            await loop.subprocess_shell(lambda: child, batch_command_line(program, server.args), **options)
+    def send(self, message: Json, via: Via) -> None:
+        if self._stdin is None or self._stdin.is_closing():
+            self._close_soon()
         else:
-            await loop.subprocess_exec(lambda: child, program, *server.args, **options)
-    except (OSError, ValueError) as error:
-        raise NotRunError(f"`{launch.entry.command}` could not be run: {error}") from None
+            self._stdin.write(jsontext.encode(message) + b"\n")
+
+    async def aclose(self) -> None:
+        self.dispatcher.close("it was disconnected")
+        try:
+            if self._process and self._stdin:
+                self._stdin.close()
+                for next_step in (self._reaper.terminate, self._process.close, lambda: None):
+                    with anyio.move_on_after(_EXIT_SECONDS, shield=True):
+                        await self._exited.wait()
+                    next_step()
+        finally:
+            self._reaper.kill()
+
+    def output_tail(self) -> str:
+        stream, said = ("stderr", self._stderr) if self._stderr.strip() else ("stdout", self._framer.last_junk)
+        text = self._spec.scrubbed(said.decode(errors="replace")).strip()[-_STDERR_CHARACTERS_SHOWN:]
+        return f"{OUTPUT_TAIL}{stream}:\n{text}" if text else ""
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        assert isinstance(transport, asyncio.SubprocessTransport)
+        stdin = transport.get_pipe_transport(0)
+        assert isinstance(stdin, asyncio.WriteTransport)
+        self._process, self._stdin = transport, stdin
+        self._reaper.watch(transport.get_pid())
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd != _STDOUT:
+            self._stderr = (self._stderr + data)[-_STDERR_BYTES_KEPT:]
+            return
+        for message in self._framer.feed(data):
+            self.dispatcher.receive(message)
+        if self._framer.overflowing and not self._endless_line:
+            cause = f"sent {TOO_LARGE} and never ended its line"
+            self._endless_line = asyncio.get_running_loop().call_later(_LINE_END_SECONDS, self._close, cause)
+        elif self._endless_line and not self._framer.overflowing:
+            self._endless_line.cancel()
+            self._endless_line = None
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == _STDOUT:
+            self.pipe_data_received(fd, b"\n")
+            self._close_soon()
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        self._close_soon()  # a child of its own may be holding the pipes open
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._close()
+
+    def _close_soon(self) -> None:
+        asyncio.get_running_loop().call_later(_PIPES_SECONDS, self._close)
+
+    def _close(self, cause: str = "") -> None:
+        self.dispatcher.close(f"it {cause or self.ending}{self.output_tail()}")
 
 
 def _find_program(command: str, folder: Path, search_path: str) -> str:
@@ -83,85 +147,10 @@ def _find_program(command: str, folder: Path, search_path: str) -> str:
         raise NotRunError(f"the command `{name}` was not found in PATH={search_path}.{hint}")
     # A host would take a relative path from the working folder, so a pasted entry may mean that.
     places = [(start / os.path.expanduser(command)).absolute() for start in (folder, Path())]  # noqa: PTH111
-    if program := next(filter(None, map(shutil.which, map(str, places))), None):
+    # Before Python 3.12, `which` adds no ending to a path with a folder.
+    endings = ["", *os.environ.get("PATHEXT", "").split(os.pathsep)] if sys.platform == "win32" else [""]
+    if program := next(
+        filter(None, (shutil.which(f"{place}{ending}") for place in places for ending in endings)), None
+    ):
         return program
     raise NotRunError(f"{places[0]} is not an executable file.{hint}")
-
-
-class _Child(asyncio.SubprocessProtocol):
-    process: asyncio.SubprocessTransport
-
-    def __init__(self, launch: Launch) -> None:
-        self.channel = Channel(self._write)
-        self._launch = launch
-        self._framer = Framer()
-        self._stderr = b""
-        self._exited = anyio.Event()
-        self._endless_line: asyncio.TimerHandle | None = None
-        self._fault: str | None = None
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.SubprocessTransport)
-        self.process = transport
-
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd != _STDOUT:
-            self._stderr = (self._stderr + data)[-_STDERR_BYTES_KEPT:]
-            return
-        for message in self._framer.feed(data):
-            self.channel.deliver(message)
-        if self._framer.overflowing and not self._endless_line:
-            self._endless_line = asyncio.get_running_loop().call_later(_LINE_END_SECONDS, self._give_up)
-        elif self._endless_line and not self._framer.overflowing:
-            self._endless_line.cancel()
-            self._endless_line = None
-
-    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
-        if fd == _STDOUT:
-            self.pipe_data_received(fd, b"\n")
-            self._end_soon()
-
-    def process_exited(self) -> None:
-        self._exited.set()
-        self._end_soon()  # a child of its own may be holding the pipes open
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.channel.deliver(None)
-
-    def obituary(self) -> str:
-        code = self.process.get_returncode()
-        ending = "stopped answering" if code is None else f"exited with code {code}"
-        return (self._fault or ending) + self.last_words()
-
-    def last_words(self) -> str:
-        stream, said = ("stderr", self._stderr) if self._stderr.strip() else ("stdout", self._framer.last_junk)
-        text = self._launch.scrubbed(said.decode(errors="replace")).strip()[-_STDERR_CHARACTERS_SHOWN:]
-        return f"{LAST_WORDS}{stream}:\n{text}" if text else ""
-
-    async def stop(self, lifeline: Lifeline) -> None:
-        self._stdin.close()
-        for next_step in (lifeline.terminate, self.process.close):
-            with anyio.move_on_after(_EXIT_SECONDS):
-                await self._exited.wait()
-            next_step()
-        with anyio.move_on_after(_EXIT_SECONDS):
-            await self._exited.wait()
-
-    @property
-    def _stdin(self) -> asyncio.WriteTransport:
-        pipe = self.process.get_pipe_transport(0)
-        assert isinstance(pipe, asyncio.WriteTransport)
-        return pipe
-
-    async def _write(self, message: Json) -> None:
-        if self._stdin.is_closing():
-            self._end_soon()
-        else:
-            self._stdin.write(jsontext.encode(message) + b"\n")
-
-    def _end_soon(self) -> None:
-        asyncio.get_running_loop().call_later(_LAST_WORDS_SECONDS, self.channel.deliver, None)
-
-    def _give_up(self) -> None:
-        self._fault = f"sent {TOO_LARGE} and never ended its line"
-        self.channel.deliver(None)

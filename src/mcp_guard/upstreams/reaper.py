@@ -13,7 +13,7 @@ if sys.platform == "win32":
     import win32con
     import win32job
 
-    class Lifeline:
+    class ProcessTreeReaper:
         """A job object, which Windows empties when its last handle closes."""
 
         def __init__(self) -> None:
@@ -22,19 +22,19 @@ if sys.platform == "win32":
             limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
             win32job.SetInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation, limits)
 
-        def hold(self, pid: int) -> None:
+        def watch(self, pid: int) -> None:
             process = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
             win32job.AssignProcessToJobObject(self._job, process)
 
         def terminate(self) -> None:
             win32job.TerminateJobObject(self._job, 1)
 
-        def cut(self) -> None:
+        def kill(self) -> None:
             self._job.Close()
 
 else:
 
-    class Lifeline:
+    class ProcessTreeReaper:
         """A shell that waits on a pipe from the gateway, and ends the process group when the pipe closes."""
 
         _SCRIPT = 'read group || exit; read never; kill -s TERM -- "-$group" && sleep 1 && kill -s KILL -- "-$group"'
@@ -51,7 +51,7 @@ else:
                 start_new_session=True,
             )
 
-        def hold(self, pid: int) -> None:
+        def watch(self, pid: int) -> None:
             """The process must lead a group of its own."""
             assert self._watcher.stdin
             self._group = pid
@@ -60,8 +60,8 @@ else:
         def terminate(self) -> None:
             self._signal(signal.SIGTERM)
 
-        def cut(self) -> None:
-            """Kill whatever is left, and dismiss the watcher."""
+        def kill(self) -> None:
+            """Kill whatever is left, and end the watcher."""
             self._signal(signal.SIGKILL)
             with self._watcher:
                 self._watcher.kill()

@@ -1,82 +1,91 @@
-"""A server that is reached over Streamable HTTP or legacy SSE, through the SDK's transports."""
+"""From a remote server's entry to a transport: its certificates, its headers and its login."""
 
 from __future__ import annotations
 
+import os
 import shlex
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+import ssl
+from collections.abc import Mapping
+from functools import lru_cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx2
-from mcp.client.oauth import AuthorizationRequiredError, OAuthError
-from mcp.client.sse import sse_client
-from mcp.client.streamable_http import streamable_http_client
 
-from mcp_guard.core.model import GuardError
-from mcp_guard.protocol.errors import LoginRequiredError, NotRunError, OutcomeUnknownError, SessionExpiredError
-from mcp_guard.protocol.framing import MAX_MESSAGE_BYTES
-from mcp_guard.protocol.http_client import HttpError, McpHttpClient, origin_of
-from mcp_guard.protocol.wire import Wire
-from mcp_guard.upstreams.logins import has_own_credentials, stored_login
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.protocol.errors import LoginRequiredError, NotRunError, RequestError
+from mcp_guard.protocol.http_client import Endpoint, SseTransport, StreamableHttpTransport, forwardable
+from mcp_guard.upstreams.spec import LOGINS_FOLDER, ServerSpec
+
+# Common servers close an idle connection after five seconds. A request that meets that moment has an unknown outcome.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2)
 
 
-def transports_to_try(launch: Launch) -> list[str]:
-    if launch.server.type:
-        return [launch.server.type]
-    looks_legacy = urlsplit(launch.server.url or "").path.rstrip("/").endswith("/sse")
-    return ["sse", "http"] if looks_legacy else ["http", "sse"]
+class Remote:
+    """Making one blocks. The system's certificates and proxies apply, as they do in any httpx client."""
 
+    def __init__(self, spec: ServerSpec, home: Path) -> None:
+        self.spec, self._verify, self._login = spec, ssl_context(spec), None
+        if not spec.has_own_credentials and has_logins(home):
+            from mcp_guard.upstreams.logins import Login  # only a login needs the SDK
 
-@asynccontextmanager
-async def open_remote(
-    launch: Launch, home: Path, transport: str, forwarded: Mapping[str, str] | None = None
-) -> AsyncIterator[Wire]:
-    url = str(launch.server.url)
-    headers = httpx2.Headers(launch.server.headers)
-    headers.update(forwarded)
-    auth = None if "authorization" in headers else stored_login(launch, home)
-    client = McpHttpClient(launch, is_sse=transport == "sse", headers=headers, auth=auth)
-    if transport == "sse":
-        async with sse_client(
-            url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=MAX_MESSAGE_BYTES
-        ) as (read, write):
-            yield Wire(read, write, is_http=True)
-    else:
-        streams = streamable_http_client(
-            url, http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES, keep_open_on_network_error=True
+            self._login = Login(spec, home, self._verify)
+
+    def transport(self, kind: str) -> SseTransport | StreamableHttpTransport:
+        endpoint = self._endpoint(configured_headers(self.spec), is_proxy=False)
+        return SseTransport(endpoint) if kind == "sse" else StreamableHttpTransport(endpoint)
+
+    def proxy_transport(self, kind: str, headers: Mapping[str, str]) -> SseTransport | StreamableHttpTransport:
+        """An SSE session has the headers that it was opened with. In the other, each request brings its own."""
+        if kind == "sse":
+            return SseTransport(self._endpoint(forwardable(headers), is_proxy=False))
+        return StreamableHttpTransport(self._endpoint({}, is_proxy=True))
+
+    def _endpoint(self, headers: Mapping[str, str], *, is_proxy: bool) -> Endpoint:
+        client = httpx2.AsyncClient(
+            verify=self._verify,
+            limits=_LIMITS,
+            timeout=httpx2.Timeout(None, connect=self.spec.timeouts.start),
+            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=[] if is_proxy else None)),
         )
-        async with client, streams as (read, write):
-            yield Wire(read, write, is_http=True, has_session=lambda: client.has_session)
+        auth = self._login.auth if self._login else None
+        return Endpoint(str(self.spec.server.url), client, headers, auth, is_proxy, self.spec.scrubbed, self._explain)
+
+    async def _explain(self, error: Exception) -> RequestError | None:
+        spec = self.spec
+        if not isinstance(error, RequestError):
+            return await self._login.explain(error) if self._login else None
+        if error.status != 401:
+            return None
+        if spec.has_own_credentials:
+            failure = NotRunError("it refused the credentials in its configuration (HTTP 401)")
+        else:
+            cause = "it refused its headers (HTTP 401). Check them, or it needs" if spec.server.headers else "it needs"
+            failure = LoginRequiredError(f"{cause} a login. Run: mcp-guard login {shlex.quote(spec.name)}")
+        failure.status = 401
+        return failure
 
 
-def status_of(error: BaseException) -> int | None:
-    if isinstance(error, httpx2.HTTPStatusError):
-        return error.response.status_code
-    if isinstance(error, HttpError):
-        return error.status
-    return status_of(error.__cause__) if error.__cause__ else None
+def configured_headers(spec: ServerSpec) -> dict[str, str]:
+    return {name.lower(): value for name, value in spec.server.headers.items()}
 
 
-def is_wrong_transport(error: BaseException) -> bool:
-    """How a server answers the first request of a transport or an era that it does not speak."""
-    return status_of(error) in (400, 404, 405)
+def has_logins(home: Path) -> bool:
+    return (home / LOGINS_FOLDER).is_dir()
 
 
-def explained(launch: Launch, error: BaseException) -> GuardError | None:
-    """What an error of the HTTP layer proves about its request. None for any other error."""
-    if status_of(error) == 401 and has_own_credentials(launch):
-        return NotRunError(f"{origin_of(launch)} refused the credentials in its configuration (HTTP 401)")
-    if status_of(error) == 401 or isinstance(error, AuthorizationRequiredError):
-        cause = "it refused its headers (HTTP 401). Check them, or it needs" if launch.server.headers else "it needs"
-        return LoginRequiredError(f"{cause} a login. Run: mcp-guard login {shlex.quote(launch.name)}")
-    if isinstance(error, OAuthError):
-        return NotRunError(f"its login could not be used: {launch.scrubbed(str(error))}")
-    if isinstance(error, httpx2.HTTPStatusError):
-        return NotRunError(f"{origin_of(launch)} answered HTTP {error.response.status_code}")
-    if isinstance(error, HttpError) and error.status == 404 and not error.may_have_run:
-        return SessionExpiredError(str(error))
-    if isinstance(error, HttpError):
-        return (OutcomeUnknownError if error.may_have_run else NotRunError)(str(error))
-    return None
+def ssl_context(spec: ServerSpec) -> ssl.SSLContext:
+    ca_file = spec.path(spec.server.ca_file) if spec.server.ca_file else None
+    try:
+        return _ssl_context(ca_file and (ca_file, ca_file.stat().st_mtime), os.environ.get("SSL_CERT_FILE"))
+    except OSError as error:
+        raise NotRunError(f"its ca_file {ca_file} cannot be used: {error}") from None
+
+
+@lru_cache(maxsize=32)
+def _ssl_context(authority: tuple[Path, float] | None, _system_file: str | None) -> ssl.SSLContext:
+    """One takes a megabyte, so connections share it for as long as its files stay the same."""
+    if authority is None:
+        return httpx2.create_ssl_context()
+    context = ssl.create_default_context()
+    context.load_verify_locations(authority[0])
+    return context

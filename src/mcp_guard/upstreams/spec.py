@@ -31,12 +31,14 @@ _EVERYBODYS = re.compile(
 )
 _GATEWAYS_OWN = {"MCP_GUARD_TOKEN", RESERVED}
 _STANDS_FOR_A_SECRET = re.compile(r"MCP_(?!GUARD_(?:CONFIG|HOME|PARENTS|PATH)$)\w+")
+LOGINS_FOLDER = "logins-v1"
+"""The SDK owns the file inside and gives it no version, so the folder's name carries ours."""
 PARENTS = "MCP_GUARD_PARENTS"
 """The configuration files of the gateways above a process, one a line. A gateway must not start itself."""
 
 
 @dataclass(frozen=True)
-class Launch:
+class ServerSpec:
     """Two are equal when a running server can stay as it is."""
 
     name: str
@@ -48,7 +50,7 @@ class Launch:
     inherited: Mapping[str, str] = field(compare=False, repr=False)
 
     @classmethod
-    def of(cls, name: str, config: Config, environment: Mapping[str, str]) -> Launch:
+    def of(cls, name: str, config: Config, environment: Mapping[str, str]) -> ServerSpec:
         """A variable that was set for other servers is often their credential, even after they are gone."""
         entry, environment = config.servers[name], _by_name(environment)
         withheld = (_reserved(config, environment) - entry.variables()) | _GATEWAYS_OWN
@@ -78,6 +80,18 @@ class Launch:
         if installed_path := variables.pop("MCP_GUARD_PATH", None):
             variables["PATH"] = os.pathsep.join(filter(None, [variables.get("PATH"), installed_path]))
         return variables
+
+    @property
+    def transports(self) -> list[str]:
+        """Those to try on a remote server, the likelier first."""
+        if self.server.type or self.server.protocol != "auto":
+            return [self.server.type or "http"]
+        return ["sse", "http"] if urlsplit(self.server.url or "").path.rstrip("/").endswith("/sse") else ["http", "sse"]
+
+    @property
+    def has_own_credentials(self) -> bool:
+        server = self.server
+        return "authorization" in map(str.lower, server.headers) or urlsplit(server.url or "").password is not None
 
     def path(self, written: str) -> Path:
         return self.folder / os.path.expanduser(written)  # noqa: PTH111 - it leaves an unknown ~user alone

@@ -30,7 +30,7 @@ class Stored:
 
 
 class StoredListings:
-    """Keyed by `Launch.key`. The methods block."""
+    """Keyed by `ServerSpec.key`. The methods block."""
 
     def __init__(self, home: Path) -> None:
         self._path = home / FILE_NAME

@@ -3,22 +3,40 @@
 from __future__ import annotations
 
 import asyncio
+import itertools
+import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 import anyio
 
 from mcp_guard.concurrency import Tasks
-from mcp_guard.core.model import GuardError, Tool
-from mcp_guard.protocol.callers import Client
-from mcp_guard.protocol.errors import LoginRequiredError, NotRunError
-from mcp_guard.protocol.listing import TOOLS, Kind, Listing
-from mcp_guard.upstreams.link import Link
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.core.model import GuardError, Json, Tool, as_object, first_cause
+from mcp_guard.protocol.callers import Caller, Client
+from mcp_guard.protocol.client_session import Exchange
+from mcp_guard.protocol.errors import (
+    HEADER_MISMATCH,
+    LoginRequiredError,
+    NotRunError,
+    OutcomeUnknownError,
+    ProtocolError,
+    RequestError,
+    SessionExpiredError,
+)
+from mcp_guard.protocol.listing import KINDS, TOOLS, Kind, Listing
+from mcp_guard.protocol.messages import MODERN_VERSION, RELATED_TASK_KEY, without_meta
+from mcp_guard.upstreams.connection import Connection, ServerTransport, connect, offers_changes
+from mcp_guard.upstreams.lists import Lists
+from mcp_guard.upstreams.process import ProcessTransport
+from mcp_guard.upstreams.spec import ServerSpec
 from mcp_guard.upstreams.stored import StoredListings
+
+_CLOSED = "its entry in the configuration changed meanwhile, or the session ended. Call it again"
 
 
 class Observer(Protocol):
@@ -31,28 +49,23 @@ class Observer(Protocol):
 
 class Upstream:
     def __init__(
-        self, launch: Launch, home: Path, stored: StoredListings | None, observer: Observer, tasks: Tasks
+        self, spec: ServerSpec, home: Path, stored: StoredListings | None, observer: Observer, tasks: Tasks
     ) -> None:
-        self.launch, self.home = launch, home
+        self.spec, self.name, self.home, self.tasks = spec, spec.name, home, tasks
         self.listing: Listing | None = None
         self.tools: list[Tool] = []
         self.failure: NotRunError | None = None
-        self.failed_at = 0.0
+        self.tried_at = self.resting_until = -math.inf
+        """When it was last started or failed to, and until when it has asked to be left alone."""
         self.is_starting = False
         """Whether it is being started to learn its tools."""
         self.links: dict[Client, Link] = {}
-        self._stored = stored
-        self._observer = observer
-        self._tasks = tasks
+        self._stored, self._observer = stored, observer
         self._saving = asyncio.Lock()
-
-    @property
-    def name(self) -> str:
-        return self.launch.name
 
     def link(self, client: Client) -> Link:
         if client not in self.links:
-            self.links[client] = Link(self, client, self._tasks)
+            self.links[client] = Link(self, client)
         return self.links[client]
 
     def release(self, client: Client) -> None:
@@ -65,32 +78,277 @@ class Upstream:
         await self._observer.review(tools)
         self.listing, self.tools = listing, tools
 
-    async def publish(self, session: Listing, kind: Kind, *, is_first: bool) -> None:
-        """Take on one list that a session has just read. Prompts and resources that it gains later are its own."""
+    async def publish(self, listing: Listing, kind: Kind, *, is_first: bool) -> None:
+        """Take on one list that a connection has just read. Prompts and resources that it gains later are its own."""
         if not (is_first or kind is TOOLS):
             self._observer.changed(kind)
             return
-        items = session[kind]
-        if kind is TOOLS:
-            tools = [Tool(self.name, item) for item in items]
-            await self._observer.review(tools)
-            self.tools, self.failure, self.is_starting = tools, None, False
-        before = self.listing or Listing()
-        self.listing = replace(session, lists=before.lists).having(kind, items)
+        items, before = listing[kind], self.listing or Listing()
         changed = before[kind] != items
+        if kind is TOOLS:
+            if changed:
+                tools = [Tool(self.name, item) for item in items]
+                await self._observer.review(tools)
+                self.tools, before = tools, self.listing or before
+            self.failure, self.is_starting, self.tried_at = None, False, time.monotonic()
+        self.listing = replace(listing, lists=before.lists).having(kind, items)
         self._observer.changed(kind if changed else None)
-        if self._stored and (changed or kind is TOOLS):
+        if self._stored and (changed or kind is TOOLS) and not self.listing.lacks_its_tools:
             with anyio.CancelScope(shield=True):
                 async with self._saving:
-                    await anyio.to_thread.run_sync(self._stored.save, self.launch.key, self.listing)
+                    await anyio.to_thread.run_sync(self._stored.save, self.spec.key, self.listing)
 
     def failed(self, cause: GuardError) -> NotRunError:
         """Note why the server could not be started."""
-        program = (self.launch.entry.command or "").partition(" -")[0]
+        program = (self.spec.entry.command or "").partition(" -")[0]
         message = f"`{program}` did not start: {cause}" if program else str(cause)
         with suppress(GuardError):  # an entry that cannot be filled in has sent its credentials nowhere
-            message = self.launch.scrubbed(message)
+            message = self.spec.scrubbed(message)
         self.failure = (LoginRequiredError if isinstance(cause, LoginRequiredError) else NotRunError)(message)
-        self.failed_at, self.is_starting = time.monotonic(), False
+        self.tried_at, self.is_starting = time.monotonic(), False
+        self.rest(cause)
         self._observer.changed(None)
         return self.failure
+
+    def rest(self, cause: GuardError) -> None:
+        """Open no new connection for as long as the server has asked."""
+        if isinstance(cause, RequestError) and cause.retry_after:
+            self.resting_until = time.monotonic() + cause.retry_after
+
+
+class Link:
+    """One client's connection to one server: opened when it is first needed, and again after it ends.
+
+    As a context manager, it is in use from a call's arrival to its result, with any wait for the server or the user.
+    """
+
+    def __init__(self, upstream: Upstream, client: Client) -> None:
+        self.restarted = False
+        """Whether the server has lost this client's state since the client was last told so."""
+        self._upstream, self._client, self._tasks = upstream, client, upstream.tasks
+        self._connection: Connection | None = None
+        self._lists: Lists | None = None
+        self._exchanges: list[Exchange] = []
+        self._subscriptions: dict[str, str] = {}
+        self._tokens = itertools.count(1)
+        self._opening: asyncio.Future[Connection] | None = None
+        self._starting: anyio.CancelScope | None = None
+        self._listening: anyio.CancelScope | None = None
+        self._users = 0
+        self._is_closed = self._was_used = False
+
+    def __enter__(self) -> Link:
+        self._users += 1
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._users -= 1
+        if self._is_closed:
+            self.close()
+
+    @property
+    def live(self) -> Connection | None:
+        return self._connection if self._connection and self._connection.is_open else None
+
+    @property
+    def lists(self) -> Lists | None:
+        return self._lists if self.live else None
+
+    async def ready(self, caller: Caller | None = None) -> Connection:
+        """The connection, with its tool list up to date. Raises NotRunError."""
+        connection = self.live
+        if not connection or connection.awaits_roots:
+            waiting = [Exchange(caller)] if caller else []  # so that a starting server's questions reach the caller
+            self._exchanges += waiting
+            try:
+                connection = connection or await asyncio.shield(self._open())
+                await connection.settle_roots(can_ask=bool(caller))
+            finally:
+                for exchange in waiting:
+                    self._exchanges.remove(exchange)
+        if self._lists and time.monotonic() > self._lists.tools_expire:
+            await self.current(TOOLS)
+        return connection
+
+    async def current(self, kind: Kind, *, ask_again: bool = False) -> None:
+        """If the server is running, wait until one of its lists is up to date."""
+        if lists := self.lists:
+            await lists.current(kind, ask_again=ask_again)
+
+    async def listed(self) -> None:
+        """Start the server, and wait for all of its lists."""
+        was_live = bool(self.live)
+        await self.ready()
+        for kind in KINDS:
+            await self.current(kind, ask_again=was_live)
+
+    async def tool(self, name: str, caller: Caller) -> Tool | None:
+        was_live = self.live
+        await self.ready(caller)
+        if was_live and not self._tool(name):
+            await self.current(TOOLS, ask_again=True)  # not every server announces a new tool
+        return self._tool(name)
+
+    async def call(self, tool: Tool, arguments: Json, caller: Caller, task: Json | None = None) -> Json:
+        """With `task`, the host wants a task and fetches its result later."""
+        params = {"name": tool.name, "arguments": arguments}
+        if task is None and as_object(tool.definition.get("execution")).get("taskSupport") == "required":
+            return await self._call_as_task(params, caller, tool)
+        return await self.request("tools/call", params if task is None else params | {"task": task}, caller, tool)
+
+    async def request(
+        self, method: str, params: Json, caller: Caller, tool: Tool | None = None, exchange: Exchange | None = None
+    ) -> Json:
+        """It is sent a second time only if the server had forgotten the session, and so refused it unread."""
+        exchange = exchange or self._exchange(caller, tool)
+        try:
+            return await self._send(method, params, tool, exchange)
+        except SessionExpiredError:
+            return await self._send(method, params, tool, exchange)
+
+    async def subscribe(self, uri: str, shown_uri: str | None, caller: Caller) -> Json:
+        """Follow a resource under the URI that the host knows it by or, with None, stop following it."""
+        connection, result = await self.ready(caller), {}
+        if not connection.is_modern:
+            method = "resources/subscribe" if shown_uri else "resources/unsubscribe"
+            result = await self.request(method, {"uri": uri}, caller)
+        if shown_uri:
+            self._subscriptions[uri] = shown_uri
+        else:
+            self._subscriptions.pop(uri, None)
+        self._listen(connection)
+        return result
+
+    async def set_log_level(self) -> None:
+        connection, level = self.live, self._client.log_level
+        if connection and level and not connection.is_modern and "logging" in connection.listing.capabilities:
+            with suppress(GuardError), anyio.move_on_after(self._upstream.spec.timeouts.start):
+                await connection.send("logging/setLevel", {"level": level})
+
+    def close(self) -> None:
+        """Calls in flight finish first."""
+        self._is_closed = True
+        if self._users:
+            return
+        if self._starting:
+            self._starting.cancel()
+        if self._connection:
+            self._connection.retire()
+
+    def _tool(self, name: str) -> Tool | None:
+        return self._lists.tools.get(name) if self._lists else None
+
+    def _exchange(self, caller: Caller, tool: Tool | None) -> Exchange:
+        return Exchange(caller, next(self._tokens), self._upstream.spec.timeouts.call, tool.schema if tool else None)
+
+    async def _send(self, method: str, params: Json, tool: Tool | None, exchange: Exchange) -> Json:
+        connection = self.live or await self.ready(exchange.caller)
+        if tool and (listed := self._tool(tool.name)) is not tool and listed != tool:
+            raise NotRunError("it changed this tool's definition just now. Call it again")
+        self._was_used = True
+        try:
+            return await connection.request(method, params, exchange)
+        except RequestError as error:
+            self._upstream.rest(error)
+            if isinstance(error, ProtocolError) and error.code == HEADER_MISMATCH and error.status:
+                self._announced(TOOLS.changed)
+                raise NotRunError("its definition of this tool has changed. The call can be repeated") from None
+            raise
+
+    async def _call_as_task(self, params: Json, caller: Caller, tool: Tool) -> Json:
+        """Such a tool answers with a task. The gateway waits for its result, so that it looks like any call."""
+        exchange = self._exchange(caller, tool)
+        created = await self.request("tools/call", params | {"task": {}}, caller, tool, exchange)
+        if (task_id := as_object(created.get("task")).get("taskId")) is None:
+            return created
+        try:
+            result = await self._send("tasks/result", {"taskId": task_id}, None, exchange)
+        except (asyncio.CancelledError, OutcomeUnknownError):
+            if connection := self.live:
+                self._tasks.spawn(connection.send("tasks/cancel", {"taskId": task_id}))
+            raise
+        except NotRunError as error:
+            raise OutcomeUnknownError(f"its task had begun, and its result could not be fetched: {error}") from None
+        return without_meta(result, RELATED_TASK_KEY)
+
+    def _open(self) -> asyncio.Future[Connection]:
+        if self._is_closed and not self._users:
+            raise NotRunError(_CLOSED)
+        if self._opening is None:
+            if (wait := self._upstream.resting_until - time.monotonic()) > 0:
+                raise NotRunError(f"it has asked for a pause. Retry in {math.ceil(wait)} s")
+            self._opening = asyncio.get_running_loop().create_future()
+            self._opening.add_done_callback(lambda opening: opening.exception())  # its waiters may all have left
+            self._starting = self._tasks.spawn(self._own(self._opening))
+        return self._opening
+
+    async def _own(self, opening: asyncio.Future[Connection]) -> None:
+        """The whole life of one connection."""
+        spec = self._upstream.spec = replace(self._upstream.spec)  # a copy reads the env_file again
+        failure, transports = None, []
+
+        def make(new_transport: Callable[[], ServerTransport]) -> Connection:
+            transports.append(transport := new_transport())
+            return Connection(transport, self._client, self._exchanges, self._subscriptions, self._announced)
+
+        try:
+            with anyio.fail_after(spec.timeouts.start) as limit:
+                ways = await _ways_to_reach(spec, self._upstream.home)
+                async with connect([(partial(make, new), modern) for new, modern in ways]) as connection:
+                    self._lists = Lists(connection, self._upstream, self._tasks)
+                    await self._lists.read_first()
+                    limit.deadline = math.inf
+                    self._opened(connection, opening)
+                    await connection.dispatcher.closed.wait()
+        except TimeoutError:
+            said = transports[-1].output_tail() if transports else ""
+            failure = GuardError(f"it gave no answer in {spec.timeouts.start:g} s (timeouts.start){said}")
+        except Exception as error:
+            cause = first_cause(error)
+            failure = cause if isinstance(cause, GuardError) else GuardError(f"it met {type(cause).__name__}")
+        finally:
+            if not opening.done():
+                self._opening = self._starting = None
+                opening.set_exception(self._upstream.failed(failure) if failure else NotRunError(_CLOSED))
+            elif self._connection is opening.result():
+                self._listen(None)
+
+    def _opened(self, connection: Connection, opening: asyncio.Future[Connection]) -> None:
+        self.restarted |= self._was_used and connection.transport.has_session
+        self._connection, self._opening, self._starting, self._was_used = connection, None, None, False
+        opening.set_result(connection)
+        self._listen(connection)
+        self._tasks.spawn(self._restore(connection))
+
+    async def _restore(self, connection: Connection) -> None:
+        """Tell a new session what the client had told the one before."""
+        await self.set_log_level()
+        for uri in [] if connection.is_modern else list(self._subscriptions):
+            await connection.send("resources/subscribe", {"uri": uri})
+
+    def _announced(self, method: str) -> None:
+        if self._lists:
+            self._lists.announced(method)
+
+    def _listen(self, connection: Connection | None) -> None:
+        if self._listening:
+            self._listening.cancel()
+        if connection and connection.is_modern and offers_changes(connection.listing.capabilities):
+            self._listening = self._tasks.spawn(connection.listen())
+
+
+async def _ways_to_reach(spec: ServerSpec, home: Path) -> list[tuple[Callable[[], ServerTransport], bool]]:
+    """Each transport to try, and whether to open it in the modern era."""
+    is_modern = spec.server.protocol == MODERN_VERSION
+    if not spec.server.url:
+        # The first request can fix a process's era, even if it is refused.
+        return [(partial(ProcessTransport, spec), modern) for modern in ([True] if is_modern else [False, True])]
+    return [(new, is_modern) for new in await anyio.to_thread.run_sync(_remote_transports, spec, home)]
+
+
+def _remote_transports(spec: ServerSpec, home: Path) -> list[Callable[[], ServerTransport]]:
+    """In a thread, since the HTTP client, the certificates and a login all take a while to load."""
+    from mcp_guard.upstreams.remote import Remote
+
+    remote = Remote(spec, home)
+    return [partial(remote.transport, kind) for kind in spec.transports]

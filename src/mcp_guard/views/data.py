@@ -20,7 +20,7 @@ from mcp_guard.views.prune import Pruning
 from mcp_guard.views.table import cell, is_constant, line
 from mcp_guard.views.tabular import report
 from mcp_guard.views.values import name_of, shown
-from mcp_guard.views.view import Brief, View
+from mcp_guard.views.view import View, ViewRequest
 
 PRUNED = "pruned"
 
@@ -33,7 +33,7 @@ _CELL_CHARACTERS = 12
 _SAMPLE_SLACK = 1.5
 
 
-def project(data: Data, brief: Brief) -> View:
+def project(data: Data, brief: ViewRequest) -> View:
     pruning = Pruning(brief.settings)
     cursors = {path: value for path, value in cursors_in(data.value).items() if not pruning.is_told_to_drop(path)}
     if view := _pruned(data, brief, cursors):
@@ -76,7 +76,7 @@ def may_fit(data: Data, tokens: int, pruning: Pruning | None = None) -> bool:
     return estimate(cells) * len(data.records.rows) <= _SAMPLE_SLACK * tokens * len(sample)
 
 
-def _pruned(data: Data, brief: Brief, cursors: Collection[Steps]) -> View | None:
+def _pruned(data: Data, brief: ViewRequest, cursors: Collection[Steps]) -> View | None:
     settings, tokens = brief.settings, brief.tokens
     pruning = Pruning(settings)
     if settings.max_items and any(type(step) is int and step >= settings.max_items for at in cursors for step in at):
@@ -97,7 +97,7 @@ def _pruned(data: Data, brief: Brief, cursors: Collection[Steps]) -> View | None
     return View(text, PRUNED, summary, (outline.example_read(data.value),), with_prose(kept))
 
 
-def _within_budget(cursors: Mapping[Steps, Any], brief: Brief) -> dict[Steps, Any]:
+def _within_budget(cursors: Mapping[Steps, Any], brief: ViewRequest) -> dict[Steps, Any]:
     """A cursor may take more than a view should. One that no reply could hold is left for `path` to read."""
     budget = brief.settings.budget
     tokens = min(budget.tokens, budget.view) if brief.settings.format in JSON_FORMATS else budget.tokens
@@ -110,7 +110,7 @@ def _within_budget(cursors: Mapping[Steps, Any], brief: Brief) -> dict[Steps, An
     return kept
 
 
-def _prose(text: str, brief: Brief) -> str:
+def _prose(text: str, brief: ViewRequest) -> str:
     tokens = brief.tokens // _PROSE_SHARE
     if estimate(text) <= tokens:
         return text

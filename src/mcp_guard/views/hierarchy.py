@@ -17,7 +17,7 @@ from mcp_guard.views.prune import Pruning
 from mcp_guard.views.relevance import rank
 from mcp_guard.views.roles import Role, role_of
 from mcp_guard.views.values import name_of, shorten, shown
-from mcp_guard.views.view import Brief, View
+from mcp_guard.views.view import View, ViewRequest
 
 _MOST_FIELDS = 5
 _NEWS = (Role.STATUS, Role.MESSAGE, Role.BODY)
@@ -36,7 +36,7 @@ class _Branch:
     """Of the nodes. That of a branch ends in a slash."""
 
 
-def project(data: Data, brief: Brief, pruning: Pruning) -> View | None:
+def project(data: Data, brief: ViewRequest, pruning: Pruning) -> View | None:
     """None unless the data is a tree of nodes that say little but their names, most of them below its top level."""
     top = [data.value] if type(data.value) is dict else data.value
     keys = _keys(top) if _are_nodes(top) else None
@@ -100,7 +100,7 @@ def _branches(root: Any, name: str, children: str) -> Iterator[_Branch]:
                 queue.append(branch((*parent.steps, index, children), (*parent.trail, parent.names[index]), below))
 
 
-def _lines(branches: list[_Branch], brief: Brief) -> list[str]:
+def _lines(branches: list[_Branch], brief: ViewRequest) -> list[str]:
     """The matches, then level by level. Where there are many branches, each names fewer of its nodes."""
     few = max(_FEWEST_NAMES, brief.tokens // 6 // len(branches))
     counts = Counter(name for branch in branches for name in branch.names)

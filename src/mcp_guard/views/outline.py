@@ -22,7 +22,7 @@ from mcp_guard.views.roles import WORTH, Role, role_of
 from mcp_guard.views.textual.templates import without_digits
 from mcp_guard.views.trouble import is_bad_news, sign_in
 from mcp_guard.views.values import capped, name_of, place_of, shorten, shown, text_of
-from mcp_guard.views.view import Brief, View
+from mcp_guard.views.view import View, ViewRequest
 
 _MAX_ENTRIES = 4000
 _MAX_FOCUSED_ENTRIES = 200_000
@@ -54,7 +54,7 @@ class _Entry:
         return (*self.parent, self.step)
 
 
-def project(data: Data, brief: Brief, pruning: Pruning, elsewhere: Collection[Steps]) -> View:
+def project(data: Data, brief: ViewRequest, pruning: Pruning, elsewhere: Collection[Steps]) -> View:
     """`elsewhere` are the parts that the view shows in other lines."""
     entries = list(_entries(data.value, brief, pruning, elsewhere))
     longest = max((each for each in entries if type(each.value) is str), key=lambda each: len(each.value), default=None)
@@ -65,7 +65,7 @@ def project(data: Data, brief: Brief, pruning: Pruning, elsewhere: Collection[St
     return View(text, "outline", summary, (example_read(data.value),))
 
 
-def lines(value: Any, brief: Brief, pruning: Pruning, elsewhere: Collection[Steps]) -> list[str]:
+def lines(value: Any, brief: ViewRequest, pruning: Pruning, elsewhere: Collection[Steps]) -> list[str]:
     if () in elsewhere:
         return []
     return _lines(value, list(_entries(value, brief, pruning, elsewhere)), brief, elsewhere)
@@ -83,7 +83,9 @@ def example_read(value: Any) -> Json:
     return {"path": json_path(tuple(steps))}
 
 
-def _around_text(data: Data, main: _Entry, others: list[_Entry], brief: Brief, elsewhere: Collection[Steps]) -> View:
+def _around_text(
+    data: Data, main: _Entry, others: list[_Entry], brief: ViewRequest, elsewhere: Collection[Steps]
+) -> View:
     """Data that is mostly one text, such as a page or a command's output, is shown as that text."""
     rest = _lines(data.value, others, replace(brief, tokens=brief.tokens // 4), {*elsewhere, main.path})
     path = json_path(main.path)
@@ -97,7 +99,7 @@ def _members(value: Any) -> Iterator[tuple[str | int, Any]]:
     return iter(value.items()) if type(value) is dict else enumerate(value)
 
 
-def _entries(root: Any, brief: Brief, pruning: Pruning, elsewhere: Collection[Steps]) -> Iterator[_Entry]:
+def _entries(root: Any, brief: ViewRequest, pruning: Pruning, elsewhere: Collection[Steps]) -> Iterator[_Entry]:
     """Breadth first. Each level shares out its worth, so that a lone deep value counts as much as one of many."""
     left = _MAX_FOCUSED_ENTRIES if brief.focus else _MAX_ENTRIES
     queue: deque[tuple[Steps, tuple[Steps, ...], Any, float]] = deque([((), (), root, 1.0)])
@@ -140,7 +142,7 @@ def _leaf_worth(keys: list[str], value: Any, share: float, pruning: Pruning) -> 
     return share * WORTH[role] * (1.5 if is_word else 0.6 if type(value) is str else 1)
 
 
-def _lines(root: Any, entries: list[_Entry], brief: Brief, elsewhere: Collection[Steps]) -> list[str]:
+def _lines(root: Any, entries: list[_Entry], brief: ViewRequest, elsewhere: Collection[Steps]) -> list[str]:
     leaves = [each for each in entries if type(each.value) is not dict] if brief.focus else []
     texts = [" ".join([*map(str, each.path), "" if _is_nested(each.value) else text_of(each.value)]) for each in leaves]
     matches = [leaves[at] for at in rank(texts, brief.focus)[:_MAX_MATCHES]] if leaves else []
@@ -148,7 +150,7 @@ def _lines(root: Any, entries: list[_Entry], brief: Brief, elsewhere: Collection
     return _with_sizes(root, groups, matches, elsewhere)
 
 
-def _written_within(entries: list[_Entry], matches: list[_Entry], brief: Brief) -> _Groups:
+def _written_within(entries: list[_Entry], matches: list[_Entry], brief: ViewRequest) -> _Groups:
     groups: _Groups = {}
     opened: set[Steps] = set()
     room, misses = brief.tokens, 0
@@ -227,7 +229,7 @@ def _title(parent: Steps, size: int) -> str:
     return f"{path} (of {size}):" if size else f"{path}:"
 
 
-def _written(entry: _Entry, length: int, brief: Brief) -> str:
+def _written(entry: _Entry, length: int, brief: ViewRequest) -> str:
     name = name_of(entry.step) if isinstance(entry.step, str) else f"[{entry.step}]"
     if _is_nested(entry.value):
         return name + ("{%d}" if type(entry.value) is dict else "[%d]") % len(entry.value)

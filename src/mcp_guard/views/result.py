@@ -19,7 +19,7 @@ from mcp_guard.views.cost import result_tokens
 from mcp_guard.views.formats import JSON_FORMATS, Rewrite, rewrite
 from mcp_guard.views.note import apart, listing, noted, table_note, whole_note
 from mcp_guard.views.prune import Pruning
-from mcp_guard.views.view import Brief, Origin, View
+from mcp_guard.views.view import Origin, View, ViewRequest
 
 # A rewrite takes the exact text from the agent, so it has to save both so many tokens and such a share.
 _LEAST_SAVING, _LEAST_SHARE_SAVED = 300, 0.25
@@ -90,7 +90,7 @@ def _changed(
             return None
 
     def project(tokens: int) -> View:
-        brief = Brief(tokens, focus, settings, origin)
+        brief = ViewRequest(tokens, focus, settings, origin)
         if data:
             return jsontext.with_deep_stack(lambda: data_shapes.project(data, brief))
         return text_shapes.project(text, brief)

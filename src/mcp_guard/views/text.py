@@ -16,7 +16,7 @@ from mcp_guard.views.textual.file_reads import reads_a_file
 from mcp_guard.views.textual.headings import file_titles
 from mcp_guard.views.textual.log import Log
 from mcp_guard.views.textual.shape import Shape, Source
-from mcp_guard.views.view import Brief, Origin, View
+from mcp_guard.views.view import Origin, View, ViewRequest
 
 # The surest signs come first. What has none is command output.
 _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
@@ -39,7 +39,7 @@ _LABELS_TOKENS = 16
 _READ_CHARS = 8000
 
 
-def project(text: str, brief: Brief) -> View:
+def project(text: str, brief: ViewRequest) -> View:
     """A view of any text, within `brief.tokens` by estimate. Only a cursor or a next link may take it past that."""
     source = Source(text)
     if not source.filled or brief.tokens < 1:
@@ -76,7 +76,7 @@ def holds_files(text: str) -> bool:
     return bool(file_titles(text))
 
 
-def _onward(source: Source, brief: Brief) -> dict[Continuation, str]:
+def _onward(source: Source, brief: ViewRequest) -> dict[Continuation, str]:
     """The lines for the text's cursors and next links, as far as a reply can hold them at all."""
     room, lines = max(brief.tokens, brief.settings.budget.tokens // 2), {}
     for each in reversed(continuations(source.text)):

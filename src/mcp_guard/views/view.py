@@ -17,7 +17,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Brief:
+class ViewRequest:
     tokens: int
     """The most that the view's text may cost, by estimate. A view with nothing more to tell spends less."""
     focus: str = ""

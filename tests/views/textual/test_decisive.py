@@ -3,7 +3,7 @@
 import pytest
 
 from mcp_guard.views.text import project
-from mcp_guard.views.view import Brief
+from mcp_guard.views.view import ViewRequest
 from support.views import title
 
 
@@ -30,7 +30,7 @@ PLANS = {
 @pytest.mark.parametrize("shape", PLANS)
 @pytest.mark.parametrize("headings", ["", "## Run\n\n## Plan\n\n"])
 def test_a_plan_shows_what_it_destroys_and_its_sum(shape, headings):
-    view = project(headings + PLANS[shape], Brief(1200))
+    view = project(headings + PLANS[shape], ViewRequest(1200))
     assert view.shape == shape
     for line in ("orders_db will be destroyed", "search must be replaced", "1 to add, 298 to change, 2 to destroy"):
         assert line in view.text
@@ -40,7 +40,7 @@ def test_a_conflict_is_shown_under_its_heading_wherever_it_stands():
     changed = [f"\tmodified:   src/part{n}.py" for n in range(900)]
     changed[500] = "\tboth modified:   src/tax.py"
     status = "\n".join(["On branch main", "", "Staged:", *changed[:400], "", "Unmerged paths:", *changed[400:]])
-    assert "both modified:   src/tax.py" in project(status, Brief(600)).text.partition("Unmerged paths:")[2]
+    assert "both modified:   src/tax.py" in project(status, ViewRequest(600)).text.partition("Unmerged paths:")[2]
 
 
 def test_the_verdict_of_a_run_is_shown_among_many_errors():
@@ -50,18 +50,18 @@ def test_the_verdict_of_a_run_is_shown_among_many_errors():
         return f"{errors}{verdict}!  - Failed: {failed:5}, Passed:   150, Skipped:     0 - {name}.dll\n"
 
     log = "".join(run(name, 14 * (name == "Tax")) for name in ("Cart", "Tax", "Mail", "User")) + "Saved a/b.xml\n" * 20
-    assert "Failed:    14, Passed:   150, Skipped:     0 - Tax.dll" in project(log, Brief(600)).text
+    assert "Failed:    14, Passed:   150, Skipped:     0 - Tax.dll" in project(log, ViewRequest(600)).text
 
 
 def test_the_one_entry_that_is_not_ok_is_shown():
     tests = (f"# Subtest: case {n}\n{'not ok' if n == 211 else 'ok'} {n} - case\n  duration_ms: 3" for n in range(400))
-    assert "not ok 211" in project("\n".join(tests), Brief(800)).text
+    assert "not ok 211" in project("\n".join(tests), ViewRequest(800)).text
 
 
 def test_lines_that_differ_in_a_state_or_a_sign_are_counted_apart():
     states = ["created"] * 90 + ["destroyed"] * 7 + ["read", "moved"]
     lines = [f"the server number {n} will be {state}" for n, state in enumerate(states)]
     lines += [f"{sign} volume of server {n}" for sign, count in (("+", 50), ("~", 20)) for n in range(count)]
-    shown = project("\n".join(lines), Brief(800)).text
+    shown = project("\n".join(lines), ViewRequest(800)).text
     for counted in ("created [×90]", "destroyed [×7]", "+ volume of server 0 [×50]", "~ volume of server 0 [×20]"):
         assert counted in shown

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from mcp_guard.views.text import project
-from mcp_guard.views.view import Brief
+from mcp_guard.views.view import ViewRequest
 
 
 def git(*arguments):
@@ -45,7 +45,7 @@ def repository():
 )
 def test_each_file_has_its_true_figures_or_what_else_became_of_it(command):
     added, removed = re.findall(r"(\d+) (?:ins|del)", git("show", "--shortstat", "--format="))
-    view = project(git(*command.split()), Brief(700))
+    view = project(git(*command.split()), ViewRequest(700))
 
     assert f"a diff of 5 files, +{added} -{removed}" in view.summary
     for file in ("gone.txt (deleted, +0 -2)", "logo.png (binary)", "new.txt (renamed from old.txt)"):
@@ -54,15 +54,15 @@ def test_each_file_has_its_true_figures_or_what_else_became_of_it(command):
 
 
 def test_a_file_that_two_commits_change_is_one_file():
-    assert "a diff of 6 files" in project(git("log", "-p"), Brief(700)).summary
+    assert "a diff of 6 files" in project(git("log", "-p"), ViewRequest(700)).summary
 
 
 def test_a_diff_that_was_cut_short_states_no_sum():
-    assert project(git("show")[:2000], Brief(700)).summary.endswith("a diff of 1 file")
+    assert project(git("show")[:2000], ViewRequest(700)).summary.endswith("a diff of 1 file")
 
 
 def test_a_diff_without_gits_headers_is_counted_by_its_hunks():
     file = "--- a/q{0}.sql\t2026-03-01\n+++ b/q{0}.sql\t2026-03-02\n@@ -1,2 +1,2 @@\n--- old\n+++ new\n end\n"
-    view = project("".join(map(file.format, range(90))), Brief(700))
+    view = project("".join(map(file.format, range(90))), ViewRequest(700))
     assert "a diff of 90 files, +90 -90" in view.summary
     assert ": q89.sql (+1 -1)" in view.text

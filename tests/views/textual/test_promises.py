@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from mcp_guard.views.text import project
 from mcp_guard.views.textual.continuation import continuations
 from mcp_guard.views.textual.cutting import pieces, shorten
-from mcp_guard.views.view import Brief
+from mcp_guard.views.view import ViewRequest
 from support import texts
 
 every_shape = pytest.mark.parametrize(("shape", "make"), texts.BY_SHAPE)
@@ -55,7 +55,7 @@ def test_an_id_a_path_or_an_address_is_whole_or_absent(shape, make, seed, tokens
         if lines[at].strip():
             names.append(name(rng))
             lines[at] += f" zeppelin {texts.sentence(rng, rng.randrange(1, 50))} {names[-1]} end"
-    shown = project("\n".join(lines), Brief(tokens, focus)).text.replace("\\[", "[").replace("\\]", "]")
+    shown = project("\n".join(lines), ViewRequest(tokens, focus)).text.replace("\\[", "[").replace("\\]", "]")
     for each in names:
         shown = shown.replace(each, "")
     assert "zq" not in shown
@@ -69,7 +69,7 @@ def test_a_cursor_or_next_link_is_never_absent(shape, make, seed, tokens, focus,
     rng, lines = Random(seed), list(lines_of(make))
     cursor = rng.randbytes(rng.choice([8, 400])).hex()
     lines.insert(rng.randrange(1, len(lines) + 1), form.format(cursor))
-    assert cursor in project("\n".join(lines), Brief(tokens, focus)).text
+    assert cursor in project("\n".join(lines), ViewRequest(tokens, focus)).text
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_other_uses_of_these_words_are_no_cursor(line):
 
 def test_a_snapshots_next_link_comes_with_its_reference_and_address():
     extra = '\n  - link "Next" [ref=n1] [cursor=pointer]:\n    - /url: /orders?page=2\n'
-    shown = project(texts.snapshot(200) + extra + texts.snapshot(200), Brief(800)).text
+    shown = project(texts.snapshot(200) + extra + texts.snapshot(200), ViewRequest(800)).text
     assert "[ref=n1]" in shown
     assert "/orders?page=2" in shown
 
@@ -103,7 +103,7 @@ def test_a_snapshots_next_link_comes_with_its_reference_and_address():
 @given(BUDGETS, FOCUS)
 def test_words_are_shown_or_a_mark_stands_in_their_place(shape, make, tokens, focus):
     lines = lines_of(make)
-    view = project("\n".join(lines), Brief(tokens, focus))
+    view = project("\n".join(lines), ViewRequest(tokens, focus))
 
     def words(first, last):
         text = "\n".join(lines[first - 1 : last])
@@ -142,14 +142,16 @@ def test_every_word_of_a_web_page_is_found_by_focus_and_its_place_is_marked(seed
     middle = Random(seed).choice(places).format("zeppelin")
     page = joiner.join(["<html><body>", "<p>Before it.</p>", middle, "<p>After it.</p>", *lines_of(texts.html)[6:]])
 
-    assert "zeppelin" in project(page, Brief(900, "zeppelin")).text.partition("Overview:")[0]
-    between = re.search(r"Before it\.(.*)After it\.", project(page, Brief(900, "Before After")).text, re.DOTALL)[1]
+    assert "zeppelin" in project(page, ViewRequest(900, "zeppelin")).text.partition("Overview:")[0]
+    between = re.search(r"Before it\.(.*)After it\.", project(page, ViewRequest(900, "Before After")).text, re.DOTALL)[
+        1
+    ]
     assert "zeppelin" in between or "…" in between
 
 
 def test_words_that_stand_only_in_markup_are_found_there():
     page = texts.html(200).replace('href="/150"', 'href="/zeppelin"')
-    assert 'href="/zeppelin"' in project(page, Brief(900, "zeppelin")).text
+    assert 'href="/zeppelin"' in project(page, ViewRequest(900, "zeppelin")).text
 
 
 OUTLINES = {
@@ -173,7 +175,7 @@ OUTLINES = {
 def test_a_line_comes_with_the_heading_that_it_stands_under(kind, tokens, focus):
     heading, item = OUTLINES[kind]
     text = "\n\n".join("\n".join([heading.format(a), *(item.format(a, n) for n in range(30))]) for a in range(60))
-    view = project(text, Brief(tokens, focus))
+    view = project(text, ViewRequest(tokens, focus))
     assert "part_" in view.text or not focus
     for part in parts(view):
         area = None

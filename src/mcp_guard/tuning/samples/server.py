@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 from mcp_guard.core.model import Json
-from mcp_guard.protocol.messages import METHOD_NOT_FOUND, negotiated
+from mcp_guard.protocol.errors import METHOD_NOT_FOUND
+from mcp_guard.protocol.messages import negotiated
 from mcp_guard.tuning.samples import SAMPLES
 
 

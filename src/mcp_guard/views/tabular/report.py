@@ -21,7 +21,7 @@ from mcp_guard.views.tabular.overview import overview
 from mcp_guard.views.tabular.rows import RowWriter
 from mcp_guard.views.tabular.sheet import Sheet
 from mcp_guard.views.values import name_of, shorten, shown
-from mcp_guard.views.view import Brief, View
+from mcp_guard.views.view import View, ViewRequest
 
 _MIN_RECORDS = 3
 _MIN_WIDTH = 24
@@ -36,12 +36,12 @@ _MAX_APART, _MAX_APART_CELLS = 3, 12
 _FEW_SIBLINGS = 3
 
 
-def project(data: Data, brief: Brief, pruning: Pruning, elsewhere: Collection[Steps]) -> View | None:
+def project(data: Data, brief: ViewRequest, pruning: Pruning, elsewhere: Collection[Steps]) -> View | None:
     """None if the data has no list worth a report. `elsewhere` are the parts that the view shows in other lines."""
     return _report(data, data, brief, pruning, elsewhere)
 
 
-def _report(whole: Data, data: Data, brief: Brief, pruning: Pruning, elsewhere: Collection[Steps]) -> View | None:
+def _report(whole: Data, data: Data, brief: ViewRequest, pruning: Pruning, elsewhere: Collection[Steps]) -> View | None:
     """`data` is the `whole`, less the lists that have had their reports."""
     records = data.records
     if records is None or len(records.rows) < _MIN_RECORDS:
@@ -92,7 +92,7 @@ def _report(whole: Data, data: Data, brief: Brief, pruning: Pruning, elsewhere: 
 
 
 def _outside(
-    whole: Data, data: Data, records: Records, brief: Brief, pruning: Pruning, elsewhere: Collection[Steps]
+    whole: Data, data: Data, records: Records, brief: ViewRequest, pruning: Pruning, elsewhere: Collection[Steps]
 ) -> tuple[list[str], list[str]]:
     """What stands around the list, in room that goes by its size: an outline, or else a report on a second list."""
     rest = replace(data, value=without(data.value, records.steps))

@@ -8,13 +8,13 @@ from mcp_guard.config import servers
 from mcp_guard.config.parse import parse_config
 from mcp_guard.installer.masking import hide, secrets_in
 from mcp_guard.installer.variables import PLAIN
-from mcp_guard.upstreams.spec import Launch
+from mcp_guard.upstreams.spec import ServerSpec
 
 
 def launch(environment, path=None, **entries):
     """Of the server `a`."""
     settings = {"servers": {name: {"command": name} | entry for name, entry in ({"a": {}} | entries).items()}}
-    return Launch.of("a", parse_config(json.dumps(settings), path), environment)
+    return ServerSpec.of("a", parse_config(json.dumps(settings), path), environment)
 
 
 def test_a_reserved_variable_reaches_only_a_server_that_names_it():
