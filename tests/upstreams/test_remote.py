@@ -116,7 +116,7 @@ async def test_numbers_and_lone_surrogates_reach_a_remote_server_as_they_were_se
     async with rig.embed() as gateway:
         assert text_of(await gateway.call_tool("wiki.count", arguments)) == "call 1"
 
-    assert arguments in bodies[-1]
+    assert arguments in "".join(bodies)
 
 
 @pytest.mark.parametrize(

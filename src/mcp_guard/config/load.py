@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mcp_guard.config.model import Config
 from mcp_guard.config.parse import FILE_NAME, ConfigError, read_config
-from mcp_guard.config.state import state_folder
+from mcp_guard.config.state import project_folder, state_folder
 from mcp_guard.config.trust import is_trusted, was_trusted
 
 log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def own_file() -> Path:
 
 def find_config(given: Named = None) -> Path | None:
     """The file that was asked for, else the first of the usual places that exists, trusted or not."""
-    return _named(given) or next(filter(os.path.isfile, (Path(FILE_NAME).absolute(), own_file())), None)
+    return _named(given) or next(filter(os.path.isfile, (Path(FILE_NAME).absolute(), *_private_files())), None)
 
 
 def load_config(given: Named = None) -> Config:
@@ -36,12 +36,13 @@ def load_config(given: Named = None) -> Config:
     path = find_config(given)
     if path is None:
         return Config()
-    if _named(given) or _is_own(path):
+    if _named(given) or _is_own(path) or path in _private_files():
         return with_own_restrictions(read_config(path))
     if found := _if_trusted(path):
         return with_own_restrictions(found)
     log.warning("%s", untrusted(path))
-    config = read_config(own_file()) if os.path.isfile(own_file()) else Config()  # noqa: PTH113
+    private = next(filter(os.path.isfile, _private_files()), None)
+    config = with_own_restrictions(read_config(private)) if private else Config()
     return config.with_origin(replace(config.origin, ignored=path))
 
 
@@ -78,6 +79,10 @@ def _named(given: Named) -> Path | None:
     path = Path(named).expanduser()
     places = [folder / path for folder in (Path.cwd(), *Path.cwd().parents)]
     return next(filter(os.path.exists, places), places[0])
+
+
+def _private_files() -> tuple[Path, Path]:
+    return project_folder(state_folder(), Path()) / FILE_NAME, own_file()
 
 
 def _if_trusted(path: Path) -> Config | None:

@@ -1,6 +1,7 @@
 """The state folder."""
 
 import os
+from hashlib import sha256
 from pathlib import Path
 
 
@@ -10,6 +11,12 @@ def state_folder() -> Path:
     from platformdirs import user_data_path
 
     return user_data_path("mcp-guard", appauthor=False)
+
+
+def project_folder(state: Path, project: Path) -> Path:
+    """Where a project's configuration stands if it holds what must not be committed."""
+    project = project.resolve()
+    return state / "projects" / f"{project.name}-{sha256(os.fsencode(project)).hexdigest()[:8]}"
 
 
 def private_folder(folder: Path) -> Path:

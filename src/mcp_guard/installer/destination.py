@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from hashlib import sha256
 from pathlib import Path
 
 from mcp_guard.config.parse import FILE_NAME
+from mcp_guard.config.state import project_folder
 from mcp_guard.installer.configfile import INSTALLED, ConfigFile
 from mcp_guard.installer.files import Files, read
 from mcp_guard.installer.importing import Import
@@ -89,10 +89,7 @@ def _leads_out(machine: Machine, place: Place, config: Path) -> bool:
 def _folder(machine: Machine, place: Place) -> Path:
     if place.scope != "project" or place.project is None:
         return machine.state
-    if place.shared:
-        return place.project
-    project = place.project.resolve()
-    return machine.state / "projects" / f"{project.name}-{sha256(os.fsencode(project)).hexdigest()[:8]}"
+    return place.project if place.shared else project_folder(machine.state, place.project)
 
 
 def _candidates(folder: Path, host: str) -> Iterator[Path]:

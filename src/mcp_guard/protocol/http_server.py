@@ -135,7 +135,7 @@ class HttpExchange:
                 if (self.is_streaming or self.has_ended) and not has_started:
                     has_started = True
                     await self._start_response()
-                elif self._queued:
+                elif self._queued and has_started:
                     await self._send({"type": "http.response.body", "body": self._queued.popleft(), "more_body": True})
                 elif self.has_ended:
                     await self._send({"type": "http.response.body", "body": b""})
@@ -272,8 +272,9 @@ class HttpSessions:
         elif exchange.method == "GET" and session_id:
             await self._find(owner, session_id).listen(exchange)
         elif exchange.method == "DELETE" and session_id:
-            self._find(owner, session_id)
+            session = self._find(owner, session_id).session
             self.close(owner, session_id)
+            await session.wait_closed()
             await exchange.respond(200)
         else:
             raise HttpError(405, "Without a session, only POST is served.", {"allow": "POST"})

@@ -71,6 +71,9 @@ class ServerSession(ABC):
         for client in (self.client, *self._modern_clients.values()):
             self.release(client)
 
+    async def wait_closed(self) -> None:  # noqa: B027 - most sessions have nothing to wait for
+        """After `close`, until a server has been told."""
+
     def caller_of(self, request: Request) -> Caller:
         meta = meta_of(request.params)
         passed_on = {key: value for key, value in meta.items() if key not in messages.ONE_HOP_META}

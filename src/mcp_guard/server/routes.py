@@ -33,6 +33,7 @@ class RouteSession(ProxySession):
     ) -> None:
         super().__init__(host, pipeline, name, server, is_shared=is_shared)
         self._transport = server
+        self._has_ended = anyio.Event()
         pipeline.tasks.spawn(self._own())
 
     async def stream(self, caller: Caller) -> None:
@@ -47,12 +48,16 @@ class RouteSession(ProxySession):
         except RequestError as error:
             raise self._as_reply(error, caller) from None
 
+    async def wait_closed(self) -> None:
+        await self._has_ended.wait()
+
     async def _own(self) -> None:
         try:
             await super().stream(Caller(self.client))
         finally:
             self.close()
             await self._transport.aclose()
+            self._has_ended.set()
 
 
 class Routes:

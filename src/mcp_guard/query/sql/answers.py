@@ -10,7 +10,6 @@ from typing import Any
 from mcp_guard.core import jsontext
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError, Json
-from mcp_guard.parsers.records import Records
 from mcp_guard.parsers.typed.readings import Reading
 from mcp_guard.parsers.typed.table import plain, plain_values
 from mcp_guard.query.answer import Answer, gather
@@ -24,16 +23,6 @@ from mcp_guard.views.table import cell, line
 
 _MOST_ROWS = 1_000_000
 _MOST_SHOWN = 100_001
-
-
-class Table:
-    """One list of records as the table `rows`."""
-
-    def __init__(self, records: Records) -> None:
-        self._records = records
-
-    def select(self, query: str, as_json: bool) -> Answer:
-        return select(query, {"rows": self._records.table}, as_json)
 
 
 def select(
