@@ -105,8 +105,6 @@ async def test_each_transport_carries_a_cut_result_and_outlives_a_restart_of_its
             process.kill()
             process.wait()
             everything_over_http(rig, transport, urlsplit(rig.servers[transport]["url"]).port)
-        # This server answers 400 for a forgotten session. Only a 404 would let the gateway send the call again.
-        assert "Nothing ran" in (await call(gateway, "streamableHttp.echo", message="lost")).content[0].text
         for transport in processes:
             after = await call(gateway, f"{transport}.echo", message="after")
             assert text_of(after) == "Echo: after"

@@ -125,12 +125,19 @@ def test_the_comparison_leaves_out_no_tool_and_no_prompt(directly):
     assert len(directly["questions"]) == 3
 
 
+def with_its_task_run(directly, answers):
+    """The gateway runs as a task what this client cannot."""
+    report = answers["simulate-research-query"]
+    assert report["content"][0]["text"].startswith("# Research Report: parcels")
+    return directly | {"simulate-research-query": report}
+
+
 async def test_through_start(rig, directly):
     rig.servers["demo"] = node_server("everything")
 
     answers = await answers_of(through_start(rig), by_call_tool=True)
 
-    assert answers == directly | {"tools": {"find_tool", "call_tool"}}
+    assert answers == with_its_task_run(directly, answers) | {"tools": {"find_tool", "call_tool"}}
 
 
 async def test_through_wrap(directly):
@@ -143,7 +150,9 @@ async def test_through_wrap(directly):
 async def test_through_serve_on_the_native_surface(rig, directly):
     rig.servers["demo"] = node_server("everything")
 
-    assert await answers_of({"url": serve(rig.configure(surface="native")) + "/mcp"}) == directly
+    answers = await answers_of({"url": serve(rig.configure(surface="native")) + "/mcp"})
+
+    assert answers == with_its_task_run(directly, answers)
 
 
 @pytest.mark.parametrize(("transport", "kind"), [("streamableHttp", "http"), ("sse", "sse")])

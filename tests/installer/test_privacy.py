@@ -1,6 +1,7 @@
 """Nothing of a private entry is written outside the state folder, and no server gets another's variables."""
 
 import json
+import os
 import subprocess
 from pathlib import Path
 
@@ -60,6 +61,9 @@ def test_a_projects_private_servers_do_not_run_in_other_folders(tmp_path):
     load_config().path.unlink()
 
     install()
+    assert list(load_config().servers) == ["a"]
+    (tmp_path / "other").mkdir()
+    os.chdir(tmp_path / "other")
     assert load_config().servers == {}
 
 

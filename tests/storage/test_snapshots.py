@@ -19,7 +19,7 @@ from mcp_guard.storage.sqlite.snapshots import SqliteStore, check_store
 
 KILLED_IN_THE_MIDDLE = """
 import itertools, os, pathlib, sys
-from mcp_guard import store
+from mcp_guard.storage.sqlite import snapshots as store
 keys, Key, store._MOVED_AT_ONCE = itertools.count(), store.Key, 20_000
 store.Key = lambda ref: os.kill(os.getpid(), 9) if next(keys) == 23 else Key(ref)
 store.SqliteStore(pathlib.Path(sys.argv[1]), store.Store()).delete_expired()

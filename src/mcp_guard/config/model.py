@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AliasChoices, Field, PrivateAttr, model_validator
+from pydantic import AliasChoices, Field, PositiveInt, PrivateAttr, model_validator
 
 from mcp_guard.config.activity import Audit, Capture, Stats
 from mcp_guard.config.policy import Policy, Redaction, ToolGuards, stricter_modes, stricter_redaction
@@ -24,6 +24,13 @@ _Section = TypeVar("_Section", bound=Section)
 class Store(Section):
     ttl: Seconds = 7 * 86400
     max_size: Size = 10**9
+
+
+class Scripts(Section):
+    enabled: bool = True
+    max_calls: PositiveInt = 200
+    max_seconds: Seconds = 10
+    max_memory: Size = 512 * 10**6
 
 
 class Catalog(Section):
@@ -53,6 +60,7 @@ class Config(Shaping):
     strip_schemas: bool = False
     prefix_names: bool = False
     timeouts: Timeouts = Timeouts()
+    scripts: Scripts = Scripts()
     store: Store = Store()
     catalog: Catalog = Catalog()
     search: Search = Search()

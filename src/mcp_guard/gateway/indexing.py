@@ -14,9 +14,9 @@ from mcp_guard.core.model import GuardError, Tool
 from mcp_guard.guards.guards import Guards
 from mcp_guard.protocol.callers import Client
 from mcp_guard.protocol.errors import LoginRequiredError
-from mcp_guard.protocol.listing import TOOLS, Kind
+from mcp_guard.protocol.listing import TOOLS, Kind, Listing
+from mcp_guard.storage.sqlite.catalog import StoredListings
 from mcp_guard.upstreams.spec import ServerSpec
-from mcp_guard.upstreams.stored import StoredListings
 from mcp_guard.upstreams.upstream import Upstream
 
 
@@ -73,4 +73,6 @@ def stored_tools(config: Config) -> dict[str, list[Tool]]:
         except GuardError:
             continue
     found = StoredListings(state_folder()).load(names)
-    return {names[key]: [Tool(names[key], item) for item in each.listing[TOOLS]] for key, each in found.items()}
+    return {
+        names[key]: [Tool(names[key], item) for item in Listing(**each.listing)[TOOLS]] for key, each in found.items()
+    }

@@ -15,9 +15,10 @@ from mcp_guard.concurrency import Tasks
 from mcp_guard.config.model import Config
 from mcp_guard.core.model import GuardError
 from mcp_guard.protocol.callers import Client
+from mcp_guard.protocol.listing import Listing
+from mcp_guard.storage.sqlite.catalog import StoredListings
 from mcp_guard.upstreams.process import OUTPUT_TAIL
 from mcp_guard.upstreams.spec import ServerSpec
-from mcp_guard.upstreams.stored import StoredListings
 from mcp_guard.upstreams.upstream import Link, Observer, Upstream
 
 log = logging.getLogger(__name__)
@@ -85,7 +86,7 @@ class Pool:
             return
         for key, stored in (await anyio.to_thread.run_sync(self._stored.load, by_key)).items():
             with suppress(Exception):  # it is then started and listed, and a failure is reported from there
-                await by_key[key].adopt(stored.listing)
+                await by_key[key].adopt(Listing(**stored.listing))
                 if stored.age > max_age:
                     self._outdated.append(by_key[key])
 

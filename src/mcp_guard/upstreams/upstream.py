@@ -30,11 +30,11 @@ from mcp_guard.protocol.errors import (
 )
 from mcp_guard.protocol.listing import KINDS, TOOLS, Kind, Listing
 from mcp_guard.protocol.messages import MODERN_VERSION, RELATED_TASK_KEY, without_meta
+from mcp_guard.storage.sqlite.catalog import StoredListings
 from mcp_guard.upstreams.connection import Connection, ServerTransport, connect, offers_changes
 from mcp_guard.upstreams.lists import Lists
 from mcp_guard.upstreams.process import ProcessTransport
 from mcp_guard.upstreams.spec import ServerSpec
-from mcp_guard.upstreams.stored import StoredListings
 
 _CLOSED = "its entry in the configuration changed meanwhile, or the session ended. Call it again"
 
@@ -96,7 +96,7 @@ class Upstream:
         if self._stored and (changed or kind is TOOLS) and not self.listing.lacks_its_tools:
             with anyio.CancelScope(shield=True):
                 async with self._saving:
-                    await anyio.to_thread.run_sync(self._stored.save, self.spec.key, self.listing)
+                    await anyio.to_thread.run_sync(self._stored.save, self.spec.key, vars(self.listing))
 
     def failed(self, cause: GuardError) -> NotRunError:
         """Note why the server could not be started."""

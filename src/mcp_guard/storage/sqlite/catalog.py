@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcp_guard.core import jsontext
-from mcp_guard.protocol.listing import Listing
+from mcp_guard.core.model import Json
 from mcp_guard.storage.sqlite.database import NewerFormatError, open_database, transaction
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,7 @@ _FORGET_AFTER_SECONDS = 180 * 86400
 
 @dataclass(frozen=True)
 class Stored:
-    listing: Listing
+    listing: Json
     age: float
 
 
@@ -42,13 +42,13 @@ class StoredListings:
             for key in keys:
                 for saved, body in database.execute("select saved, body from listings where key = ?", [key]):
                     with suppress(zlib.error, ValueError, TypeError):  # the server is listed again instead
-                        found[key] = Stored(Listing(**jsontext.loads(zlib.decompress(body))), time.time() - saved)
+                        found[key] = Stored(jsontext.loads(zlib.decompress(body)), time.time() - saved)
 
         self._use(read)
         return found
 
-    def save(self, key: str, listing: Listing) -> None:
-        body = zlib.compress(jsontext.encode(vars(listing)), level=1)
+    def save(self, key: str, listing: Json) -> None:
+        body = zlib.compress(jsontext.encode(listing), level=1)
 
         def write(database: sqlite3.Connection) -> None:
             with transaction(database):
