@@ -2,12 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_SERVERS := @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
 
-.PHONY: demo test lint wheel bench soak fuzz test-conformance test-hosts test-ollama test-lowest clean
+.PHONY: demo test test-all lint wheel bench soak fuzz test-conformance test-hosts test-ollama test-lowest clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/mcp-guard demo
 
 test: .venv/installed .tools/servers .tools/model
+	$(BIN)/pytest -n auto --dist worksteal -q -m "not slow"
+
+test-all: .venv/installed .tools/servers .tools/model
 	$(BIN)/pytest -n auto --dist worksteal -q
 
 lint: .venv/installed
