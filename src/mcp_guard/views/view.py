@@ -14,6 +14,8 @@ class Origin:
 
     tool: Tool | None = None
     arguments: Json = field(default_factory=dict)
+    parameters: frozenset[str] = frozenset()
+    """The names that the same server's tools require. They say which identifier the next call takes."""
 
 
 @dataclass(frozen=True)
