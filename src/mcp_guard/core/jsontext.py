@@ -15,6 +15,8 @@ from typing import Any, NoReturn, TypeVar
 MAX_DEPTH = 1024
 
 _Value = TypeVar("_Value")
+_SHORT = 600
+"""No text this short holds an integer that is too long for `int`."""
 _RECURSION_LIMIT = 6 * MAX_DEPTH
 _ODD_INTEGER = re.compile(r"-0(?![^\s,\]}])(?<![^\s:,\[]-0)")
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
@@ -41,7 +43,13 @@ class Number:
 
 def loads(text: str | bytes) -> Any:
     """Parse a message. Raises ValueError."""
-    return _parse(text if isinstance(text, str) else text.decode(errors="replace"), parse_constant=Number)
+    decoded = text if isinstance(text, str) else text.decode(errors="replace")
+    if len(decoded) < _SHORT and not _ODD_INTEGER.search(decoded):
+        try:
+            return _DECODER.decode(decoded)
+        except RecursionError:
+            pass  # the caller's own stack is deep
+    return _parse(decoded, parse_constant=Number)
 
 
 def loads_exact(text: str) -> Any:
@@ -80,7 +88,11 @@ def dumps(value: object, *, indent: int | None = None, sort_keys: bool = False, 
 
 def encode(value: object) -> bytes:
     """Compact JSON as UTF-8. A lone surrogate, which UTF-8 cannot hold, becomes its JSON escape."""
-    return dumps(value).encode(errors="backslashreplace")
+    try:
+        text = _ENCODER.encode(value)
+    except (RecursionError, TypeError):  # it is deep, or holds a Number
+        text = dumps(value)
+    return text.encode(errors="backslashreplace")
 
 
 def plain(value: _Value) -> _Value:
@@ -179,3 +191,8 @@ def _too_deep(text: str) -> bool:
 
 def _depth(brackets: bytes) -> int:
     return max(accumulate(map(_DEPTH_STEP.__getitem__, brackets)), default=0)
+
+
+# Every call needs these twice, and making them takes as long as using them.
+_DECODER = json.JSONDecoder(parse_float=_float, parse_constant=Number)
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False)
