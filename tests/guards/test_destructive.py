@@ -42,21 +42,20 @@ async def test_always_does_not_cover_another_server_of_that_name():
     assert await questions(guards_for(servers=server("production")), {"action": "decline"}) == 2
 
 
-async def test_nobody_is_asked_about_other_tools_or_when_it_is_off_or_the_host_cannot_ask():
+async def test_nobody_is_asked_when_it_is_off_or_the_host_cannot_ask():
     accept = {"action": "accept"}
 
-    assert await questions(guards_for(), accept, called=tool("app.save")) == 0
     assert await questions(guards_for(policy={"confirm_destructive": False}), accept) == 0
     assert not (await guards_for().admit(WIPE, {}, None, set())).refusal
 
 
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
 def test_the_user_is_asked_behind_call_tool_and_not_where_the_host_calls_by_name(rig, version):
-    app = rig.server("app", tools=[definition("wipe", annotations={"destructiveHint": True})])
+    app = rig.server("app", tools=[definition("wipe", annotations={"destructiveHint": True}), definition("save")])
     rig.configure(tools={"app.wipe": {"favourite": True}})
     host = rig.start(version=version, capabilities={"elicitation": {}})
 
-    assert text_of(host.use("wipe")) == "ok from app"
+    assert text_of(host.use("wipe")) == text_of(host.call("app.save")) == "ok from app"
     if version == MODERN:
         [question] = host.call("app.wipe")["inputRequests"].values()
     else:
@@ -64,4 +63,4 @@ def test_the_user_is_asked_behind_call_tool_and_not_where_the_host_calls_by_name
         assert "policy.confirm_destructive" in text_of(host.call("app.wipe"))
         [question] = host.questions
     assert question["params"]["requestedSchema"]["properties"]["allow"]["enum"] == ["once", "session", "always"]
-    assert app.runs() == 1
+    assert app.runs("wipe") == 1

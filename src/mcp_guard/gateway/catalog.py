@@ -57,14 +57,3 @@ class Catalog:
 
     def _is_visible(self, tool: Tool) -> bool:
         return (tool.server, tool.name) not in self._held
-
-
-def split_tool_ref(tool_ref: str, server_names: Iterable[str]) -> list[tuple[str, str]]:
-    """Each (server, tool) that a reference could mean, the longest server name first. Either part may hold dots."""
-    found = []
-    for server in sorted(server_names, key=len, reverse=True):
-        if tool_ref.startswith(f"{server}."):
-            name = tool_ref[len(server) + 1 :]
-            is_quoted = name.startswith('"') and name.endswith('"') and "." in name
-            found.append((server, name[1:-1] if is_quoted else name))
-    return found

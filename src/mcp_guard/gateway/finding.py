@@ -12,10 +12,9 @@ import anyio
 from mcp_guard.config.load import untrusted
 from mcp_guard.config.search import Search as SearchSettings
 from mcp_guard.core.model import GuardError, Json, error_result, text_result
-from mcp_guard.gateway.catalog import split_tool_ref
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.instructions import Instructions
-from mcp_guard.gateway.surface import Search
+from mcp_guard.gateway.surface import Search, split_tool_ref
 from mcp_guard.protocol.callers import Client
 from mcp_guard.protocol.listing import TOOLS
 

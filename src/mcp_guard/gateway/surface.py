@@ -5,10 +5,10 @@ The three definitions are paid for on every turn, so each word has to earn its p
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp_guard.config.shaping import Shaping
 from mcp_guard.core import jsontext
@@ -21,6 +21,7 @@ OWN_TOOLS = (FIND_TOOL, CALL_TOOL, READ_RESULT)
 
 _CALL_KEYS = ("tool_ref", "arguments", "focus", "raw")
 _WRAPPERS = ("arguments", "args", "kwargs")
+_LONGEST_SERVER_NAME = 1000
 _LONGEST_WRAPPED = 100_000
 
 _STRING = {"type": "string"}
@@ -121,8 +122,7 @@ class Search:
     limit: int | None = None
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     tool_ref: str
     arguments: Json
     focus: str = ""
@@ -202,3 +202,15 @@ def _parameter_names(schema: Json) -> set[str]:
 def _words(given: Json, key: str) -> str:
     value = given.get(key)
     return "" if value is None else " ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
+def split_tool_ref(tool_ref: str, server_names: Container[str]) -> list[tuple[str, str]]:
+    """Each (server, tool) that a reference could mean, the longest server name first. Either part may hold dots."""
+    found = []
+    server = tool_ref[:_LONGEST_SERVER_NAME]
+    while server := server.rpartition(".")[0]:
+        if server in server_names:
+            name = tool_ref[len(server) + 1 :]
+            is_quoted = name.startswith('"') and name.endswith('"') and "." in name
+            found.append((server, name[1:-1] if is_quoted else name))
+    return found

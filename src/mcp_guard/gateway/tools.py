@@ -9,12 +9,11 @@ from mcp_guard.activity.call import Call as Record
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import META_KEY, Json, Tool, as_list, as_object, error_result, text_block
 from mcp_guard.gateway import surface
-from mcp_guard.gateway.catalog import split_tool_ref
 from mcp_guard.gateway.finding import FindToolHandler
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.instructions import Instructions
 from mcp_guard.gateway.resources import Resources
-from mcp_guard.gateway.surface import BadRequestError
+from mcp_guard.gateway.surface import BadRequestError, split_tool_ref
 from mcp_guard.gateway.tasks import TaskRelay
 from mcp_guard.pipeline.invoke import CallContext, Errored, NotRun, Outcome, Refused
 from mcp_guard.protocol.callers import Caller

@@ -8,18 +8,17 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import anyio
 
 from mcp_guard.config.model import Config
-from mcp_guard.config.policy import ToolGuards
+from mcp_guard.config.policy import ArgumentRule
 from mcp_guard.core.model import GuardError, Json, Tool
 from mcp_guard.guards import rules
 from mcp_guard.guards.approvals import Approvals, Version
-from mcp_guard.guards.arguments import argument_refusal, as_understood
+from mcp_guard.guards.arguments import argument_refusal, as_understood, lies_under
 from mcp_guard.guards.confirming import chosen_span, first_question, question
-from mcp_guard.guards.folders import lies_under
 from mcp_guard.guards.holds import Holds
 from mcp_guard.guards.names import resembles
 from mcp_guard.guards.rates import CallTimes, Limit
@@ -34,6 +33,17 @@ _Value = TypeVar("_Value")
 _REFS_REMEMBERED = 16384
 
 
+class _ToolRules(NamedTuple):
+    """What all layers of the configuration say about one tool."""
+
+    refusal: Refusal | None
+    arguments: list[tuple[str, dict[str, ArgumentRule], Path]]
+    """Each with the name of its setting, and the folder that its paths start from."""
+    limits: set[Limit]
+    confirmed_by: str | None
+    """The setting by which the user is asked before each call."""
+
+
 class Guards:
     """`previous` is the one from before a reload: the calls that it counted still count."""
 
@@ -44,18 +54,17 @@ class Guards:
         self._policies = [layer.policy for layer in config.layers]
         self._approvals = Approvals(home)
         self._holds = Holds(config, self._approvals)
-        self._urls = [UrlCheck(policy.ssrf, resolve) for policy in self._policies]
+        self._urls = [(policy, UrlCheck(policy.ssrf, resolve)) for policy in self._policies]
         self._call_times: CallTimes = previous._call_times if previous else CallTimes()
-        self._ref_refusal = lru_cache(_REFS_REMEMBERED)(partial(_ref_refusal, config))
-        self._tool_guards = lru_cache(_REFS_REMEMBERED)(partial(_tool_guards, config))
+        self._rules_for = lru_cache(_REFS_REMEMBERED)(partial(_rules_for, config))
 
     def allows(self, tool: Tool) -> bool:
         """Whether the tool may be listed at all."""
-        return not self._access_refusal(tool)
+        return not self._rules_for(tool.ref, tool.read_only, tool.destructive).refusal
 
     def allows_ref(self, tool_ref: str) -> bool:
         """Whether the tool's stored results may be read."""
-        return not self._ref_refusal(tool_ref)
+        return not self._rules_for(tool_ref, True, False).refusal
 
     def allows_server(self, name: str) -> bool:
         """Whether the server is started, and its resources, prompts and instructions are shown."""
@@ -67,35 +76,29 @@ class Guards:
 
     def held(self, tool: Tool) -> Refusal | None:
         """Why the tool waits for `mcp-guard approve`, if it does."""
-        return self._holds.held(tool)
+        return self._holds.verdict(tool)[0]
 
     async def admit(self, tool: Tool, arguments: Json, ask: Ask | None, allowed: set[str] | None = None) -> Admission:
         """Decide on a call, and count it if it may run. The user is asked last, about a call that passed all else.
 
-        `allowed` holds the destructive tools that the user has allowed for this session. It is None where the host
-        calls the tool by its own name, and so asks about it by itself.
+        `allowed` is given if the user is to be asked before this tool first runs. It holds the tools that they
+        have allowed for this session.
         """
-        understood = as_understood(tool, arguments)
-        limits = self._limits(tool)
-        refusal = (
-            self._access_refusal(tool)
-            or self.held(tool)
-            or self._argument_refusal(tool, understood)
-            or self._call_times.refusal(limits, time.monotonic())
-        )
-        findings = self._holds.findings(tool)
-        for policy, urls in zip(self._policies, self._urls, strict=True):
+        own = self._rules_for(tool.ref, tool.read_only, tool.destructive)
+        held, findings = self._holds.verdict(tool)
+        understood = as_understood(tool, arguments) if arguments else arguments
+        refusal = own.refusal or held or (own.arguments and _argument_refusal(own, understood)) or None
+        if own.limits and not refusal:
+            refusal = self._call_times.refusal(own.limits, time.monotonic())
+        for policy, urls in self._urls if understood and not refusal else ():
             if not refusal and (objection := await urls.objection(understood)):
                 findings = tuple(dict.fromkeys((*findings, objection.rule)))
                 refusal = objection if policy.ssrf.mode == "block" else None
+        if not refusal and (own.confirmed_by or allowed is not None):
+            refusal = await self._unconfirmed(tool, arguments, own.confirmed_by, ask, allowed)
         # Other calls may have used up a limit during either wait.
-        refusal = (
-            refusal
-            or await self._unconfirmed(tool, arguments, ask, allowed)
-            or self._call_times.refusal(limits, time.monotonic())
-        )
-        if not refusal:
-            self._call_times.count(limits, time.monotonic())
+        if own.limits and not (refusal := refusal or self._call_times.refusal(own.limits, time.monotonic())):
+            self._call_times.count(own.limits, time.monotonic())
         return Admission(refusal, findings)
 
     def screen(self, result: Json) -> Screened:
@@ -106,31 +109,15 @@ class Guards:
         redaction = self._config.redaction
         return mask(text, redaction.patterns) if redaction.mode == "redact" else text
 
-    def _access_refusal(self, tool: Tool) -> Refusal | None:
-        return self._ref_refusal(tool.ref) or _first(rules.read_only_refusal(each, tool) for each in self._policies)
-
-    def _argument_refusal(self, tool: Tool, arguments: Json) -> Refusal | None:
-        return _first(
-            argument_refusal(f"{setting}.arguments", own.arguments, arguments, partial(lies_under, layer.folder))
-            for layer, setting, own in self._tool_guards(tool.ref)
-        )
-
-    def _limits(self, tool: Tool) -> set[Limit]:
-        return {Limit("policy.rate_limit", policy.rate_limit) for policy in self._policies if policy.rate_limit} | {
-            Limit(f"{setting}.rate_limit", own.rate_limit, tool.ref)
-            for _, setting, own in self._tool_guards(tool.ref)
-            if own.rate_limit
-        }
-
     async def _unconfirmed(
-        self, tool: Tool, arguments: Json, ask: Ask | None, allowed: set[str] | None
+        self, tool: Tool, arguments: Json, setting: str | None, ask: Ask | None, allowed: set[str] | None
     ) -> Refusal | None:
-        if setting := _first(rules.confirming_setting(policy, tool) for policy in self._policies):
+        if setting:
             if ask is None:
                 return Refusal.of_call("confirm", setting, "The user must confirm this call, and this host cannot ask.")
             return None if (await ask(question(tool.ref, arguments))).get("action") == "accept" else _declined(setting)
         # Where the host cannot ask, its own prompt for call_tool is the approval.
-        if self._config.policy.confirm_destructive and tool.destructive and ask and allowed is not None:
+        if self._config.policy.confirm_destructive and ask and allowed is not None:
             return None if tool.ref in allowed else await self._first_run(tool, arguments, ask, allowed)
         return None
 
@@ -160,15 +147,25 @@ def _first(candidates: Iterable[_Value | None]) -> _Value | None:
     return next(filter(None, candidates), None)
 
 
-def _ref_refusal(config: Config, tool_ref: str) -> Refusal | None:
-    return _first(rules.ref_refusal(layer.policy, tool_ref) for layer in config.layers)
-
-
-def _tool_guards(config: Config, tool_ref: str) -> list[tuple[Config, str, ToolGuards]]:
-    """Every entry under `tools` that guards this tool, with its layer and the name of its setting."""
-    return [
+def _rules_for(config: Config, tool_ref: str, read_only: bool, destructive: bool) -> _ToolRules:
+    policies = [layer.policy for layer in config.layers]
+    entries = [
         (layer, f'tools."{glob}"', own)
         for layer in config.layers
         for glob, own in layer.tools.items()
         if (own.arguments or own.rate_limit) and resembles(glob, tool_ref)
     ]
+    return _ToolRules(
+        _first(rules.ref_refusal(each, tool_ref) or rules.read_only_refusal(each, read_only) for each in policies),
+        [(f"{setting}.arguments", own.arguments, layer.folder) for layer, setting, own in entries if own.arguments],
+        {Limit("policy.rate_limit", each.rate_limit) for each in policies if each.rate_limit}
+        | {Limit(f"{setting}.rate_limit", own.rate_limit, tool_ref) for _, setting, own in entries if own.rate_limit},
+        _first(rules.confirming_setting(each, tool_ref, destructive) for each in policies),
+    )
+
+
+def _argument_refusal(own: _ToolRules, arguments: Json) -> Refusal | None:
+    return _first(
+        argument_refusal(setting, named, arguments, partial(lies_under, folder))
+        for setting, named, folder in own.arguments
+    )

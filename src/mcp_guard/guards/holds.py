@@ -29,6 +29,7 @@ class Holds:
     def __init__(self, config: Config, approvals: Approvals) -> None:
         self._config = config
         self._levels = {"changed_tools": config.policy.changed_tools, "injection": config.policy.injection}
+        self._blocks = "block" in self._levels.values()
         self._approvals = approvals
         self._verdicts: dict[tuple[str, str], _Verdict] = {}
         """By server and name: the tools of two servers may have one reference."""
@@ -38,17 +39,18 @@ class Holds:
             return []
         return [finding for verdict in self._judge(tools) for finding in verdict.findings]
 
-    def held(self, tool: Tool) -> Refusal | None:
-        if "block" not in self._levels.values():
-            return None
+    def verdict(self, tool: Tool) -> tuple[Refusal | None, tuple[str, ...]]:
+        """Why the tool is held, if it is, and the rules that have found something in it."""
         verdict = self._verdicts.get((tool.server, tool.name))
-        if verdict is None or verdict.version.tool.definition != tool.definition or self._is_outdated(verdict):
+        if self._blocks and (
+            not verdict or verdict.version.tool.definition != tool.definition or self._is_outdated(verdict)
+        ):
             (verdict,) = self._judge([tool])
-        return verdict.refusal
-
-    def findings(self, tool: Tool) -> tuple[str, ...]:
-        verdict = self._verdicts.get((tool.server, tool.name))
-        return tuple(finding.rule for finding in verdict.findings) if verdict else ()
+        return (
+            (verdict.refusal, tuple(each.rule for each in verdict.findings))
+            if verdict and verdict.findings
+            else (None, ())
+        )
 
     def _is_outdated(self, verdict: _Verdict) -> bool:
         """`approve` runs in another process, so a held tool is looked up each time."""

@@ -69,7 +69,9 @@ _IN_DEFINITIONS = {
 class _Signs:
     def __init__(self, signs: dict[str, str]) -> None:
         self._signs = signs
-        self._patterns = PatternSet([*signs, ESCAPED_WORD, _ESCAPED_HIDDEN, _SPLIT_WORD])
+        self.sources = [*signs, ESCAPED_WORD, _ESCAPED_HIDDEN, _SPLIT_WORD]
+        """A text that matches none of these has no sign."""
+        self._patterns = PatternSet(self.sources)
 
     def __call__(self, data: bytes) -> set[str]:
         found: set[str] = set()

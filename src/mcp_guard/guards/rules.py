@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable
 
 from mcp_guard.config.policy import Policy
-from mcp_guard.core.model import Tool
 from mcp_guard.guards.names import matches, matches_some_extension, resembles
 from mcp_guard.guards.verdicts import Refusal
 
@@ -18,8 +17,8 @@ def ref_refusal(policy: Policy, tool_ref: str) -> Refusal | None:
     return None
 
 
-def read_only_refusal(policy: Policy, tool: Tool) -> Refusal | None:
-    if policy.read_only and not tool.read_only:
+def read_only_refusal(policy: Policy, read_only: bool) -> Refusal | None:
+    if policy.read_only and not read_only:
         return Refusal.of_call("read_only", "policy.read_only", "Only tools annotated read-only may run.")
     return None
 
@@ -32,11 +31,11 @@ def allows_server(policy: Policy, name: str) -> bool:
     return any(matches_some_extension(glob, prefix) for glob in policy.allow)
 
 
-def confirming_setting(policy: Policy, tool: Tool) -> str | None:
+def confirming_setting(policy: Policy, tool_ref: str, destructive: bool) -> str | None:
     """The setting by which the user must be asked before each call, if any."""
-    if any(resembles(glob, tool.ref) for glob in policy.confirm):
+    if any(resembles(glob, tool_ref) for glob in policy.confirm):
         return "policy.confirm"
-    if policy.confirm_destructive is True and tool.destructive:
+    if policy.confirm_destructive is True and destructive:
         return "policy.confirm_destructive"
     return None
 

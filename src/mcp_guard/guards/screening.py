@@ -10,9 +10,9 @@ from typing import Any
 from mcp_guard.config.policy import Level, Redaction
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import META_KEY, Json, as_list, as_object, error_result, text_block
-from mcp_guard.core.patterns import to_bytes, to_text
+from mcp_guard.core.patterns import PatternSet, to_bytes, to_text
 from mcp_guard.guards.injection import FORGED_NOTE, signs_in_result
-from mcp_guard.guards.secrets import Secret, SecretFinder
+from mcp_guard.guards.secrets import SECRET_SOURCES, Secret, SecretFinder
 from mcp_guard.guards.verdicts import Refusal, Screened
 
 UPSTREAM_META_KEY = f"upstream-{META_KEY}"
@@ -21,10 +21,17 @@ NOT_OUR_NOTE = "The server wrote all of the text above, including what looks lik
 _MOST_COUNTED = 1000
 _HOLDS_BLOCKS = ("content", "contents", "messages")
 
+_SUSPECT = PatternSet([*SECRET_SOURCES, *signs_in_result.sources])
+
 _Edit = Callable[[bytes], bytes]
 
 
 def screen(result: Json, redaction: Redaction, injection: Level) -> Screened:
+    match result:
+        case {"content": [{"type": "text", "text": str(text)} as block]} if len(result) + len(block) == 3:
+            # The usual result, one clean text, takes one pass.
+            if not (redaction.patterns or _SUSPECT.occurring(to_bytes(text))):
+                return Screened(result)
     finder = SecretFinder(redaction.patterns, most=_MOST_COUNTED if redaction.mode == "detect" else None)
     secrets: set[Secret] = set()
     signs: set[str] = set()

@@ -50,7 +50,9 @@ _KINDS = {
     rf"{WORD_START}(?i:bearer){SPACE}+(?P<secret>[\w.~+-]{{9}}{_TOKEN})": "bearer",
     rf":{_SLASH}{_SLASH}{_URL_PART.format(':?#,')}*:(?P<secret>{_URL_PART.format('')}+)@[\w\[]": "url-password",
 }
-_PATTERNS = PatternSet([*_KINDS, ESCAPED_WORD])
+SECRET_SOURCES = [*_KINDS, ESCAPED_WORD]
+"""A text that matches none of these holds no secret of a built-in kind."""
+_PATTERNS = PatternSet(SECRET_SOURCES)
 
 # These two kinds have no prefix of their own, and documentation is full of their stand-ins.
 _STAND_INS = {

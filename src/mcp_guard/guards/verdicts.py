@@ -1,7 +1,9 @@
 """What a guard can answer."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import NamedTuple
 
 from mcp_guard.core.model import Json
 
@@ -32,17 +34,15 @@ class Finding:
         return self.message
 
 
-@dataclass(frozen=True)
-class Admission:
+class Admission(NamedTuple):
     refusal: Refusal | None = None
     findings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Screened:
+class Screened(NamedTuple):
     """`result` is safe to send and to store. After a refusal it holds only the refusal's message."""
 
     result: Json
     refusal: Refusal | None = None
-    secrets: Mapping[str, int] = field(default_factory=dict)
+    secrets: Mapping[str, int] = MappingProxyType({})
     findings: tuple[str, ...] = ()

@@ -13,7 +13,7 @@ import anyio
 
 from mcp_guard.concurrency import off_the_loop
 from mcp_guard.config.policy import Redaction
-from mcp_guard.config.shaping import Shaping
+from mcp_guard.config.shaping import Budget, Shaping
 from mcp_guard.core.model import GuardError, Json, Snapshot, error_result, text_result, texts_of
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.secrets import mask
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_SHORT = 2000
+_FEWEST_TABLE_ROWS = 50
 _GUARD_FAILED = "The result was withheld, as a guard failed on it. The request did run, so do not repeat it."
 
 
@@ -58,6 +60,8 @@ class Screen:
 
     async def check(self, result: Json) -> Screened:
         try:
+            if short_text(result) is not None:
+                return self._guards.screen(result)
             return await off_the_loop(result, partial(self._guards.screen, result))
         except Exception as error:
             log.error("Withheld a result after %s in a guard", type(error).__name__)
@@ -119,6 +123,22 @@ class Delivery:
         if shrunk.cut and self._summarizer and not (options.focus or options.keep_structured):
             return await self._summarizer.summarize(whole, options.settings, ref=ref, origin=options.origin) or shrunk
         return shrunk
+
+
+def short_text(result: Json) -> str | None:
+    """The text of a result that is one short text and nothing else, as most are."""
+    match result:
+        case {"content": [{"type": "text", "text": str(text)}]} if len(text) <= _SHORT and len(result) == 1:
+            return text
+    return None
+
+
+def is_tiny(result: Json, budget: Budget) -> bool:
+    """Whether a result is too small for any rewrite, or to be a long table. A token is at least one byte."""
+    if (text := short_text(result)) is None or budget.bytes:
+        return False
+    size = len(text) if text.isascii() else 4 * len(text)
+    return size <= min(budget.small, budget.tokens) and sum(map(text.count, "\n\r,<")) < _FEWEST_TABLE_ROWS
 
 
 def new_ref() -> str:

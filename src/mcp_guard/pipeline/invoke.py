@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 import anyio
@@ -21,7 +21,7 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json, Tool, error_result
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.verdicts import Admission, Refusal
-from mcp_guard.pipeline.delivery import Delivery, DeliveryOptions, Screen
+from mcp_guard.pipeline.delivery import Delivery, DeliveryOptions, Screen, is_tiny
 from mcp_guard.protocol.callers import Caller
 from mcp_guard.protocol.errors import NotRunError, OutcomeUnknownError, ProtocolError, RequestError
 from mcp_guard.protocol.messages import can_fill_forms
@@ -193,7 +193,7 @@ class Pipeline:
         can_ask = caller.ask and can_fill_forms(caller.client.capabilities)
         ask = partial(caller.ask, "elicitation/create") if caller.ask and can_ask else None
         try:
-            if holds_view(call.arguments):
+            if call.arguments and holds_view(call.arguments):
                 return Admission(_HOLDS_A_VIEW)
             allowed = caller.client.allowed_tools if call.needs_approval else None
             return await self.guards.admit(call.tool, call.arguments, ask, allowed)
@@ -204,15 +204,18 @@ class Pipeline:
             return Admission(_GUARD_FAILED)
 
     async def _deliver(self, call: CallContext, result: Json, record: Record) -> Json:
-        settings = self.config.settings_for(call.tool.ref)
-        options = DeliveryOptions(call.tool.ref, settings, record.origin, call.focus, call.raw, call.keeps_structure)
-        screened = await self.screen.check(result)
+        settings, screened = self._settings_for(call.tool.ref), await self.screen.check(result)
         record.original, record.secrets, record.mode = screened.result, screened.secrets, settings.mode
         record.findings = (*record.findings, *screened.findings)
         if screened.refusal:
             record.decision, record.outcome, record.delivered = screened.refusal.rule, "refused", screened.result
             return screened.result
-        record.delivered, record.cut, record.projected = await self._delivery.deliver(screened.result, options)
+        record.delivered = screened.result
+        if not is_tiny(screened.result, settings.budget):
+            options = DeliveryOptions(
+                call.tool.ref, settings, record.origin, call.focus, call.raw, call.keeps_structure
+            )
+            record.delivered, record.cut, record.projected = await self._delivery.deliver(screened.result, options)
         record.outcome = "error" if record.delivered.get("isError") else "ok"
         return record.delivered
 
@@ -229,6 +232,7 @@ class Pipeline:
     def _configure(self, config: Config, guards: Guards) -> None:
         self.config = self.recorder.config = config
         self.guards, self.screen = guards, Screen(guards, config.redaction)
+        self._settings_for = lru_cache(maxsize=4096)(config.settings_for)
         self._store.limits = config.store
         self._delivery = Delivery(self._store, self._summarizer(config))
 

@@ -28,12 +28,8 @@ class Exchange:
     seconds: float | None = None
     schema: Json | None = None
     """The input schema, if a tool is called."""
-    clock: asyncio.Timeout | None = None
+    deadline: float = math.inf
     questions: int = 0
-
-    def restart_clock(self) -> None:
-        if self.clock and self.seconds and not self.clock.expired():
-            self.clock.reschedule(None if self.questions else asyncio.get_running_loop().time() + self.seconds)
 
 
 class ClientSession:
@@ -46,30 +42,28 @@ class ClientSession:
         """Whether the server has put a question that did not name its call."""
         self._exchanges = [] if exchanges is None else exchanges
         self._lingers_until = -math.inf
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
 
     async def request(self, method: str, params: Json, exchange: Exchange) -> Json:
         """Send a host's request once, and answer the server's questions about it. Raises RequestError."""
         self._exchanges.append(exchange)
+        self._restart_clock(exchange)
         try:
-            async with asyncio.timeout(exchange.seconds) as exchange.clock:
-                return await self.complete(method, params, exchange)
-        except (asyncio.CancelledError, TimeoutError, OutcomeUnknownError) as error:
+            result = await self.send(method, params, exchange)
+            return await self._continued(method, params, result, exchange) if "resultType" in result else result
+        except (asyncio.CancelledError, OutcomeUnknownError):
             self._lingers_until = time.monotonic() + _LINGER_SECONDS
-            if isinstance(error, TimeoutError):
-                cause = f"it gave no answer in {exchange.seconds:g} s (timeouts.call), and was told to stop"
-                raise OutcomeUnknownError(cause) from None
             raise
         finally:
-            exchange.clock = None
             self._exchanges.remove(exchange)
 
     async def send(self, method: str, params: Json, exchange: Exchange | None = None) -> Json:
-        """One round trip, with no clock."""
+        """One round trip."""
         return await self.dispatcher.request(method, params, exchange)
 
-    async def complete(self, method: str, params: Json, exchange: Exchange) -> Json:
+    async def _continued(self, method: str, params: Json, result: Json, exchange: Exchange) -> Json:
         """A modern server asks by suspending a request. Answering continues that request: it is not a second run."""
-        result = await self.send(method, params, exchange)
         for _ in range(_MOST_ROUNDS):
             if result.get("resultType") != "input_required" or method not in messages.SUSPENDABLE:
                 return result
@@ -91,17 +85,17 @@ class ClientSession:
         owner = exchange or self._likely_owner()
         if (ask := owner.caller.ask if owner else self.client.ask) is None:
             raise ProtocolError(INTERNAL_ERROR, "mcp-guard cannot tell whom to ask. Repeat the call.")
-        _count_question(waiting, 1)
+        self._count_question(waiting, 1)
         try:
             return await ask(method, params)
         finally:
-            _count_question(waiting, -1)
+            self._count_question(waiting, -1)
 
     def hear(self, method: str, params: Json, exchange: Exchange | None) -> None:
         if method == messages.PROGRESS:
             exchange = exchange or self.exchange_of(params.get("progressToken"))
             if exchange:
-                exchange.restart_clock()
+                self._restart_clock(exchange)
         elif not exchange and messages.SUBSCRIPTION_KEY in (meta := messages.meta_of(params)):
             exchange = self.dispatcher.via_of(meta[messages.SUBSCRIPTION_KEY])
         else:
@@ -138,8 +132,29 @@ class ClientSession:
             return None
         return self._exchanges[-1] if self._exchanges else None
 
+    def _count_question(self, exchanges: list[Exchange], change: int) -> None:
+        for exchange in exchanges:
+            exchange.questions += change
+            self._restart_clock(exchange)
 
-def _count_question(exchanges: list[Exchange], change: int) -> None:
-    for exchange in exchanges:
-        exchange.questions += change
-        exchange.restart_clock()
+    def _restart_clock(self, exchange: Exchange) -> None:
+        """All requests share one timer, since most end long before it is due."""
+        exchange.deadline = (
+            time.monotonic() + exchange.seconds if exchange.seconds and not exchange.questions else math.inf
+        )
+        if exchange.deadline < self._timer_due:
+            self._set_timer(exchange.deadline)
+
+    def _set_timer(self, due: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._timer_due = None, due
+        if due < math.inf:
+            self._timer = asyncio.get_running_loop().call_later(max(due - time.monotonic(), 0.01), self._give_up_late)
+
+    def _give_up_late(self) -> None:
+        for exchange in self._exchanges:
+            if exchange.deadline <= time.monotonic():
+                cause = f"it gave no answer in {exchange.seconds:g} s (timeouts.call), and was told to stop"
+                self.dispatcher.abandon(exchange, OutcomeUnknownError(cause))
+        self._set_timer(min((exchange.deadline for exchange in self._exchanges), default=math.inf))

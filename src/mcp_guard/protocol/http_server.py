@@ -209,7 +209,7 @@ class HttpSession:
         if self.session.client.is_shared:
             task.cancel()
         else:  # in a session, hanging up is no cancellation
-            self.dispatcher.fail_all(exchange, NotRunError("the host hung up"))
+            self.dispatcher.abandon(exchange, NotRunError("the host hung up"))
 
     async def listen(self, exchange: HttpExchange) -> None:
         """Serve the standing stream. A newer one replaces it, since the client may have lost the older unnoticed."""

@@ -132,9 +132,12 @@ class Dispatcher:
         """The transport could not carry one request, or its reply."""
         self._settle(request_id, error)
 
-    def fail_all(self, via: Via, error: GuardError) -> None:
-        for request_id in [key for key, (_, own) in self._pending.items() if own is via]:
-            self._settle(request_id, error)
+    def abandon(self, via: Via, error: GuardError) -> None:
+        """Stop waiting for the requests that were sent with `via`, and tell the other side."""
+        for request_id, (reply, own) in list(self._pending.items()):
+            if own is via and not reply.done():
+                self.notify(CANCELLED, {"requestId": int(request_id)}, via)
+                reply.set_exception(error)
 
     def close(self, reason: str) -> None:
         """The other side is gone. The reason is a clause about it, such as "it exited with code 1"."""

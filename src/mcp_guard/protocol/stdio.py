@@ -47,6 +47,9 @@ class Framer:
         return self._refused_head is not None
 
     def feed(self, chunk: bytes) -> Iterator[Json | Unreadable]:
+        if not self._line and chunk.find(b"\n") == len(chunk) - 1 < self._limit and (messages := _messages(chunk)):
+            yield from messages  # the usual chunk: one whole message
+            return
         *endings, beginning = chunk.split(b"\n")
         for ending in endings:
             yield from self._extend(ending)
@@ -144,7 +147,7 @@ class StdioTransport:
             self.ended.set()
 
 
-def _messages(line: bytearray) -> list[Json | Unreadable]:
+def _messages(line: bytes | bytearray) -> list[Json | Unreadable]:
     try:
         return list(checked(jsontext.loads(line.decode(errors="replace"))))
     except ValueError:
