@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from mcp_guard.config.search import MULTILINGUAL_MODEL, Search
+from mcp_guard.config.search import ENGLISH_MODEL, MULTILINGUAL_MODEL, Search
 from mcp_guard.search import finder as finder_module
 from mcp_guard.search.finder import Finder, model_status
 from mcp_guard.search.loading import load
+from mcp_guard.search.model import missing_models
 from support.toolbox import (
     CATALOG,
     HAS_BOTH_MODELS,
@@ -81,3 +82,12 @@ def test_the_build_gives_the_cosines_that_the_full_weights_give(tmp_path):
     )
 
     assert np.dot(others, email) == pytest.approx([0.95, 0.79, 0.71], abs=0.015)
+
+
+def test_missing_models_are_named_with_their_size_and_their_download_can_be_declined(tmp_path, state):
+    assert missing_models(Search())[ENGLISH_MODEL] == pytest.approx(24e6, rel=0.05)
+    assert missing_models(Search(model="acme/encoder")) == {"acme/encoder": None}
+    assert missing_models(Search(semantic=False)) == missing_models(Search(model=str(MODEL))) == {}
+    assert "is not downloaded" in Finder(Search(), state).prepare(FEW, download=False).detail
+    arrive(tmp_path, "hub", "assets")
+    assert missing_models(Search()) == {}

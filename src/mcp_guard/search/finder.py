@@ -73,9 +73,11 @@ class Finder:
             reply.listing([tool for tool in tools if tool.server == server], limit or _LISTED), None, close=True
         )
 
-    def prepare(self, tools: Sequence[Tool], progress: Progress = lambda *_: None) -> ModelStatus:
-        """Download each model that is missing or damaged, and store the vectors of the tools that have none."""
-        encoders, status = load(self._settings, download_with=progress)
+    def prepare(
+        self, tools: Sequence[Tool], progress: Progress = lambda *_: None, *, download: bool = True
+    ) -> ModelStatus:
+        """Store the vectors of the tools that have none. With `download`, first fetch any missing or damaged model."""
+        encoders, status = load(self._settings, download_with=progress if download else None)
         if encoders and tools:
             embeddings = self._to_embed([Profile.of(tool) for tool in tools], encoders)
             for number, embedding in enumerate(embeddings.values(), 1):

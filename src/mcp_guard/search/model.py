@@ -5,13 +5,15 @@ from __future__ import annotations
 import io
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from mcp_guard.config.search import MULTILINGUAL_MODEL
+from mcp_guard.config.search import ENGLISH_MODEL, MULTILINGUAL_MODEL, Search
 from mcp_guard.core.model import GuardError
 
 _PACKAGES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
@@ -22,6 +24,8 @@ _POOLING = "1_Pooling/config.json"
 _NEEDED = f"{_TOKENIZER} and one of {', '.join(_NETWORKS)}"
 _BUILD = "multilingual-1"
 """The number is the version of the conversion."""
+
+_DOWNLOAD_BYTES = {ENGLISH_MODEL: 23_684_031, MULTILINGUAL_MODEL: 220_192_456}
 
 INSTALL_EXTRA = "Run `pip install '.[semantic]'` in the project's folder, with a Python from 3.11 to 3.14."
 
@@ -53,6 +57,17 @@ def locate(model: str) -> ModelFiles:
     if files := _files(lambda name: _cached(model, name)):
         return files
     raise NoModelError(f"the model {model} is not downloaded", "Run `mcp-guard index`.")
+
+
+def missing_models(settings: Search) -> dict[str, int | None]:
+    """The models that `Finder.prepare` would download, and their bytes where those are known. Uses no network."""
+    missing = {}
+    for model in settings.models:
+        with suppress(NoModelError):  # a download would not cure it
+            _check_packages()
+            if not _folder(model) and not _files(partial(_cached, model)):
+                missing[model] = _DOWNLOAD_BYTES.get(model)
+    return missing
 
 
 def download(model: str, progress: Progress) -> None:
