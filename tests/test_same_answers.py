@@ -88,7 +88,7 @@ async def answers_of(entry, *, by_call_tool=False):
             answers[name] = await outcome(client.call_tool(*call))
             if name.startswith("toggle"):
                 await client.call_tool(*call)  # off again, so that the server can end
-        answers["tools"] = {tool.name for tool in (await client.list_tools()).tools} - {"read_result"}
+        answers["tools"] = {tool.name for tool in (await client.list_tools()).tools} - {"read_result", "run_script"}
         answers["resources"] = await outcome(client.list_resources())
         answers["templates"] = await outcome(client.list_resource_templates())
         answers["prompts"] = await outcome(client.list_prompts())

@@ -38,7 +38,15 @@ async def test_a_strict_client_uses_native_tools_and_accepts_their_views(rig, st
             (await client.call_tool(name, {})).content[0].text for name in ("depot_search", "my_docs_read_result")
         ]
 
-    assert list(tools) == ["report", "depot_search", "odd", "my_docs_search", "my_docs_read_result", "read_result"]
+    assert list(tools) == [
+        "report",
+        "depot_search",
+        "odd",
+        "my_docs_search",
+        "my_docs_read_result",
+        "read_result",
+        "run_script",
+    ]
     assert tools["report"].annotations.read_only_hint and tools["report"].output_schema is None
     assert rows["rows"][7]["code"] in read.content[0].text
     assert routed == ["ok from depot", "ok from my docs"]
@@ -56,7 +64,7 @@ def test_a_warm_native_start_lists_tools_and_instructions_with_no_server_running
     assert host.request("tools/call", {"name": "fail", "arguments": error})["error"] == error
     host.use("relist", tools=[definition("weigh")])
     eventually(lambda: host.heard(CHANGED))
-    assert list(host.tools()) == ["weigh", "read_result"]
+    assert list(host.tools()) == ["weigh", "read_result", "run_script"]
 
 
 def test_a_favourite_is_listed_beside_the_three(rig):
@@ -157,4 +165,8 @@ def test_servers_share_the_room_for_instructions_and_the_rest_comes_with_a_first
 def test_every_listed_name_can_carry_its_server(rig):
     rig.server("slack", tools=[definition("send")])
 
-    assert list(rig.configure(surface="native", prefix_names=True).start().tools()) == ["slack_send", "read_result"]
+    assert list(rig.configure(surface="native", prefix_names=True).start().tools()) == [
+        "slack_send",
+        "read_result",
+        "run_script",
+    ]

@@ -58,10 +58,12 @@ def test_a_mistake_in_the_query_comes_back_as_it_was_raised():
         Worker().ask(Job("text", "grep", "(", False))
 
 
-def test_the_worker_writes_nothing_to_our_output_and_is_gone_once_it_has_answered(capfd):
+def test_the_worker_writes_nothing_to_our_output_and_answers_until_it_is_closed(capfd):
     worker = Worker()
     assert worker.ask(Job("half \ud83d", "grep", "\ud83d", False)).body == "1: half \ud83d"
-    assert worker._process.returncode == 0
+    assert worker.ask(Job(RECORDS, "sql", "select sum(a) from rows", False)).body == "3"
+    worker.close()
+    assert not worker.is_alive
     assert capfd.readouterr() == ("", "")
 
 

@@ -21,6 +21,9 @@ from mcp_guard.tuning.samples import SAMPLES
 
 _QUERY = "log of the latest build"
 _LOOKUP = "search-queue downloaded"
+_SCRIPT = """\
+orders = call("shop.export_orders")
+sql("select country, round(sum(total)) as total from o group by 1 order by 2 desc limit 2", o=orders)"""
 _PYTHON = [sys.executable, "-P", "-m"]
 
 
@@ -28,7 +31,7 @@ _PYTHON = [sys.executable, "-P", "-m"]
 @config_option
 @json_option
 def demo_command(config_path: Path | None, as_json: bool) -> None:
-    """Show a search, a cut result and its exact recovery, on sample servers.
+    """Show a search, a cut result, its exact recovery and a script, on sample servers.
 
     It needs no network, ignores any configuration, and leaves nothing behind.
     """
@@ -71,9 +74,11 @@ async def _run(folder: Path) -> Json:
         while not pages or "next_cursor" in own:
             texts, own = await use(surface.READ_RESULT, **selector, cursor=own.get("next_cursor"))
             pages.append(texts[0])
+        joined, _ = await use(surface.CALL_TOOL, script=_SCRIPT)
     [original] = texts_of(next(each for each in SAMPLES if each.tool.ref == tool_ref).make())
     counter = best_counter()
     steps = {"found": "\n".join(found), "view": "\n".join(view), "looked_up": "\n".join(looked_up)}
+    steps["script"] = "\n".join(joined)
     return {
         "tool_ref": tool_ref,
         **steps,
@@ -81,7 +86,7 @@ async def _run(folder: Path) -> Json:
         "tokens": {name: counter.count(text) for name, text in (steps | {"original": original}).items()},
         "pages": len(pages),
         "exact": "".join(pages) == original,
-        "upstream_runs": len(runs.read_text().split()),
+        "upstream_runs": runs.read_text().split().count(tool_ref.partition(".")[2]),
     }
 
 
@@ -94,6 +99,7 @@ def _print(report: Json) -> None:
         f"4. read_result, page by page: {report['pages']} pages": (
             f"Joined, they are the original, character for character: {'yes' if report['exact'] else 'NO'}"
         ),
+        f"5. A script over 1,500 orders: {tokens['script']:,} tokens": f"{_SCRIPT}\n\n{report['script']}",
     }
     for title, text in steps.items():
         click.secho(title, bold=True)

@@ -6,7 +6,7 @@ import asyncio
 import logging
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
@@ -35,16 +35,23 @@ def find_command(query: tuple[str, ...], config_path: Path | None, as_json: bool
 
 
 @click.command("call")
-@click.argument("tool_ref")
+@click.argument("tool_ref", required=False)
 @click.argument("arguments", default="{}")
+@click.option("--script", type=click.File(encoding="utf-8-sig"), help="Run this Python file instead, or - for stdin.")
+@click.option("--resume", metavar="TOKEN", help="Go on with a script that failed.")
 @click.option("--focus", help="What you are looking for. It steers the view of a long result.")
 @click.option("--raw", is_flag=True, help="Show the result uncut.")
 @config_option
 @json_option
-def call_command(arguments: str, config_path: Path | None, as_json: bool, **more: Any) -> None:
-    """Run SERVER.TOOL once, with ARGUMENTS as a JSON object, or - for stdin."""
-    given = sys.stdin.read() if arguments == "-" else arguments
-    _show(_use(load_config(config_path), surface.CALL_TOOL, {"arguments": given, **more}), as_json)
+def call_command(arguments: str, script: TextIO | None, config_path: Path | None, as_json: bool, **more: Any) -> None:
+    """Run SERVER.TOOL once, with ARGUMENTS as a JSON object, or - for stdin.
+
+    For example: mcp-guard call wiki.get_page '{"id": 7}', or mcp-guard call --script job.py
+    """
+    if bool(script) == bool(more["tool_ref"]):
+        raise click.UsageError("Give either SERVER.TOOL or --script FILE.")
+    given = {"arguments": sys.stdin.read() if arguments == "-" else arguments, "script": script and script.read()}
+    _show(_use(load_config(config_path), surface.CALL_TOOL, given | more), as_json)
 
 
 @click.command("read")

@@ -68,6 +68,15 @@ class Snapshot:
     ref: str
     tool_ref: str
     result: Json
+    owner: str = ""
+
+
+@dataclass(frozen=True)
+class User:
+    """Who is calling. On a gateway for one person, the name is empty."""
+
+    name: str = ""
+    groups: tuple[str, ...] = ()
 
 
 def first_cause(error: BaseException) -> BaseException:

@@ -35,12 +35,16 @@ class Catalog:
         return tuple(tool if keeper[tool.ref] is tool else replace(tool, quoted=True) for tool in visible)
 
     @cached_property
+    def by_ref(self) -> dict[str, Tool]:
+        return {tool.ref: tool for tool in self.searchable}
+
+    @cached_property
     def listed(self) -> dict[str, Tool]:
         """The tools that the host calls directly, by name. A held one keeps its name, so that a call learns why."""
         config = self._config
         is_native = config.surface == "native"
         tools = [tool for tool in self.allowed if is_native or config.settings_for(tool.ref).favourite]
-        reserved = [surface.READ_RESULT] if is_native else surface.OWN_TOOLS
+        reserved = (surface.READ_RESULT, surface.RUN_SCRIPT) if is_native else surface.OWN_TOOLS
         names = listed_names([(tool.server, tool.name) for tool in tools], reserved, prefixed=config.prefix_names)
         return dict(zip(names, tools, strict=True))
 

@@ -27,13 +27,13 @@ _APPROVAL_POLL_SECONDS = 1.0
 class Hub:
     def __init__(self, pipeline: Pipeline) -> None:
         self.pipeline, self.home, self.tasks = pipeline, pipeline.home, pipeline.tasks
-        self.config, self.guards = pipeline.config, pipeline.guards
+        self._catalog: Catalog | None = None
+        self._take_on(pipeline.config)
         self.pool = Pool(self.home, self, self.tasks)
         self.listeners: set[Callable[[Kind], None]] = set()
         """Each is told when a list may have changed."""
         self.is_loaded = self.has_begun = False
         self._loading: asyncio.Task[None] | None = None
-        self._catalog: Catalog | None = None
         self._news = asyncio.Event()
         self._news_at = anyio.current_time()
 
@@ -79,10 +79,11 @@ class Hub:
     def definitions(self, client: Client) -> list[Json]:
         """The tool list for a host."""
         direct = self.catalog.definitions(client) if self.lists_upstream_tools else []
-        is_native = self.config.surface == "native"
-        shown = (
-            [*direct, surface.read_result_tool()] if is_native else [*surface.generic_tools(self.server_names), *direct]
-        )
+        scripts = self.config.scripts.enabled
+        if self.config.surface == "native":
+            shown = [*direct, surface.read_result_tool(), *[surface.run_script_tool()] * scripts]
+        else:
+            shown = [*surface.generic_tools(self.server_names, scripts=scripts), *direct]
         if self.is_loaded and all(upstream.listing or upstream.failure for upstream in self.pool):
             self.pipeline.recorder.listed([tool.definition for tool in self.catalog.allowed], shown)
         return shown
@@ -119,6 +120,11 @@ class Hub:
             for listener in list(self.listeners):
                 listener(kind)
 
+    def _take_on(self, config: Config) -> None:
+        self.config, self.guards, self._catalog = config, self.pipeline.guards, None
+        script_tool = surface.RUN_SCRIPT if config.surface == "native" else "a script"
+        self.pipeline.script_tool = script_tool if config.scripts.enabled else ""
+
     async def _configure_pool(self) -> None:
         await self.pool.configure(self.config, self.server_names)
         self.is_loaded = True
@@ -130,7 +136,7 @@ class Hub:
         """Calls in flight finish on the servers that they began on."""
         await self.load()
         await self.pipeline.reconfigure(config, [tool for upstream in self.pool for tool in upstream.tools])
-        self.config, self.guards, self._catalog = config, self.pipeline.guards, None
+        self._take_on(config)
         servers = dict(self.pool.upstreams)
         await self._configure_pool()
         for kind in (PROMPTS, RESOURCES) if servers != self.pool.upstreams else ():

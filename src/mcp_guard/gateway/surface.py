@@ -17,9 +17,10 @@ from mcp_guard.protocol.callers import Client
 from mcp_guard.protocol.messages import APPS_EXTENSION
 
 FIND_TOOL, CALL_TOOL, READ_RESULT = "find_tool", "call_tool", "read_result"
+RUN_SCRIPT = "run_script"
 OWN_TOOLS = (FIND_TOOL, CALL_TOOL, READ_RESULT)
 
-_CALL_KEYS = ("tool_ref", "arguments", "focus", "raw")
+_CALL_KEYS = ("tool_ref", "arguments", "focus", "raw", "script", "resume")
 _WRAPPERS = ("arguments", "args", "kwargs")
 _LONGEST_SERVER_NAME = 1000
 _LONGEST_WRAPPED = 100_000
@@ -28,6 +29,12 @@ _STRING = {"type": "string"}
 _INTEGER = {"type": "integer"}
 _BOOLEAN = {"type": "boolean"}
 _READ_ONLY = {"annotations": {"readOnlyHint": True}}
+
+_ABOUT_SCRIPTS = (
+    "to loop, join, or copy or edit long text without retyping it: "
+    "p=call('{get}',{{'id':7}}).data; call('{put}',{{'body':replace(p['body'],'old','new')}}). "
+    "Also .text .rows, result(ref), call_each(tool,args_list), sql(query,t=rows), to_csv(rows), print."
+)
 
 _DECORATIONS = {"$schema", "title", "examples", "$comment"}
 _SCHEMAS_BY_NAME = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas", "dependencies"}
@@ -39,11 +46,11 @@ _SCHEMAS = {
 
 
 def _definition(name: str, description: str, required: list[str], **properties: Json) -> Json:
-    schema = {"type": "object", "properties": properties, "required": required}
+    schema = {"type": "object", "properties": properties} | ({"required": required} if required else {})
     return {"name": name, "description": description, "inputSchema": schema}
 
 
-def generic_tools(server_names: Iterable[str]) -> list[Json]:
+def generic_tools(server_names: Iterable[str], *, scripts: bool = True) -> list[Json]:
     find = _definition(
         FIND_TOOL,
         f"Find tools by task. Servers: {', '.join(server_names) or 'none'}",
@@ -54,14 +61,22 @@ def generic_tools(server_names: Iterable[str]) -> list[Json]:
     )
     call = _definition(
         CALL_TOOL,
-        "Run a found server.tool. Long results are cut; focus: words to look for, raw: uncut.",
-        ["tool_ref"],
+        "Run a found server.tool. Long results are cut; focus: words to look for, raw: uncut."
+        + f" Or give only a Python script, {_ABOUT_SCRIPTS.format(get='a.get', put='a.put')}" * scripts,
+        [] if scripts else ["tool_ref"],
         tool_ref=_STRING,
         arguments={"type": "object", "additionalProperties": True},
         focus=_STRING,
         raw=_BOOLEAN,
+        **dict.fromkeys(("script", "resume") if scripts else (), _STRING),
     )
     return [find | _READ_ONLY, call, read_result_tool()]
+
+
+def run_script_tool() -> Json:
+    description = f"Run Python that calls the other tools, {_ABOUT_SCRIPTS.format(get='get', put='put')}"
+    definition = _definition(RUN_SCRIPT, description, ["script"], script=_STRING, resume=_STRING, focus=_STRING)
+    return definition | {"annotations": {"destructiveHint": True}}
 
 
 def read_result_tool() -> Json:
@@ -134,6 +149,28 @@ def parse_search(given: Json) -> Search:
     if limit and not (limit.isdecimal() and len(limit) < 10):
         raise BadRequestError("`limit` must be a positive whole number.")
     return Search(_words(given, "query"), _words(given, "server") or None, int(limit or 0) or None)
+
+
+class Script(NamedTuple):
+    text: str
+    resume: str
+    focus: str
+    raw: bool
+
+
+def parse_script(given: Json) -> Script:
+    if not isinstance(text := given.get("script"), str) or not text.strip():
+        raise BadRequestError(
+            "Nothing ran: `script` must be Python, as a string. To resume, send the whole script again."
+        )
+    if (
+        given.get("arguments") not in (None, "", {}, "{}")
+        or str(given.get("tool_ref") or "script") not in text + "script"
+    ):
+        raise BadRequestError("Nothing ran: give either `script`, or `tool_ref` with `arguments`.")
+    return Script(
+        text, _words(given, "resume").strip(), _words(given, "focus"), str(given.get("raw")).lower() == "true"
+    )
 
 
 def parse_call(given: Json) -> Call:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from mcp_guard.activity.call import Call as Record
 from mcp_guard.core import jsontext
@@ -22,6 +23,9 @@ from mcp_guard.protocol.headers import check_header_parameters
 from mcp_guard.protocol.messages import unknown_tool, with_meta
 from mcp_guard.upstreams.upstream import Link
 
+if TYPE_CHECKING:
+    from mcp_guard.scripts.runner import ScriptRunner
+
 _UNKNOWN_TOOL = "Nothing ran: there is no such tool."
 
 
@@ -29,12 +33,15 @@ class Tools:
     def __init__(self, hub: Hub) -> None:
         self.resources, self.tasks = Resources(hub), TaskRelay(hub)
         self.hub, self.instructions = hub, Instructions(hub)
+        self._scripts: ScriptRunner | None = None
         self._finding = FindToolHandler(hub, self.instructions)
 
     async def call(self, name: str, arguments: Json, caller: Caller, task: Json | None = None) -> Json:
         """Answer a host's `tools/call`. Raises ProtocolError."""
         hub = self.hub
         if name == surface.READ_RESULT or (name in surface.OWN_TOOLS and hub.config.surface == "generic"):
+            return await self.call_own(name, arguments, caller)
+        if name == surface.RUN_SCRIPT and hub.config.surface == "native":
             return await self.call_own(name, arguments, caller)
         await hub.load()
         if name not in hub.catalog.listed:
@@ -57,6 +64,8 @@ class Tools:
                 await self.hub.load()
             if name == surface.FIND_TOOL:
                 return await self._finding.find(surface.parse_search(arguments), caller.client)
+            if name == surface.RUN_SCRIPT or arguments.get("script") or arguments.get("resume"):
+                return await self._run_script(surface.parse_script(arguments), caller)
             call = surface.parse_call(arguments)
         except BadRequestError as error:
             return error_result(str(error))
@@ -69,6 +78,33 @@ class Tools:
         if isinstance(outcome, Errored) and outcome.error and _is_for_the_host(outcome.error, caller):
             raise outcome.error
         return outcome.result
+
+    async def lookup(self, tool_ref: str, caller: Caller) -> Tool | str | None:
+        """For scripts. On the native surface, a tool also goes by the name that it is listed under."""
+        hub = self.hub
+        await hub.settled()
+        if tool := hub.catalog.by_ref.get(tool_ref) or hub.catalog.listed.get(tool_ref.rpartition("mcp-guard__")[2]):
+            return tool
+        for server, name in split_tool_ref(tool_ref, hub.config.enabled_servers):
+            if not (server in hub.pool.upstreams and hub.guards.allows_ref(f"{server}.{name}")):
+                return None
+            with hub.pool.upstreams[server].link(caller.client) as link:
+                try:
+                    if (tool := await link.tool(name, caller)) and tool.is_for_the_model:
+                        return tool
+                except NotRunError:
+                    return None
+        return await self._finding.advice_on(tool_ref)
+
+    async def call_in_script(self, tool_ref: str, arguments: Json, caller: Caller) -> Outcome:
+        """On the native surface the host would have asked about each tool, so the user is asked about any write."""
+        is_native = self.hub.config.surface == "native"
+
+        def context(tool: Tool) -> CallContext:
+            needs_approval = (not tool.read_only if is_native else tool.destructive) and not caller.client.is_terminal
+            return CallContext(tool, arguments, caller, needs_approval=needs_approval, in_script=True)
+
+        return await self.call_by_ref(tool_ref, caller, context)
 
     async def call_by_ref(self, tool_ref: str, caller: Caller, context: Callable[[Tool], CallContext]) -> Outcome:
         """The server is started before the guards decide, so that they judge the tool as it is now."""
@@ -87,6 +123,14 @@ class Tools:
                     call = context(tool)
                     return self._mistake_in(call) or await self._run(link, call)
         return await self._unknown(tool_ref)
+
+    async def _run_script(self, script: surface.Script, caller: Caller) -> Json:
+        if not self.hub.config.scripts.enabled:
+            return error_result("Nothing ran: scripts are switched off (`scripts.enabled`).")
+        from mcp_guard.scripts.runner import ScriptRunner
+
+        self._scripts = self._scripts or ScriptRunner(self.hub.pipeline, self)
+        return await self._scripts.run(script.text, caller, resume=script.resume, focus=script.focus, raw=script.raw)
 
     async def _call_by_name(self, listed: Tool, arguments: Json, caller: Caller, task: Json | None) -> Outcome:
         """The host approves such a call by itself, and the server checks its arguments."""
@@ -107,6 +151,7 @@ class Tools:
 
     async def _run(self, link: Link, call: CallContext, task: Json | None = None) -> Outcome:
         server = call.tool.server
+        call.siblings = upstream.tools if (upstream := self.hub.pool.upstreams.get(server)) else ()
         outcome = await self.hub.pipeline.invoke(call, partial(link.call, call.tool, call.arguments, call.caller, task))
         if any(as_object(block).get("type") == "resource_link" for block in as_list(outcome.result.get("content"))):
             outcome.result = self.resources.with_readable_links(server, outcome.result, call.caller.client)

@@ -61,7 +61,7 @@ class Gateway:
     @property
     def definitions(self) -> list[Json]:
         """The three tools' definitions: `name`, `description` and `inputSchema`, a plain JSON Schema."""
-        return deepcopy(surface.generic_tools(self._hub.server_names))
+        return deepcopy(surface.generic_tools(self._hub.server_names, scripts=self._hub.config.scripts.enabled))
 
     def definitions_for(self, api: Literal["anthropic", "openai"]) -> list[Json]:
         """The same, as the `tools` of Anthropic's Messages API or of OpenAI's Chat Completions API."""
@@ -80,16 +80,21 @@ class Gateway:
 
     async def call_tool(
         self,
-        tool_ref: str,
+        tool_ref: str | None = None,
         arguments: Mapping[str, Any] | str | None = None,
         focus: str | None = None,
         raw: bool = False,
+        *,
+        script: str | None = None,
+        resume: str | None = None,
     ) -> Json:
-        """Run `server.tool` at most once. `focus` steers the view of a long result, and `raw` asks for it uncut."""
+        """Run `server.tool` at most once. `focus` steers the view of a long result, and `raw` asks for it uncut.
+
+        With `script` in place of `tool_ref`, run that Python in the sandbox. `resume` is a failed script's token.
+        """
         given = dict(arguments) if isinstance(arguments, Mapping) else arguments
-        return await self.handle(
-            surface.CALL_TOOL, {"tool_ref": tool_ref, "arguments": given, "focus": focus, "raw": raw}
-        )
+        call = {"tool_ref": tool_ref, "arguments": given, "focus": focus, "raw": raw}
+        return await self.handle(surface.CALL_TOOL, call | {"script": script, "resume": resume})
 
     async def read_result(self, result_ref: str, **selector: Any) -> Json:
         """Read a cut result by `cursor`, `search`, `grep`, `lines`, `path`, `sql` or `raw`, within `max_tokens`."""

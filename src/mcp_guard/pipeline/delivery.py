@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +19,7 @@ from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.secrets import mask
 from mcp_guard.guards.verdicts import Refusal, Screened
 from mcp_guard.protocol.errors import INTERNAL_ERROR, ProtocolError
-from mcp_guard.storage.sqlite.snapshots import SnapshotStore
+from mcp_guard.storage.snapshots import SnapshotStore
 from mcp_guard.views.view import Origin
 
 if TYPE_CHECKING:
@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_NOT_EDITED = {"records", "paths", "tree", "snapshot", "note"}
+"""Kinds of view whose originals are read and queried, and seldom written back."""
 _SHORT = 2000
 _FEWEST_TABLE_ROWS = 50
 _GUARD_FAILED = "The result was withheld, as a guard failed on it. The request did run, so do not repeat it."
@@ -43,6 +45,8 @@ class DeliveryOptions:
     focus: str = ""
     raw: bool = False
     keep_structured: bool = False
+    user: str = ""
+    script_tool: str = ""
 
 
 class Delivered(NamedTuple):
@@ -119,9 +123,10 @@ class Delivery:
         shrunk = await off_the_loop(whole, partial(_shrink, whole, options, ref))
         if shrunk is None:
             return None
-        await anyio.to_thread.run_sync(self._store.save, Snapshot(ref, options.tool_ref, whole))
+        await anyio.to_thread.run_sync(self._store.save, Snapshot(ref, options.tool_ref, whole, options.user))
         if shrunk.cut and self._summarizer and not (options.focus or options.keep_structured):
-            return await self._summarizer.summarize(whole, options.settings, ref=ref, origin=options.origin) or shrunk
+            summary = await self._summarizer.summarize(whole, options.settings, ref=ref, origin=options.origin)
+            return _teaching_scripts(summary, options) if summary else shrunk
         return shrunk
 
 
@@ -149,7 +154,7 @@ def new_ref() -> str:
 def _shrink(whole: Json, options: DeliveryOptions, ref: str) -> Shrunk | None:
     from mcp_guard.views.result import shrink
 
-    return shrink(
+    shrunk = shrink(
         whole,
         options.settings,
         ref=ref,
@@ -157,6 +162,15 @@ def _shrink(whole: Json, options: DeliveryOptions, ref: str) -> Shrunk | None:
         focus=options.focus,
         keep_structured=options.keep_structured,
     )
+    return shrunk and _teaching_scripts(shrunk, options)
+
+
+def _teaching_scripts(shrunk: Shrunk, options: DeliveryOptions) -> Shrunk:
+    from mcp_guard.views.note import with_script_hint
+
+    if not (shrunk.cut and options.script_tool) or options.settings.budget.bytes or _NOT_EDITED & set(shrunk.steps):
+        return shrunk
+    return replace(shrunk, result=with_script_hint(shrunk.result, options.script_tool))
 
 
 def _projected(whole: Json, options: DeliveryOptions) -> Json:

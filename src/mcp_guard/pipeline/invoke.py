@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import logging
+import re
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
@@ -18,10 +20,10 @@ from mcp_guard.concurrency import Tasks
 from mcp_guard.config.model import Config
 from mcp_guard.config.state import state_folder
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, Json, Tool, error_result
+from mcp_guard.core.model import GuardError, Json, Snapshot, Tool, as_list, error_result
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.verdicts import Admission, Refusal
-from mcp_guard.pipeline.delivery import Delivery, DeliveryOptions, Screen, is_tiny
+from mcp_guard.pipeline.delivery import Delivery, DeliveryOptions, Screen, is_tiny, new_ref
 from mcp_guard.protocol.callers import Caller
 from mcp_guard.protocol.errors import NotRunError, OutcomeUnknownError, ProtocolError, RequestError
 from mcp_guard.protocol.messages import can_fill_forms
@@ -40,10 +42,14 @@ Send = Callable[[], Awaitable[Json]]
 
 _FIRST_SWEEP_SECONDS = 1
 _SWEEP_SECONDS = 60
-_HOLDS_A_VIEW = Refusal(
-    "view_in_arguments",
-    "Nothing ran: the arguments hold a shortened view, which would destroy what it leaves out. "
-    "Get the whole text from read_result with no selector.",
+_REF = re.compile(r"r\d{25}")
+_MOST_REFS = 100
+_UNKNOWN_REF = "This result_ref is unknown or has expired. Nothing ran. Check it, or call the tool again."
+SCRIPT = "(script)"
+"""What stands for the tool in the record and the snapshot of a script's output."""
+HOLDS_A_VIEW = (
+    "this holds a shortened view, which would destroy what it leaves out. Get the whole text with "
+    "result(ref).text in a `script`, or from read_result with no selector."
 )
 _GUARD_FAILED = Refusal("guard_failure", "Nothing ran: a guard failed. The gateway's log names the error.")
 _NO_ANSWER = Refusal("confirm", "Nothing ran: the host could not get the user to confirm it.")
@@ -60,6 +66,10 @@ class CallContext:
     """Whether the host was shown the tool's output schema, and so needs its `structuredContent`."""
     needs_approval: bool = False
     """Whether the user is asked before the tool first runs, as the host's own approval did not name it."""
+    in_script: bool = False
+    """Then its result goes whole to the script, and not to the model."""
+    siblings: Iterable[Tool] = ()
+    """The same server's tools. What they require says which identifier a view has to show."""
 
 
 @dataclass(slots=True)
@@ -92,12 +102,18 @@ class Unknown(_Outcome):
 Outcome = Ok | Errored | Refused | NotRun | Unknown
 
 
+class _ScriptTool(Tool):
+    ref = SCRIPT
+
+
 class Pipeline:
     def __init__(self, config: Config) -> None:
         self.home = state_folder()
         self.tasks = Tasks()
         self.recorder = Recorder(config, self.home)
-        self._store = SqliteStore(self.home, config.store)
+        self.snapshots = SqliteStore(self.home, config.store)
+        self.script_tool = ""
+        """How the agent runs a script here, if it can."""
         self._reader: Reader | None = None
         self._summarizers: list[Summarizer] = []
         self._configure(config, Guards(config, self.home))
@@ -135,9 +151,10 @@ class Pipeline:
             record.seconds = time.perf_counter() - began
             self.recorder.call(record)
 
-    async def deliver_later(self, call: CallContext, result: Json) -> Json:
-        """The result of a task, which the host fetches some time after its call."""
+    async def deliver_later(self, call: CallContext, result: Json, seconds: float = 0) -> Json:
+        """A result that is no call's direct answer, such as that of a task."""
         record = self._record_of(call)
+        record.seconds = seconds
         try:
             return await self._deliver(call, result, record)
         finally:
@@ -153,27 +170,57 @@ class Pipeline:
         message = f"The outcome is unknown: the tool may have run, and was not tried again. Server {server}: {cause}"
         return Unknown(await self._screened_error(message), cause)
 
+    async def deliver_output(
+        self, output: Json, script: str, caller: Caller, *, focus: str, raw: bool, began: float
+    ) -> Json:
+        """What a script gave, which is delivered and recorded like any result."""
+        call = CallContext(_ScriptTool("", {"name": SCRIPT}), {"script": script}, caller, focus, raw)
+        return await self.deliver_later(call, output, time.perf_counter() - began)
+
     async def read(self, arguments: Json, caller: Caller) -> Json:
+        """Answer `read_result`."""
+        began, selector, tool_ref = time.perf_counter(), dict(arguments), None
+        given = str(selector.pop("result_ref", ""))
+        refs = list(dict.fromkeys(re.findall(r"\w+", given))) or [""]
+        try:
+            if len(refs) > _MOST_REFS:
+                raise GuardError(f"One query takes at most {_MOST_REFS} references.")
+            first, *further = [await self.load(ref, caller) for ref in refs]
+            tool_ref = first.tool_ref
+            reply = await self.reader.read(first, selector, self._settings_for(tool_ref), further)
+        except GuardError as error:
+            reply = error_result(str(error))
+        self.recorder.read(tool_ref, refs[0], reply, time.perf_counter() - began)
+        return reply
+
+    async def load(self, ref: str, caller: Caller) -> Snapshot:
+        """Raises GuardError."""
+        if not _REF.fullmatch(ref):  # the store also holds what is no result
+            raise GuardError(_UNKNOWN_REF)
+        try:
+            snapshot = await asyncio.to_thread(self.snapshots.load, ref, caller.client.user.name)
+        except GuardError as error:
+            raise GuardError(f"The stored result cannot be read: {error}") from None
+        if not (snapshot and self.may_read(snapshot.tool_ref, caller)):
+            raise GuardError(_UNKNOWN_REF)
+        return snapshot
+
+    async def store(self, tool_ref: str, result: Json, caller: Caller) -> str:
+        """Returns the result's reference. Raises GuardError."""
+        await asyncio.to_thread(
+            self.snapshots.save, Snapshot(ref := new_ref(), tool_ref, result, caller.client.user.name)
+        )
+        return ref
+
+    def may_read(self, tool_ref: str, caller: Caller) -> bool:
+        return tool_ref == SCRIPT or self.guards.allows_ref(tool_ref)
+
+    @property
+    def reader(self) -> Reader:
         from mcp_guard.query.reader import Reader
 
-        began = time.perf_counter()
-        self._reader = self._reader or Reader(self._store)
-        selector = dict(arguments)
-        ref = str(selector.pop("result_ref", "")).strip()
-        try:
-            snapshot = await anyio.to_thread.run_sync(self._store.load, ref)
-        except GuardError as error:
-            return error_result(f"The stored result cannot be read: {error}")
-        if snapshot is None or not self.guards.allows_ref(snapshot.tool_ref):
-            tool_ref = None
-            reply = error_result(
-                "This result_ref is unknown or has expired. Nothing ran. Check it, or call the tool again."
-            )
-        else:
-            tool_ref = snapshot.tool_ref
-            reply = await self._reader.read(snapshot, selector, self.config.settings_for(tool_ref))
-        self.recorder.read(tool_ref, ref, reply, time.perf_counter() - began)
-        return reply
+        self._reader = self._reader or Reader(self.snapshots)
+        return self._reader
 
     async def review(self, tools: list[Tool]) -> None:
         for finding in await anyio.to_thread.run_sync(self.guards.review, tools):
@@ -193,8 +240,8 @@ class Pipeline:
         can_ask = caller.ask and can_fill_forms(caller.client.capabilities)
         ask = partial(caller.ask, "elicitation/create") if caller.ask and can_ask else None
         try:
-            if call.arguments and holds_view(call.arguments):
-                return Admission(_HOLDS_A_VIEW)
+            if call.arguments and not call.in_script and holds_view(call.arguments):
+                return Admission(Refusal("view_in_arguments", f"Nothing ran: {HOLDS_A_VIEW}"))
             allowed = caller.client.allowed_tools if call.needs_approval else None
             return await self.guards.admit(call.tool, call.arguments, ask, allowed)
         except RequestError:
@@ -210,13 +257,17 @@ class Pipeline:
         if screened.refusal:
             record.decision, record.outcome, record.delivered = screened.refusal.rule, "refused", screened.result
             return screened.result
-        record.delivered = screened.result
-        if not is_tiny(screened.result, settings.budget):
-            options = DeliveryOptions(
-                call.tool.ref, settings, record.origin, call.focus, call.raw, call.keeps_structure
-            )
-            record.delivered, record.cut, record.projected = await self._delivery.deliver(screened.result, options)
-        record.outcome = "error" if record.delivered.get("isError") else "ok"
+        record.outcome = "error" if screened.result.get("isError") else "ok"
+        record.delivered = {} if call.in_script else screened.result
+        if call.in_script or is_tiny(screened.result, settings.budget):
+            return screened.result
+        required = (name for tool in call.siblings for name in as_list(tool.schema.get("required")))
+        record.origin = replace(record.origin, parameters=frozenset(map(str, required)))
+        user, script_tool = call.caller.client.user.name, self.script_tool
+        options = DeliveryOptions(
+            call.tool.ref, settings, record.origin, call.focus, call.raw, call.keeps_structure, user, script_tool
+        )
+        record.delivered, record.cut, record.projected = await self._delivery.deliver(screened.result, options)
         return record.delivered
 
     async def _screened_error(self, message: str) -> Json:
@@ -226,15 +277,15 @@ class Pipeline:
         while True:
             await anyio.sleep(_FIRST_SWEEP_SECONDS)
             with suppress(GuardError):  # the next call that needs the store reports it
-                await anyio.to_thread.run_sync(self._store.delete_expired)
+                await anyio.to_thread.run_sync(self.snapshots.delete_expired)
             await anyio.sleep(min(self.config.store.ttl, _SWEEP_SECONDS))
 
     def _configure(self, config: Config, guards: Guards) -> None:
         self.config = self.recorder.config = config
         self.guards, self.screen = guards, Screen(guards, config.redaction)
         self._settings_for = lru_cache(maxsize=4096)(config.settings_for)
-        self._store.limits = config.store
-        self._delivery = Delivery(self._store, self._summarizer(config))
+        self.snapshots.limits = config.store
+        self._delivery = Delivery(self.snapshots, self._summarizer(config))
 
     def _summarizer(self, config: Config) -> Summarizer | None:
         if not config.summarize.enabled:
@@ -251,7 +302,7 @@ class Pipeline:
             await self._reader.aclose()
         for summarizer in self._summarizers:
             await summarizer.aclose()
-        await anyio.to_thread.run_sync(self._store.close)
+        await anyio.to_thread.run_sync(self.snapshots.close)
         await anyio.to_thread.run_sync(self.recorder.close)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from mcp_guard.core.model import Json, as_object
+from mcp_guard.core.model import Json, User, as_object
 from mcp_guard.protocol.messages import HANDSHAKE_VERSIONS
 
 Ask = Callable[[str, Json], Awaitable[Json]]
@@ -32,6 +32,7 @@ class Client:
     log_level: str | None = None
     is_shared: bool = False
     """Sessionless HTTP clients cannot be told apart, so one Client stands for several."""
+    user: User = field(default_factory=User)
     is_terminal: bool = False
     """The user names each tool in person."""
     allowed_tools: set[str] = field(default_factory=set)

@@ -1,7 +1,7 @@
-"""Runs a query in a process of its own, which can be killed and whose memory is capped.
+"""Runs queries in a process of their own, which can be killed and whose memory is capped.
 
-The child answers one job and exits, so an idle gateway has none. It watches its standard input, which the gateway
-holds open, and so ends with the gateway however that ends. It also keeps its own clock.
+The child watches its standard input, which the gateway holds open, and so ends with the gateway however that ends.
+It also keeps its own clock.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import faulthandler
 import gc
 import os
 import pickle
+import queue
 import signal
 import subprocess
 import sys
@@ -17,12 +18,15 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mcp_guard.core.model import GuardError
-from mcp_guard.query.answer import Answer
-from mcp_guard.query.job import Job
+from mcp_guard.query.job import Job, RowsJob
 
 QUERY_SECONDS = 5.0
+SMALL_JOB = 1_000_000
+"""Up to this many characters. A worker that is made for such jobs can answer one after another."""
+
 _PARSE_SECONDS = 120.0
 _BASE_MEMORY = 768 * 2**20
 _MEMORY_PER_CHAR = 48
@@ -31,12 +35,12 @@ _FAILED = 3
 
 
 class Worker:
-    """One child. `ask` blocks, and `kill` may be called from another thread."""
+    """One child, for jobs of up to `size` characters. `ask` blocks, and `kill` may be called from another thread."""
 
-    def __init__(self) -> None:
+    def __init__(self, size: int = SMALL_JOB) -> None:
         try:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
+                [sys.executable, "-P", "-m", __name__, str(_BASE_MEMORY + _MEMORY_PER_CHAR * size)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -45,26 +49,39 @@ class Worker:
         except OSError as error:
             raise GuardError(f"The query could not be started ({error.strerror}). Use `lines` or pages.") from None
 
-    def ask(self, job: Job, seconds: float = QUERY_SECONDS) -> Answer:
-        process, written, started = self._process, b"", time.monotonic()
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
+
+    def ask(self, job: Job | RowsJob, seconds: float = QUERY_SECONDS) -> Any:
+        process, started = self._process, time.monotonic()
         assert process.stdin
         assert process.stdout
-        with suppress(OSError), process:  # a broken pipe means that the child has ended
+        try:
             pickle.dump((job, seconds), process.stdin)
             process.stdin.flush()
-            written = process.stdout.read()
-            process.wait()
-        if process.wait() == _OUT_OF_TIME and time.monotonic() - started >= seconds:
-            raise GuardError(f"The query was stopped after {seconds:g} seconds. Make it simpler or narrower.")
-        if process.returncode:
-            raise GuardError("The query's process ended without an answer. Narrow it, or use `lines` or pages.")
-        outcome: Answer | GuardError = pickle.loads(written)
+            outcome = pickle.load(process.stdout)
+        except (OSError, EOFError, pickle.UnpicklingError):  # the child has ended
+            self.close()
+            if process.returncode == _OUT_OF_TIME and time.monotonic() - started >= seconds:
+                raise GuardError(
+                    f"The query was stopped after {seconds:g} seconds. Make it simpler or narrower."
+                ) from None
+            raise GuardError(
+                "The query's process ended without an answer. Narrow it, or use `lines` or pages."
+            ) from None
         if isinstance(outcome, GuardError):
             raise outcome
         return outcome
 
     def kill(self) -> None:
         self._process.kill()
+
+    def close(self) -> None:
+        """End the child, which does so at the end of its input, and wait for it."""
+        with suppress(OSError), self._process:
+            pass
+        self._process.wait()
 
 
 def _import_path() -> str:
@@ -75,20 +92,25 @@ def _import_path() -> str:
     return os.pathsep.join(map(str, [*(folder for folder in folders if not folder.samefile(here)), ours]))
 
 
-def _serve() -> None:
-    job, seconds = pickle.load(sys.stdin.buffer)
+def _serve(memory: int) -> None:
+    jobs: queue.SimpleQueue[tuple[Job | RowsJob, float]] = queue.SimpleQueue()
+    _read_jobs(jobs)
+    _limit(memory)
     gc.disable()  # parsed data has no cycles, and looking for them takes a fifth of the time
-    _end_with_parent()
-    _cap_memory(_BASE_MEMORY + _MEMORY_PER_CHAR * len(job.text), sqlite=job.selector == "sql")
+    while True:
+        _answer(*jobs.get())
+        gc.collect(0)
+
+
+def _answer(job: Job | RowsJob, seconds: float) -> None:
     _end_in(_PARSE_SECONDS)
-    outcome: Answer | GuardError
     try:
-        outcome = job.run(on_query=lambda: _end_in(seconds))
+        outcome: object = job.run(on_query=lambda: _end_in(seconds))
     except GuardError as error:
-        outcome = error
+        outcome = GuardError(str(error))
     except MemoryError:
         outcome = GuardError("The query needs too much memory. Narrow it.")
-    _end_in(_PARSE_SECONDS)
+    faulthandler.cancel_dump_traceback_later()
     pickle.dump(outcome, sys.stdout.buffer)
     sys.stdout.buffer.flush()
 
@@ -98,34 +120,35 @@ def _end_in(seconds: float) -> None:
     faulthandler.dump_traceback_later(seconds, exit=True)
 
 
-def _end_with_parent() -> None:
-    def watch() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        os._exit(_FAILED)
+def _read_jobs(jobs: queue.SimpleQueue[Any]) -> None:
+    def read() -> None:
+        try:
+            while True:
+                jobs.put(pickle.load(sys.stdin.buffer))
+        finally:
+            os._exit(_FAILED)  # at once: tearing down a parsed snapshot takes as long as building it
 
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=read, daemon=True).start()
     if sys.platform != "win32":
         # A running regular expression lets another thread in only when there is a signal to handle.
         signal.signal(signal.SIGALRM, lambda *_: None)
         signal.setitimer(signal.ITIMER_REAL, 0.1, 0.1)
 
 
-def _cap_memory(size: int, *, sqlite: bool) -> None:
+def _limit(memory: int) -> None:
+    import sqlite3
+
+    sqlite3.connect(":memory:").execute(f"pragma hard_heap_limit = {memory // 2}")  # for the whole process
     if sys.platform != "win32":
         import resource
 
+        os.nice(10)  # the gateway's other callers come first
         with suppress(ValueError, OSError):  # macOS may refuse, and a lower limit may be in force
-            resource.setrlimit(resource.RLIMIT_AS, (size, size))
-    if sqlite:
-        import sqlite3
-
-        sqlite3.connect(":memory:").execute(f"pragma hard_heap_limit = {size // 2}")  # for the whole process
+            resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
 
 
 if __name__ == "__main__":
-    status = _FAILED
     try:
-        _serve()
-        status = 0
+        _serve(int(sys.argv[1]))
     finally:
-        os._exit(status)  # at once: tearing down a parsed snapshot takes as long as building it
+        os._exit(_FAILED)

@@ -145,7 +145,8 @@ class ProxySession(ServerSession):
             check_header_parameters(tool.schema, arguments, caller.http.headers)
         keeps_structure = surface.shows_output_schema(tool, pipeline.config.settings_for(tool.ref))
         send = partial(self._forward, "tools/call", {**params, "name": tool.name}, caller, tool.schema)
-        outcome = await pipeline.invoke(CallContext(tool, arguments, caller, keeps_structure=keeps_structure), send)
+        call = CallContext(tool, arguments, caller, keeps_structure=keeps_structure, siblings=tools.values())
+        outcome = await pipeline.invoke(call, send)
         # An HTTP host has to see the server's status, to renew its token or to open a new session.
         if outcome.error and (isinstance(outcome, Errored) or (caller.http and not caller.http.is_streaming)):
             raise outcome.error

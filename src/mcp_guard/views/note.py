@@ -9,11 +9,12 @@ from collections.abc import Sequence
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.amounts import counted
-from mcp_guard.core.model import Json
+from mcp_guard.core.model import Json, block_text
 from mcp_guard.views.formats import JSON_FORMATS, as_json, toon
 from mcp_guard.views.view import View
 
 _NAMES_LENGTH = 90
+_REST = "Rest: read_result(result_ref="
 
 
 def noted(view: View, ref: str, format: str) -> str:
@@ -28,7 +29,17 @@ def noted(view: View, ref: str, format: str) -> str:
 def note(view: View, ref: str) -> str:
     reads = ["search=words", *map(_selector, view.reads[:2])]
     summary = f"{view.summary}. " if view.summary else ""
-    return f"{summary}Rest: read_result(result_ref={ref}) pages the exact text, or add {' | '.join(reads)}"
+    return f"{summary}{_REST}{ref}) pages the exact text, or add {' | '.join(reads)}"
+
+
+def with_script_hint(result: Json, script_tool: str) -> Json:
+    """A model that wants to change a long text would otherwise read all of it, and type it again."""
+    hint, blocks = f"To edit or pass on, use result(ref).text in {script_tool}. {_REST}", list(result["content"])
+    for number, block in enumerate(blocks):
+        if _REST in (text := block_text(block) or ""):
+            blocks[number] = block | {"text": text.replace(_REST, hint, 1)}
+            break
+    return result | {"content": blocks}
 
 
 def whole_note(ref: str, change: str) -> str:

@@ -1,20 +1,16 @@
-"""Immutable, encrypted snapshots of whole results."""
+"""The snapshots in a SQLite file."""
 
 from __future__ import annotations
 
 import sqlite3
 import threading
 import time
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Protocol
 
 from mcp_guard.config.model import Store
-from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, Snapshot
-from mcp_guard.storage.encryption import Key
+from mcp_guard.storage.snapshots import Key, SnapshotStore, StoreError
 from mcp_guard.storage.sqlite.database import LOCK_WAIT_SECONDS, format_version, open_database, transaction
 
 FILE_NAME = "snapshots.db"
@@ -31,77 +27,33 @@ _MIGRATIONS = [
         "drop trigger if exists no_replace",
         """create table snapshots (
             digest blob not null unique,  -- of the reference
+            owner text not null,          -- the user, on a team's gateway
             expires real not null,        -- seconds since 1970
             size integer not null,        -- of the body
             body blob not null            -- encrypted: the tool as JSON, a line end, and the result's JSON in zlib
         )""",
         "create index snapshots_by_expiry on snapshots (expires, size)",
+        "create index snapshots_by_owner on snapshots (owner, expires, size)",
         f"create trigger no_update before update on snapshots {_REFUSE}",
         f"""create trigger no_replace before insert on snapshots
             when exists (select 1 from snapshots where digest = new.digest or rowid = new.rowid) {_REFUSE}""",
     ],
 ]
-_INSERT = "insert into snapshots values (?, ?, ?, ?)"
+_INSERT = "insert into snapshots values (?, ?, ?, ?, ?)"
 _GIVE_SPACE_BACK = "pragma incremental_vacuum; pragma wal_checkpoint(truncate)"
 
 
-class StoreError(GuardError):
-    pass
-
-
-class SnapshotStore(Protocol):
-    """Both methods block, may be called from any thread, and raise GuardError."""
-
-    def save(self, snapshot: Snapshot) -> None:
-        """Return only once the snapshot would survive the death of this process."""
-
-    def load(self, ref: str) -> Snapshot | None:
-        """None if the reference is unknown or has expired."""
-
-
-class SqliteStore:
+class SqliteStore(SnapshotStore):
     """One file, shared by every gateway on the state folder."""
 
     def __init__(self, home: Path, limits: Store, clock: Callable[[], float] = time.time) -> None:
+        super().__init__(limits, clock)
         self._path = home / FILE_NAME
-        self.limits = limits
-        self._clock = clock
         self._lock = threading.Lock()
         self._opened: tuple[sqlite3.Connection, int] | None = None
         """With the file's inode."""
-        self._last_read: Snapshot | None = None
         self._locked_out = False
         """Whether a wait for the file's lock was in vain. No later call waits, until a write has gone through."""
-
-    def save(self, snapshot: Snapshot) -> None:
-        key, tool = Key(snapshot.ref), jsontext.dumps(snapshot.tool_ref, ascii_only=True)
-        body = key.encrypt(b"%b\n%b" % (tool.encode(), zlib.compress(jsontext.encode(snapshot.result), level=1)))
-        if len(body) > self.limits.max_size:
-            raise StoreError("the result is larger than store.max_size")
-        with self._database() as database:
-            with transaction(database):
-                removed = self._delete_expired(database) + self._make_room(database, len(body))
-                database.execute(_INSERT, [key.digest, self._clock() + self.limits.ttl, len(body), body])
-            if removed:
-                database.executescript("pragma incremental_vacuum; pragma wal_checkpoint")
-            if self._locked_out:
-                self._locked_out = False
-                self._disconnect()
-
-    def load(self, ref: str) -> Snapshot | None:
-        if not self._path.exists():
-            return None
-        key = Key(ref)
-        with self._database() as database:
-            alive = "from snapshots where digest = ? and expires > ?", [key.digest, self._clock()]
-            # Pages are read one after another, and each would otherwise unpack the whole result again.
-            if self._last_read and self._last_read.ref == ref:
-                return self._last_read if database.execute(f"select 1 {alive[0]}", alive[1]).fetchall() else None
-            for (body,) in database.execute(f"select body {alive[0]}", alive[1]).fetchall():
-                tool, _, result = key.decrypt(body).partition(b"\n")
-                self._last_read = Snapshot(ref, jsontext.loads(tool), jsontext.loads(zlib.decompress(result)))
-                return self._last_read
-        return None
 
     def delete_expired(self) -> None:
         if self._path.exists():
@@ -118,6 +70,32 @@ class SqliteStore:
     def close(self) -> None:
         with self._lock:
             self._disconnect()
+
+    def _insert(self, digest: bytes, owner: str, expires: float, body: bytes) -> None:
+        with self._database() as database:
+            with transaction(database):
+                removed = self._delete_expired(database) + self._make_room(database, len(body))
+                database.execute(_INSERT, [digest, owner, expires, len(body), body])
+            if removed:
+                database.executescript("pragma incremental_vacuum; pragma wal_checkpoint")
+            if self._locked_out:
+                self._locked_out = False
+                self._disconnect()
+
+    def _select(self, digest: bytes) -> bytes | None:
+        return self._first("select body from snapshots where digest = ? and expires > ?", digest)
+
+    def _exists(self, digest: bytes) -> bool:
+        return bool(self._first("select digest from snapshots where digest = ? and expires > ?", digest))
+
+    def _delete(self, digest: bytes) -> bytes | None:
+        return self._first("delete from snapshots where digest = ? returning iif(expires > ?, body, null)", digest)
+
+    def _first(self, query: str, digest: bytes) -> bytes | None:
+        if not self._path.exists():
+            return None
+        with self._database() as database:
+            return next((value for (value,) in database.execute(query, [digest, self._clock()]).fetchall()), None)
 
     def _delete_expired(self, database: sqlite3.Connection) -> int:
         return database.execute("delete from snapshots where expires <= ?", [self._clock()]).rowcount
@@ -157,8 +135,8 @@ class SqliteStore:
                 database.execute("drop table clear_snapshots")
                 return
             row, key = rows[0], Key(rows[0]["ref"])
-            body = key.encrypt(b"%b\n%b" % (row["tool"].encode(), row["body"]))
-            database.execute(_INSERT, [key.digest, row["created"] + self.limits.ttl, len(body), body])
+            body = key.encrypt(row["tool"].encode(), row["body"])
+            database.execute(_INSERT, [key.digest, "", row["created"] + self.limits.ttl, len(body), body])
             database.execute("delete from clear_snapshots where rowid = ?", [row["rowid"]])
             moved += len(body)
 
@@ -170,7 +148,7 @@ class SqliteStore:
         try:
             yield self._open()
         # A damaged file may hold anything, in its rows and in the names of its columns.
-        except (OSError, sqlite3.Error, zlib.error, AttributeError, KeyError, TypeError, ValueError) as error:
+        except (OSError, sqlite3.Error, AttributeError, KeyError, TypeError, ValueError) as error:
             self._disconnect()
             code = getattr(error, "sqlite_errorcode", None)
             self._locked_out |= code == sqlite3.SQLITE_BUSY
