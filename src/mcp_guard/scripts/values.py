@@ -52,6 +52,8 @@ class Values:
 
     def _out(self, value: Any) -> Any:
         match value:
+            case "<deeply nested>":  # what the sandbox puts in place of the rest
+                raise ValueError("it is nested deeper than 1,000 levels")
             case str():
                 return (
                     _STAND_IN.sub(lambda found: chr(ord(found[0]) - _OFFSET), value) if self._has_surrogates else value
