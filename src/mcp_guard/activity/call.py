@@ -28,3 +28,6 @@ class Call:
     origin: Origin = field(default_factory=Origin)
     """With `focus`, what a capture needs so that it can be replayed."""
     focus: str = ""
+    user: str = ""
+    host: str = ""
+    """The name that the host gave itself."""

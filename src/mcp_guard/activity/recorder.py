@@ -51,10 +51,22 @@ class Recorder:
     def call(self, call: Call) -> None:
         self._note(partial(self._measure_call, time.time(), call))
 
-    def find(self, reply: Json, seconds: float) -> None:
+    def find(
+        self, reply: Json, seconds: float, *, user: str = "", host: str = "", arguments: Json | None = None
+    ) -> None:
         self._note(partial(self._meter.find, time.time(), reply, seconds))
 
-    def read(self, tool_ref: str | None, ref: str, reply: Json, seconds: float) -> None:
+    def read(
+        self,
+        tool_ref: str | None,
+        ref: str,
+        reply: Json,
+        seconds: float,
+        *,
+        user: str = "",
+        host: str = "",
+        arguments: Json | None = None,
+    ) -> None:
         self._note(partial(self._meter.read, time.time(), tool_ref, ref, reply, seconds))
 
     def listed(self, upstream: Sequence[Json], shown: Sequence[Json]) -> None:
