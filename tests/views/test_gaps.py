@@ -94,7 +94,7 @@ def test_a_row_has_each_value_of_its_record_or_the_view_names_the_field(seed):
     note, records = seen.partition(". Rest:")[0], parse_data(text).records
     hidden = note.partition("not shown: ")[2]
     stated = "\n".join(re.findall(r"^(?:Same in all|Counts|Ranges): .*", seen, re.M))
-    lines = re.findall(r"^(\d+)\|(.*)", seen, re.M)
+    lines = re.findall(r"^(\d+)\|(.*)", seen.partition("Also notable, with fewer fields:")[0], re.M)
 
     assert lines
     unnamed = {

@@ -19,6 +19,11 @@ def test_a_failure_deep_inside_is_shown():
     assert "$.parts.disk.volumes.data: status=degraded" in view(broken)
 
 
+def test_a_value_that_differs_from_its_namesakes_is_shown():
+    zones = {title(n): {f"pool_{n}": {"mode": "spot" if n == 150 else "fixed"}, f"n{n}": n} for n in range(200)}
+    assert "mode=spot" in view(SETTINGS | {"zones": zones})
+
+
 def test_focus_puts_the_matching_value_first():
     assert "limit_171_4=684" in view(SETTINGS, focus="limit_171_4").split("\n")[1]
 

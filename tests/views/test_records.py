@@ -2,7 +2,10 @@ import json
 import re
 
 import pytest
+import yaml
 
+from mcp_guard.core.model import Tool
+from mcp_guard.views.view import Origin
 from support.views import WORDS, orders, title, true_tokens, view
 
 
@@ -18,7 +21,7 @@ def test_the_report_says_what_is_usual():
         "Same in all: currency=EUR",
         "state: open ×2000, shipped ×1000",
         "id 0 to 2999",
-        "\n1|1|open|buyer-6151|Bern|53\n",
+        "\n1|1|open|buyer-6151|Bern|53",
         "\n2999|2999|",
     ):
         assert fact in text
@@ -43,6 +46,99 @@ def test_the_odd_one_out_comes_first_with_its_index(change, shown):
     text = view(rows)
     assert notable(text)[0] == 1717
     assert shown in text.partition("Notable:")[2]
+
+
+def pods(count):
+    def pod(n):
+        image = f"registry.example/{WORDS[n % 13]}/{title(n).replace(' ', '-')}:1.{n % 9}"
+        containers = [{"image": f"registry.example/base/proxy-{WORDS[k]}:2"} for k in range(4)] + [{"image": image}]
+        figures = {f"{word}_bytes": 500 + (n * 31 + at * 17) % 90 for at, word in enumerate(WORDS)}
+        return {
+            "name": title(n),
+            "spec": {"containers": containers, "limits": {"swap": False}},
+            "team": "web",
+        } | figures
+
+    return [pod(n) for n in range(count)]
+
+
+@pytest.mark.parametrize("count", [24, 400])
+@pytest.mark.parametrize("write", [json.dumps, yaml.safe_dump])
+@pytest.mark.parametrize(
+    ("change", "shown"),
+    [
+        (
+            lambda pod: pod["spec"]["containers"][4].update(image="mirror.test/kelp/dune:1.2"),
+            "mirror.test/kelp/dune:1.2",
+        ),
+        (lambda pod: pod["spec"]["limits"].update(swap=True), "true"),
+        (lambda pod: pod["spec"].update(pinned="rack 9"), "spec.pinned=rack 9"),
+        (lambda pod: pod.pop("team"), "no team"),
+        (lambda pod: pod.update(marsh_bytes=77_000), "77000"),
+    ],
+)
+def test_what_differs_is_shown_in_its_row_at_any_depth(change, shown, write, count):
+    rows = pods(count)
+    change(rows[17])
+    text = view(write(rows), budget={"tokens": 2200})
+    assert shown in re.search(r"^17\|.*", text, re.M)[0]
+
+
+def test_a_rare_last_word_is_notable_among_values_that_all_differ():
+    rows = [{"firm": title(n), "seat": f"{title(n * 7)}, {('Ohio', 'Utah', 'Iowa')[n % 3]}"} for n in range(900)]
+    rows[555]["seat"] = f"{title(5)}, Canada"
+    assert notable(view(rows))[0] == 555
+
+
+def test_many_oddities_get_narrow_rows_that_say_which_record_and_why():
+    rows = pods(400)
+    for n in range(20):
+        rows[50 + n][f"{WORDS[n % 13]}_bytes"] = 9000 + n
+    narrow = view(rows).partition("Also notable, with fewer fields:\n#|name\n")[2]
+    assert re.search(rf"^69\|{title(69)}\|grove_bytes=9019", narrow, re.M)
+
+
+def test_no_row_has_a_field_to_itself_unless_that_is_its_oddity():
+    rows = [row | {"proof": f"{row['id'] ** 9:064x}", "trace": f"{row['id'] ** 11:064x}"} for row in orders(900)]
+    rows[444]["state"] = "failed"
+    assert "=" not in view(rows, budget={"view": 600}).partition("#|")[2]
+
+
+@pytest.mark.parametrize(
+    ("tool", "parameters", "taken"),
+    [
+        ("list_issues", {"owner", "issue_number", "run_id", "title"}, "number"),
+        ("list_runs", {"owner", "issue_number", "run_id", "title"}, "id"),
+        ("search", {"ticketSlug"}, "ticket_slug"),
+    ],
+)
+def test_the_identifier_that_the_servers_tools_take_is_a_column(tool, parameters, taken):
+    rows = [
+        {"uuid": n + 5, "id": 10**9 + n * 977, "number": 10**12 + n, "ticket_slug": f"{n**9 + 10**30:x}"} | row
+        for n, row in enumerate(projects(400))
+    ]
+    assert taken not in header(view(rows))
+    assert taken in header(view(rows, origin=Origin(Tool("tracker", {"name": tool}), {}, frozenset(parameters))))
+
+
+@pytest.mark.parametrize("size", [80, 600])
+def test_the_pages_of_a_list_have_the_same_columns_and_the_last_keeps_its_null(size):
+    rows = [row | {"state": "open" if row["id"] < size else row["state"]} for row in orders(2 * size)]
+    first, last = view({"items": rows[:size], "next": "b"}), view({"items": rows[size:], "next": None})
+    assert len({re.search(r"^(#\|)?id\|state\|.*", page, re.M)[0] for page in (first, last)}) == 1
+    assert re.search(r'next"?[=:]null', last)
+
+
+def test_a_tool_that_pages_says_so_for_a_list_without_a_cursor():
+    paging = Origin(Tool("shop", {"name": "orders", "inputSchema": {"properties": {"perPage": {}}}}))
+    rows = [row | {"state": "open"} for row in orders(600)]
+    assert "state" not in header(view(rows))
+    assert "state" in header(view(rows, origin=paging))
+
+
+def test_a_package_named_etag_is_no_cursor():
+    packages = {title(n): {"version": f"1.{n}", "needs": {"etag": "^1.8"}} for n in range(900)}
+    assert not re.search(r"^\$.*etag", view({"packages": packages}), re.M)
 
 
 def test_each_kind_of_failure_is_shown_before_any_is_repeated():
@@ -162,7 +258,7 @@ def test_one_failure_with_many_generated_names_is_told_once():
 
 def test_a_name_that_ends_in_err_is_no_failure():
     rows = [{"name": title(n)} for n in range(2000)]
-    rows[777]["name"] = "Robert Kerr"
+    rows[777]["name"] = "amber kerr dune"
     assert notable(view(rows)) == []
 
 

@@ -12,7 +12,7 @@ from mcp_guard.core.model import Json
 from mcp_guard.parsers.data import Data, typed
 
 _OPENING = re.compile(r"\s*<[?!\w]")
-_DOCUMENT_TAGS = frozenset(("html", "body", "div", "article", "main", "section", "p", "table", "ul", "svg"))
+_DOCUMENT_TAGS = frozenset(("html", "body", "div", "article", "main", "section", "p", "ul", "svg"))
 _MAX_MIXED_SHARE = 0.5
 
 
@@ -21,7 +21,12 @@ def parse_xml(text: str) -> Data | None:
         return None
     try:
         root = _tree(text.lstrip())
-        if root.tag.lower() in _DOCUMENT_TAGS or len(root) == 0 or _is_mixed(root):
+        if (
+            root.tag.lower() in _DOCUMENT_TAGS
+            or (root.find(".//tr") is not None and root.tag == "table")
+            or len(root) == 0
+            or _is_mixed(root)
+        ):
             return None
         parents = list(filter(len, root.iter()))
         if (mixed := sum(map(_is_mixed, parents))) > _MAX_MIXED_SHARE * len(parents):

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from mcp_guard.core.model import as_object
 from mcp_guard.core.words import words
+from mcp_guard.parsers.lookalikes import holds_records
 from mcp_guard.parsers.records import Steps
+from mcp_guard.views.view import Origin
 
 _MOST_CURSORS, _MOST_VISITS, _MOST_DEPTH = 8, 3000, 6
 _FEW_ITEMS, _MOST_LINE_LENGTH = 12, 4000
@@ -22,6 +25,10 @@ _CURSOR = re.compile(
 )
 # In a record, these words mean other things.
 _CURSOR_OUTSIDE = re.compile(r"next|after|continue|marker|bookmark|offset|lastid|pitid|(?:odata)?etag|resourceversion")
+_PAGING = re.compile(
+    r"cursor|continuation|^next(?:page|link|token|url|marker|$)|has(?:more|next)|pag(?:e|ination)(?:token|size|number)"
+    r"|^(?:page|perpage|offset|skip|startat|startingafter)$"
+)
 _LINK_MEMBERS = ("href", "@href", "url", "@url", "uri")
 _NEXT_IN_HEADER = re.compile(r"""rel=["']?next\b""")
 _IN_PROSE = re.compile(r"cursor|next.?(?:page|link|token|url)|page.?token|continuation|rel=.?next", re.IGNORECASE)
@@ -30,6 +37,13 @@ _IN_PROSE = re.compile(r"cursor|next.?(?:page|link|token|url)|page.?token|contin
 def cursors_in(root: Any) -> dict[Steps, Any]:
     """Each under its path, the outermost first. Of a long list only the last item is looked at."""
     return dict(islice(_found(root), _MOST_CURSORS))
+
+
+def is_page(origin: Origin, cursors: Iterable[Steps]) -> bool:
+    """Whether a result is one page of a longer list, by the cursors in it or by the parameters of its tool."""
+    parameters = (*origin.arguments, *as_object(origin.tool and origin.tool.schema.get("properties")))
+    names = (*parameters, *(step for path in cursors for step in path[-2:] if isinstance(step, str)))
+    return any(_PAGING.search("".join(words(name[:100]))) for name in names)
 
 
 def cursor_lines(prose: str) -> list[str]:
@@ -43,6 +57,7 @@ def _found(root: Any) -> Iterator[tuple[Steps, Any]]:
     left = _MOST_VISITS
     while queue and left > 0:
         at, parent, in_record = queue.popleft()
+        is_keyed = type(parent) is dict and holds_records(parent)
         for step, value in _members(parent):
             left -= 1
             path = (*at, step)
@@ -51,7 +66,7 @@ def _found(root: Any) -> Iterator[tuple[Steps, Any]]:
             elif type(value) in (dict, list) and len(path) < _MOST_DEPTH:
                 is_item = type(step) is int and len(parent) > 1
                 if not is_item or step == len(parent) - 1:
-                    queue.append((path, value, in_record or is_item))
+                    queue.append((path, value, in_record or is_item or is_keyed))
 
 
 def _members(parent: Any) -> Sequence[tuple[str | int, Any]]:
@@ -73,7 +88,9 @@ def _cursor(path: Steps, value: Any, in_record: bool) -> tuple[Steps, Any] | Non
         return (path, value) if is_named and _is_small(value, 2) else None
     if type(value) is str and not in_record and _NEXT_IN_HEADER.search(value, 0, _MOST_LINE_LENGTH):
         return (path, value) if str(path[-1]).lower() == "link" else None
-    return (path, value) if is_named and value is not None and value != "" and _is_small(value, 1) else None
+    if value is None or value == "":  # it says that this page is the last
+        return (path, value) if is_named and not in_record and _PAGING.search("".join(words(str(path[-1])))) else None
+    return (path, value) if is_named and _is_small(value, 1) else None
 
 
 @lru_cache(maxsize=4096)

@@ -13,7 +13,7 @@ from mcp_guard.parsers.records import Steps, json_path
 from mcp_guard.parsers.sampling import spaced
 from mcp_guard.views import hierarchy, outline
 from mcp_guard.views import text as text_shapes
-from mcp_guard.views.cursors import cursor_lines, cursors_in
+from mcp_guard.views.cursors import cursor_lines, cursors_in, is_page
 from mcp_guard.views.formats import JSON_FORMATS, named_prose, rewrite, with_prose
 from mcp_guard.views.note import listing
 from mcp_guard.views.prune import Pruning
@@ -88,6 +88,8 @@ def _pruned(data: Data, brief: ViewRequest, cursors: Collection[Steps]) -> View 
             return None
     elif not may_fit(data, tokens, Pruning(settings)):
         return None
+    elif is_page(brief.origin, cursors) and data.records and len(data.records.rows) >= report.MIN_RECORDS:
+        return None  # a short page gets the same report as a full one
     kept = replace(data, value=pruning.apply(data.value, keep=cursors))
     text = rewrite(kept, settings.format, within=tokens).text
     if estimate(text) > tokens:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import heapq
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice
-from operator import getitem
+from operator import getitem, itemgetter
 from typing import Any
 
 from mcp_guard.core.model import Json
@@ -19,6 +20,7 @@ from mcp_guard.views import text as text_shapes
 from mcp_guard.views.prune import Pruning, is_empty, is_url
 from mcp_guard.views.relevance import rank
 from mcp_guard.views.roles import WORTH, Role, role_of
+from mcp_guard.views.surprise import rare_values
 from mcp_guard.views.textual.templates import without_digits
 from mcp_guard.views.trouble import is_bad_news, sign_in
 from mcp_guard.views.values import capped, name_of, place_of, shorten, shown, text_of
@@ -34,6 +36,7 @@ _MAX_MISSES = 20
 _MAX_LONG = 5
 _MAX_URLS = 8
 _FEW_ALIKE = 4
+_MAX_SURPRISES = 10
 _MAX_PATH = 200
 
 _Groups = dict[Steps, dict[Any, str]]
@@ -154,7 +157,7 @@ def _written_within(entries: list[_Entry], matches: list[_Entry], brief: ViewReq
     groups: _Groups = {}
     opened: set[Steps] = set()
     room, misses = brief.tokens, 0
-    ranked = sorted(entries, key=lambda each: -each.worth)
+    ranked = _ranked(entries)
     lengths = _lengths(matches, ranked, brief.tokens)
     for entry in [*matches, *_with_few_urls(ranked)]:
         if entry.step in groups.get(entry.parent, ()) or entry.path in groups:
@@ -172,6 +175,20 @@ def _written_within(entries: list[_Entry], matches: list[_Entry], brief: ViewReq
         elif (misses := misses + 1) > _MAX_MISSES:
             break
     return groups
+
+
+def _ranked(entries: list[_Entry]) -> list[_Entry]:
+    """The most telling first. A value that differs from the others under the same key counts nearly as a failure."""
+    namesakes: dict[str, list[_Entry]] = defaultdict(list)
+    for entry in entries:
+        if isinstance(entry.step, str) and type(entry.value) not in (dict, list):
+            namesakes[entry.step].append(entry)
+    odd: dict[Steps, float] = {}
+    for alike in namesakes.values():
+        for places, surprise in rare_values([repr(entry.value) for entry in alike]):
+            odd |= {alike[at].path: surprise for at in places[:_FEW_ALIKE]}
+    surprising = dict(heapq.nlargest(_MAX_SURPRISES, odd.items(), key=itemgetter(1)))
+    return sorted(entries, key=lambda each: -max(each.worth, surprising.get(each.path, 0)))
 
 
 def _with_sizes(root: Any, groups: _Groups, matches: list[_Entry], elsewhere: Collection[Steps]) -> list[str]:

@@ -16,6 +16,7 @@ from mcp_guard.parsers.screen import uncoloured
 from mcp_guard.views import data as data_shapes
 from mcp_guard.views import text as text_shapes
 from mcp_guard.views.cost import result_tokens
+from mcp_guard.views.cursors import cursors_in, is_page
 from mcp_guard.views.formats import JSON_FORMATS, Rewrite, rewrite
 from mcp_guard.views.note import apart, listing, noted, table_note, whole_note
 from mcp_guard.views.prune import Pruning
@@ -78,7 +79,7 @@ def _changed(
     if not (data and Pruning(settings).is_asked_of(data.value)):
         may_cut = _may_cut(result, evidence, settings, origin)
         any_size = pretty and not may_cut
-        whole = _rewritten(result, evidence, data, settings, ref, at_any_size=any_size)
+        whole = _rewritten(result, evidence, data, settings, ref, origin, at_any_size=any_size)
         fitting = not too_heavy and _fits(text, budget) and _copy_fits(result, budget)
         if whole and (pretty or not fitting or _saves_enough(result, whole.result)):
             return whole
@@ -147,7 +148,14 @@ def _may_cut(result: Json, evidence: Evidence, settings: Shaping, origin: Origin
 
 
 def _rewritten(
-    result: Json, evidence: Evidence, data: Data | None, settings: Shaping, ref: str, *, at_any_size: bool
+    result: Json,
+    evidence: Evidence,
+    data: Data | None,
+    settings: Shaping,
+    ref: str,
+    origin: Origin,
+    *,
+    at_any_size: bool,
 ) -> Shrunk | None:
     """The result in another form that loses nothing, if there is one that fits."""
     blocks = _textual(result)
@@ -157,7 +165,7 @@ def _rewritten(
         return None
     if evidence.adds_structure and _fits(evidence.text, settings.budget):
         return None
-    form = _lossless_form(evidence.text, data, settings, at_any_size=at_any_size)
+    form = _lossless_form(evidence.text, data, settings, origin, at_any_size=at_any_size)
     if form is None:
         return None
     note = whole_note(ref, "without colour codes" if data is None else "reformatted")
@@ -173,7 +181,9 @@ def _rewritten(
     return Shrunk(_naming(ref, delivered), cut=False, steps=steps)
 
 
-def _lossless_form(text: str, data: Data | None, settings: Shaping, *, at_any_size: bool) -> Rewrite | None:
+def _lossless_form(
+    text: str, data: Data | None, settings: Shaping, origin: Origin, *, at_any_size: bool
+) -> Rewrite | None:
     tokens = settings.budget.tokens
     if data is None:
         may_fit = settings.format not in JSON_FORMATS and len(text) <= _MAX_CHARACTERS_A_TOKEN * tokens
@@ -182,7 +192,7 @@ def _lossless_form(text: str, data: Data | None, settings: Shaping, *, at_any_si
         return None
     if not at_any_size and not data_shapes.may_fit(data, tokens):
         return None
-    return rewrite(data, settings.format, within=tokens)
+    return rewrite(data, settings.format, within=tokens, is_page=is_page(origin, cursors_in(data.value)))
 
 
 def _without_repeat(result: Json, evidence: Evidence, settings: Shaping, ref: str) -> Shrunk | None:

@@ -61,7 +61,7 @@ _ROLE_WORDS = {
     Role.MESSAGE: "message msg statement error",
     Role.STATUS: "state status conclusion level severity phase reason result outcome health priority event action",
     Role.KIND: "type kind",
-    Role.ID: "id key number sha uuid hash symbol code identifier ip",
+    Role.ID: "id key number sha uuid hash symbol code identifier ip line row",
     Role.PERSON: "author login user username owner assignee creator actor committer sender from",
     Role.BODY: "description summary body text content snippet comment abstract details note query",
 }

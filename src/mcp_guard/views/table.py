@@ -40,16 +40,16 @@ def is_constant(column: Column, count: int) -> bool:
     return column.types <= {str, int, bool} or len(set(map(jsontext.dumps, values))) == 1
 
 
-def table(records: Sequence[Json], *, markdown: bool = False) -> str | None:
-    """All that the records say, with constant fields stated once. An empty cell is a field that its record lacks.
+def table(records: Sequence[Json], *, markdown: bool = False, hoist: bool = True) -> str | None:
+    """All that the records say, with constant fields stated once if `hoist`.
 
-    None if the records have too little in common.
+    An empty cell is a field that its record lacks. None if the records have too little in common.
     """
     fields = columns(records, pairs=False)
     count = len(records)
     if not fields or sum(len(each.values) for each in fields) < (1 - _MAX_EMPTY_SHARE) * count * len(fields):
         return None
-    same = [each for each in fields if is_constant(each, count)]
+    same = [each for each in fields if hoist and is_constant(each, count)]
     if len(same) == len(fields):
         same = []
     hoisted = set(same)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from mcp_guard.parsers.sampling import spaced
-from mcp_guard.views.roles import WORDED, Role
+from mcp_guard.views.roles import WORDED, Role, depth_of, key_words
 from mcp_guard.views.tabular.fields import Field
 from mcp_guard.views.values import text_of
 
@@ -39,6 +39,12 @@ _USUAL_DECAY = 0.88
 _MAX_CANDIDATES = 80
 _PROBES = 24
 _MIN_MERIT = 0.05
+_NAMING = (Role.LABEL, Role.MESSAGE, Role.TIME, Role.KIND, Role.OTHER)
+_NO_NAMES = (Role.BODY, Role.MESSAGE, Role.STATUS, Role.FLAG)
+_MAX_NAMING, _MAX_NAME_COST = 3, 60
+# How many fields of each role a page has.
+_STEADY = {Role.ID: 2, Role.LABEL: 2, Role.MESSAGE: 1, Role.STATUS: 2, Role.TIME: 1, Role.PERSON: 1, Role.KIND: 1}
+_STEADY_COLUMNS = 8
 
 
 def ranked(fields: Sequence[Field]) -> list[Field]:
@@ -65,7 +71,9 @@ def ranked(fields: Sequence[Field]) -> list[Field]:
                 del merits[field]
                 continue
             if field.role is best.role:
-                merits[field] *= _DECAY.get(field.role, _USUAL_DECAY) ** best.presence
+                # A second name adds little to the first, but an image or a path says something else.
+                is_other = field.role is Role.LABEL and _last_word(field) != _last_word(best)
+                merits[field] *= (_USUAL_DECAY if is_other else _DECAY.get(field.role, _USUAL_DECAY)) ** best.presence
             if field.role is Role.LINK and _repeats(cells[best], cells[field], shortest=2):
                 merits[field] *= 0.25
             if groupings[best] and groupings[field] == groupings[best]:
@@ -92,9 +100,74 @@ def essential(fields: Sequence[Field]) -> list[Field]:
     return chosen or list(fields[:1])
 
 
-def fitting(fields: Sequence[Field], width: float, rows: int) -> list[Field]:
-    """The essential fields, and the next best that fit a row of `width` tokens. A name is paid for once in `rows`."""
-    chosen = essential(fields)
+def naming(fields: Sequence[Field], in_order: Sequence[Field]) -> list[Field]:
+    """The few fields that say which record a row is: its name, its id, and more if those leave records alike.
+
+    `fields` are ranked. `in_order` has them as the records do, where keys tend to stand first.
+    """
+    needed = [field for field in essential(fields) if field.presence > 0.5]
+    chosen = [field for field in needed if field.kept or field.role in (Role.LABEL, Role.MESSAGE, Role.ID)]
+    total = fields[0].total
+    # Neighbours are the likeliest to be alike.
+    probes = {row for start in spaced(range(total - 1), _PROBES) for row in (start, start + 1)}
+
+    def kinds(among: Sequence[Field]) -> int:
+        return len(set(zip(*(_probed(field, sorted(probes)) for field in among), strict=True)))
+
+    told_apart = kinds(chosen)
+    first = [field for field in in_order if field in fields and field.presence > 0.8 and field.cost < _MAX_BRIEF_COST]
+    first.sort(key=lambda field: (field.role is not Role.ID, field not in needed or field.role not in _NAMING))
+    for field in first:
+        if told_apart >= 0.9 * len(probes) or len(chosen) >= _MAX_NAMING:
+            break
+        if (more := kinds([*chosen, field])) > told_apart + 0.15 * len(probes):
+            chosen, told_apart = [*chosen, field], more
+    return chosen or list(fields[:1])
+
+
+def taken_by_tools(fields: Sequence[Field], parameters: Collection[str], subject: str) -> list[Field]:
+    """The fields that the server's tools take to name a record, as `number` goes into `issue_number`.
+
+    `subject` says what the records are, as the tool's and the list's names do.
+    """
+    topics = {word.removesuffix("s") for word in key_words(subject)}
+    wanted = [set(key_words(name)) for name in parameters]
+
+    def fit(field: Field) -> int:
+        own = set(key_words(field.column.keys[-1]))
+        rests = [words - own for words in wanted if own and own <= words]
+        if any(word.removesuffix("s") in topics for rest in rests for word in rest):
+            return 3
+        if field.role is not Role.MEASURE and (set() in rests or own - topics in wanted):
+            return 2
+        return int(bool(rests) and field.role is Role.ID)
+
+    own = (field for field in fields if wanted and not depth_of(field.column.keys) and field.role not in _NO_NAMES)
+    fits = {field: fit(field) for field in own if field.presence > 0.9 and field.variety > 0.9}
+    # A title may be required to make a record, which must not crowd out the id that fetches one.
+    best = max((each for field, each in fits.items() if field.role is not Role.LABEL or each > 2), default=0) or 2
+    return [field for field, each in fits.items() if each >= best and field.cost < _MAX_NAME_COST][:_MAX_NAMING]
+
+
+def steady(fields: Sequence[Field]) -> list[Field]:
+    """The columns for a page of a longer list. They go by names and places alone, so that each page has the same."""
+    usual = [field for field in fields if field.presence > 0.5 and "[]" not in field.name]
+    usual.sort(key=lambda field: depth_of(field.column.keys))
+    chosen = [field for field in fields if field.kept]
+    for role, most in _STEADY.items():
+        alike = [field for field in usual if field.role is role and depth_of(field.column.keys) <= 2]
+        on_top = [field for field in alike if not depth_of(field.column.keys)]
+        if role is not Role.ID or all(field.role is not role for field in chosen):
+            chosen += on_top[:most] or [field for field in alike if role is not Role.ID][:1]
+    has_words = any(field.role in WORDED and not depth_of(field.column.keys) for field in chosen)
+    plain = (Role.MEASURE, Role.OTHER) if has_words else (Role.MEASURE, Role.OTHER, Role.BODY)
+    further = [field for field in usual if field.role in plain and depth_of(field.column.keys) <= 1]
+    return list(dict.fromkeys(chosen + further))[: max(len(chosen), _STEADY_COLUMNS)]
+
+
+def fitting(needed: Sequence[Field], fields: Sequence[Field], width: float, rows: int) -> list[Field]:
+    """The needed fields, and the next best that fit a row of `width` tokens. A name is paid for once in `rows`."""
+    chosen = list(needed)
     width -= sum(field.cost for field in chosen)
     misses = 0
     for field in [field for field in fields if field not in chosen]:
@@ -105,6 +178,10 @@ def fitting(fields: Sequence[Field], width: float, rows: int) -> list[Field]:
         elif (misses := misses + 1) > _MAX_MISSES:
             break
     return chosen
+
+
+def _last_word(field: Field) -> tuple[str, ...]:
+    return key_words(field.column.keys[-1])[-1:]
 
 
 def _is_brief(text: Field) -> bool:

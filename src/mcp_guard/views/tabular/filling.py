@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, repeat
 
 from mcp_guard.parsers.sampling import spaced
-from mcp_guard.views.roles import Role
 from mcp_guard.views.tabular.focus import Asked
-from mcp_guard.views.tabular.rows import RowWriter
-from mcp_guard.views.tabular.sheet import Sheet
+from mcp_guard.views.tabular.rows import Row, RowWriter
+from mcp_guard.views.tabular.sheet import ALSO, Sheet
 from mcp_guard.views.tabular.standouts import Standout, standouts
 
 _HEAD_ROWS, _TOP_ROWS = 3, 5
@@ -17,28 +16,39 @@ SAMPLE_ROWS = 10
 _MIN_COVERAGE = 0.3
 """A sample that cannot show this share of the records is kept short: one more row would seldom spare a search."""
 _MATCH_TOKENS = (260, 140, 70)
-_NOTABLE_TOKENS = (50, 100)
+_NOTABLE_TOKENS, _REASON_TOKENS = 50, 8
 _MAX_MATCHES = 12
 _MAX_STUDIED = 200
-_MAX_MEASURES = 3
 
 
 def fill(sheet: Sheet, *, lists_all: bool) -> None:
     writer, room = sheet.writer, sheet.room
     total = writer.varying[0].total
-    # Lists tend to start with the newest or the best, and one fuller record shows what the others hold.
-    sheet.add("Rows", [] if sheet.rows else [writer.detailed(0, room // 16)])
-    notable = [each for each in standouts(writer.varying, writer.kind_of) if each.failing or not lists_all]
-    _add_notable(
-        sheet, notable, leave=sheet.room / 2 if lists_all else min(sheet.room / 4, 2 * _HEAD_ROWS * writer.cost)
-    )
+    notable = [each for each in standouts(writer.varying, writer.kind_of) if each.row not in sheet.rows]
+    if lists_all:
+        plain = list(sheet.plain(range(total)))
+        if sheet.cost(plain) <= room:
+            sheet.add("Rows", plain)
+            for each in notable:
+                tokens = _NOTABLE_TOKENS * (1 + each.failing)
+                sheet.add("Notable" if each.failing else "Rows", [writer.notable(each, tokens)])
+            return
     novel = _novel(writer, total)
-    if not lists_all and (room < _MIN_COVERAGE * len(novel) * writer.cost or len(novel) > _MAX_STUDIED / 2):
+    # Lists tend to start with the newest or the best.
+    head = [*range(_HEAD_ROWS), total - 1, *novel[:_TOP_ROWS]]
+    # A narrow row costs a fraction of a full one, so many more oddities find room.
+    is_narrower = sheet.narrow.cost + _REASON_TOKENS < writer.cost
+    full = [each for at, each in enumerate(notable) if each.failing or at < _TOP_ROWS or not is_narrower]
+    strange = [each for each in full if not each.reasons[0].is_ordinary]
+    _add_notable(sheet, strange, leave=min(room / 4, len(head) * writer.cost))
+    sheet.add("Rows", _notable_rows(sheet, writer, [each for each in notable if each.row in head]))
+    sheet.add("Rows", sheet.plain(head))
+    sheet.add("Rows", _notable_rows(sheet, writer, [each for each in full if each not in strange]))
+    if is_narrower:
+        sheet.add(ALSO, _notable_rows(sheet, sheet.narrow, notable))
+    if room < _MIN_COVERAGE * len(novel) * writer.cost or len(novel) > _MAX_STUDIED / 2:
         novel = novel[:SAMPLE_ROWS]
-    sample = chain(
-        range(_HEAD_ROWS), [total - 1], novel[:_TOP_ROWS], _extremes(writer), novel, range(total) if lists_all else ()
-    )
-    sheet.add("Rows", sheet.plain(sample))
+    sheet.add("Rows", sheet.plain(novel))
 
 
 def lead_with_matches(sheet: Sheet, matches: Sequence[int], focus: str) -> None:
@@ -63,10 +73,14 @@ def fill_with_matches(sheet: Sheet, asked: Asked, focus: str) -> None:
 
 
 def _add_notable(sheet: Sheet, notable: Sequence[Standout], *, leave: float) -> None:
-    least, most = _NOTABLE_TOKENS
-    tokens = int(max(least, min(sheet.room * 0.7 / (len(notable) or 1) - sheet.writer.cost, most)))
-    rows = (sheet.writer.notable(each, tokens) for each in notable if each.row not in sheet.rows)
-    sheet.add("Notable", rows, leave=leave)
+    sheet.add("Notable", _notable_rows(sheet, sheet.writer, notable), leave=leave)
+
+
+def _notable_rows(sheet: Sheet, writer: RowWriter, notable: Sequence[Standout]) -> Iterator[Row]:
+    """The failures share most of the room for their details."""
+    share = sheet.room * 0.7 / (sum(each.failing for each in notable) or 1) - writer.cost
+    tokens = {False: _NOTABLE_TOKENS, True: int(max(_NOTABLE_TOKENS, min(share, 2 * _NOTABLE_TOKENS)))}
+    return (writer.notable(each, tokens[each.failing]) for each in notable if each.row not in sheet.rows)
 
 
 def _novel(writer: RowWriter, total: int) -> Sequence[int]:
@@ -74,12 +88,3 @@ def _novel(writer: RowWriter, total: int) -> Sequence[int]:
     studied = range(total) if total <= _MAX_STUDIED else [*range(SAMPLE_ROWS), *spaced(range(SAMPLE_ROWS, total), 30)]
     rows = sorted({writer.kind_of(row): row for row in reversed(studied)}.values())
     return range(total) if 4 * len(rows) > 3 * len(studied) else rows
-
-
-def _extremes(writer: RowWriter) -> Iterator[int]:
-    """The records at which the ranges of the most telling measures end."""
-    shown = (field for field in writer.telling if field in writer.columns)
-    for field in [field for field in shown if field.role is Role.MEASURE and field.is_numeric][:_MAX_MEASURES]:
-        for at in reversed(field.ends):
-            if field.magnitudes.count(field.magnitudes[at]) <= _HEAD_ROWS:
-                yield field.column.rows[at]

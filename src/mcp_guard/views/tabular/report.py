@@ -11,9 +11,10 @@ from mcp_guard.core.tokens import estimate
 from mcp_guard.parsers.data import Data
 from mcp_guard.parsers.records import Records, Steps, weight, without
 from mcp_guard.views import outline
+from mcp_guard.views.cursors import is_page
 from mcp_guard.views.note import listing
 from mcp_guard.views.prune import Pruning, is_empty
-from mcp_guard.views.tabular.choice import essential, fitting, ranked
+from mcp_guard.views.tabular.choice import essential, fitting, naming, ranked, steady, taken_by_tools
 from mcp_guard.views.tabular.fields import Field, fields_of
 from mcp_guard.views.tabular.filling import SAMPLE_ROWS, fill, fill_with_matches, lead_with_matches
 from mcp_guard.views.tabular.focus import asked_by, is_nowhere
@@ -23,10 +24,11 @@ from mcp_guard.views.tabular.sheet import Sheet
 from mcp_guard.views.values import name_of, shorten, shown
 from mcp_guard.views.view import View, ViewRequest
 
-_MIN_RECORDS = 3
+MIN_RECORDS = 3
 _MIN_WIDTH = 24
 """The tokens of the narrowest row that still says enough. If every record can have one, every record is listed."""
 _WIDTH = 46
+_NARROW_STRETCH = 0.7
 _MIN_COLUMN_WORTH = 1.8
 _OUTSIDE_SHARES = (0.125, 0.45)
 _MIN_REPORT_TOKENS = 250
@@ -44,22 +46,25 @@ def project(data: Data, brief: ViewRequest, pruning: Pruning, elsewhere: Collect
 def _report(whole: Data, data: Data, brief: ViewRequest, pruning: Pruning, elsewhere: Collection[Steps]) -> View | None:
     """`data` is the `whole`, less the lists that have had their reports."""
     records = data.records
-    if records is None or len(records.rows) < _MIN_RECORDS:
+    if records is None or len(records.rows) < MIN_RECORDS:
         return None
     above = tuple(step for step in records.steps if isinstance(step, str))
     fields, unstudied = fields_of(records.table, above, pruning)
-    constant = [field for field in fields if field.is_constant]
-    varying = [field for field in fields if not field.is_constant]
-    if not varying:
-        constant, varying = [], constant
-    asked = asked_by(brief.focus, varying)
-    varying = [replace(field, kept=True) if field is asked.field else field for field in varying]
+    tool = brief.origin.tool
+    taken = taken_by_tools(fields, brief.origin.parameters, " ".join([tool.name if tool else "", *above[-1:]]))
+    asked = asked_by(brief.focus, [field for field in fields if not field.is_constant] or fields)
+    fields = [replace(field, kept=True) if field is asked.field or field in taken else field for field in fields]
+    fixed = steady(fields) if is_page(brief.origin, elsewhere) else []
+    varying = [field for field in fields if not field.is_constant or field in fixed] or fields
+    constant = [field for field in fields if field.is_constant] if len(varying) < len(fields) or fixed else []
     if not (telling := ranked(varying)):
         return None
 
     total = len(records.rows)
     most = min(total, brief.settings.max_items or total)
-    narrowest = max(_MIN_WIDTH, sum(field.cost for field in essential(telling)))
+    names = naming(telling, varying)
+    needed = list(dict.fromkeys([*fixed, *essential(telling), *names]))
+    narrowest = max(_MIN_WIDTH, sum(field.cost for field in needed))
     lists_all = not asked.is_selective and most == total and total * (narrowest + 2) <= brief.tokens * 0.8
     envelope, second_list = _outside(whole, data, records, brief, pruning, elsewhere)
     envelope += _apart(records)
@@ -67,7 +72,9 @@ def _report(whole: Data, data: Data, brief: ViewRequest, pruning: Pruning, elsew
     usual = overview(constant, telling, brief.tokens // (8 if asked.is_selective else 4), tallies=tallies)
     room = brief.tokens - estimate("\n".join([*envelope, *usual.lines, *second_list]))
 
-    sheet = Sheet(_writer(varying, telling, room, lists_all=lists_all), room, most)
+    writer = _writer(varying, telling, needed, fixed, room, lists_all=lists_all)
+    names = [field for field in varying if field in names]
+    sheet = Sheet(writer, RowWriter(names, names, telling, varying, _NARROW_STRETCH), room, most)
     if asked.is_selective:
         fill_with_matches(sheet, asked, brief.focus)
     else:
@@ -77,7 +84,7 @@ def _report(whole: Data, data: Data, brief: ViewRequest, pruning: Pruning, elsew
         return None
 
     # A field that one row shows as a detail is still a gap in the others.
-    stated = {field.name for field in fields if not sheet.is_lacking(field)} & sheet.shown_fields()
+    stated = {field.name for field in fields if sheet.shows(field)}
     stated.update(usual.same, usual.counts, usual.ranges)
     hidden = _names([field for field in dict.fromkeys((*telling, *fields)) if field.name not in stated])
     summary = _summary(data, records, len(sheet.rows), [*hidden, *records.left_behind], unstudied)
@@ -127,15 +134,25 @@ def _names(fields: Sequence[Field]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _writer(varying: Sequence[Field], telling: Sequence[Field], room: int, *, lists_all: bool) -> RowWriter:
+def _writer(
+    varying: Sequence[Field],
+    telling: Sequence[Field],
+    needed: Sequence[Field],
+    fixed: Sequence[Field],
+    room: int,
+    *,
+    lists_all: bool,
+) -> RowWriter:
+    """`fixed` is the header of a page. A page has further fields only if all its records are listed with room left."""
     total = varying[0].total
-    width = 0.85 * room / total - 3 if lists_all else min(_WIDTH, room / 5)
+    width = 0.7 * room / total - 3 if lists_all else 0 if fixed else min(_WIDTH, room / 5)
     worthy = telling if lists_all else [field for field in telling if field.worth >= _MIN_COLUMN_WORTH] or telling
-    chosen = fitting(worthy, width, total if lists_all else SAMPLE_ROWS)
+    chosen = fitting(needed, worthy, width, 1 if fixed else total if lists_all else SAMPLE_ROWS)
     texts = sum(field.cost for field in chosen if field.is_clipped)
     spare = max(0, width - sum(field.cost + len(field.name) / 4 / total for field in chosen)) if lists_all else 0
     columns = [field for field in varying if field in chosen]
-    return RowWriter(columns, telling, varying, 1 + min(8, spare / (texts + 1)))
+    header = [field for field in columns if (field in fixed if fixed else not field.is_sparse)]
+    return RowWriter(columns, header, telling, varying, 1 + min(8, spare / (texts + 1)))
 
 
 def _summary(data: Data, records: Records, rows: int, hidden: Sequence[str], unstudied: int) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +13,14 @@ from mcp_guard.views.relevance import rank
 from mcp_guard.views.roles import WORDED, Role
 from mcp_guard.views.table import line
 from mcp_guard.views.tabular.fields import Field
-from mcp_guard.views.tabular.standouts import Standout, template
+from mcp_guard.views.tabular.standouts import Oddity, Standout, template
 from mcp_guard.views.trouble import sign_in
-from mcp_guard.views.values import name_of, place_of, shorten, shown, text_of
+from mcp_guard.views.values import Several, name_of, place_of, shorten, shown, text_of
 
 _FAILURE_LENGTH = 260
 _MATCH_LENGTH = 320
 _MAX_PARTICULAR = 6
+_MAX_REASONS = 3
 _MIN_EXTRA_WORTH = 1.1
 
 
@@ -29,21 +30,27 @@ class Row:
     cells: Json
     """By column name. A field that the record lacks is absent."""
     extras: Json
+    lacks: Sequence[str] = ()
+    """Fields that nearly all other records have."""
 
     def text(self, names: Sequence[str], *, markdown: bool = False) -> str:
         cells = [str(self.index), *(shown(self.cells[name]) if name in self.cells else "" for name in names)]
-        if named := {name: value for name, value in (self.cells | self.extras).items() if name not in names}:
-            cells.append("; ".join(f"{name_of(name)}={shown(value)}" for name, value in named.items()))
+        named = {name: value for name, value in (self.cells | self.extras).items() if name not in names}
+        more = [f"{name_of(name)}={shown(value)}" for name, value in named.items()]
+        more += [f"no {name_of(name)}" for name in self.lacks]
+        cells += ["; ".join(more)] if more else []
         return line(cells, markdown=markdown)
 
     @property
     def value(self) -> Json:
-        return {"#": self.index} | self.cells | self.extras
+        return {"#": self.index} | self.cells | self.extras | ({"#lacks": list(self.lacks)} if self.lacks else {})
 
 
 @dataclass(frozen=True)
 class RowWriter:
     columns: Sequence[Field]
+    header: Sequence[Field]
+    """The columns that are named once, above the rows. The others are named in each row that has them."""
     telling: Sequence[Field]
     """The fields that a row may add, the most telling first."""
     varying: Sequence[Field]
@@ -76,24 +83,24 @@ class RowWriter:
         return self._row(index, {}, {})
 
     def notable(self, standout: Standout, tokens: int) -> Row:
-        """With the values that make it notable. A failure also brings what else is particular to its record."""
+        """With what makes it notable, and nothing else: a field that one row alone shows is taken for its oddity."""
         index = standout.row
-        longer = {}
+        reasons = _telling_reasons(standout)
+        odd = {
+            each.field: _odd(each.field, index, each.values[index], self.stretch, failing=each.failing)
+            for each in reasons
+            if each.values[index] is not None
+        }
         if standout.failing:
             for field in self.columns:
-                value = field.column.get(index)
-                if type(value) is str and (field in standout.fields or field.role is Role.MESSAGE):
-                    longer[field] = _failure(value, field, self.stretch)
-        reasons = [field for field in standout.fields[:2] if field not in self.columns]
-        first = {field: _failure(field.column.get(index), field) for field in reasons}
-        if not standout.failing:
-            return self._row(index, longer, self._extras(index, first, (), tokens))
-        further = [field for field in self.telling if field not in self.columns][:4]
-        first = {field: value for field, value in first.items() if field is standout.fields[0]}
-        return self._row(index, longer, self._extras(index, first, [*self._particular, *further], tokens))
-
-    def detailed(self, index: int, tokens: int) -> Row:
-        return self._row(index, {}, self._extras(index, {}, self.telling, tokens))
+                if field.role is Role.MESSAGE and (value := field.column.get(index)) is not None:
+                    odd[field] = _failure(value, field, self.stretch)
+        first = {field: value for field, value in odd.items() if field not in self.columns}
+        if standout.failing:  # what is particular to a failure explains it better than its lesser oddities do
+            first = {field: value for field, value in first.items() if field is reasons[0].field}
+        extras = self._extras(index, first, [*self._particular, *odd] if standout.failing else (), tokens)
+        lacks = [each.field.name for each in reasons if each.values[index] is None]
+        return replace(self._row(index, odd, extras), lacks=lacks)
 
     def matching(self, index: int, focus: str, tokens: int) -> Row:
         """With the fields that the focus is about, and as many others as `tokens` allows."""
@@ -127,7 +134,9 @@ class RowWriter:
         extras: Json = {}
         for field in dict.fromkeys([*first, *then]):
             value = field.column.get(index)
-            if value is None or text_of(value) in seen or (field not in first and field.worth < _MIN_EXTRA_WORTH):
+            if value is None or field in self.columns:
+                continue
+            if field not in first and (text_of(value) in seen or field.worth < _MIN_EXTRA_WORTH):
                 continue
             short = first[field] if field in first else field.short(value, int(field.length * stretch))
             cost = estimate(f"{field.name}={shown(short)};")
@@ -145,6 +154,29 @@ def _by_particular_worth(field: Field) -> float:
     return (
         -field.worth * (0.3 + field.variety) * (3 * (field.cost / field.presence) ** 0.2 if field.role in WORDED else 1)
     )
+
+
+def _telling_reasons(standout: Standout) -> list[Oddity]:
+    """One for each nested object, as a rare author brings a rare id and a dozen rare links. Weak ones are left out."""
+    chosen: dict[tuple[str, ...], Oddity] = {}
+    for each in standout.reasons:
+        keys = each.field.column.keys
+        is_strong = each.weight >= standout.reasons[0].weight / 2 or standout.failing
+        if not chosen or (is_strong and each.field.role not in (Role.URL, Role.LINK, Role.OPAQUE)):
+            chosen.setdefault(keys if each.failing else keys[:-1] or keys, each)
+    return list(chosen.values())[:_MAX_REASONS]
+
+
+def _odd(field: Field, index: int, odd: Any, stretch: float, *, failing: bool) -> Any:
+    """A record's value, shortened so that its odd item is still there."""
+    value = field.column.get(index)
+    if failing:
+        return _failure(value, field, stretch)
+    length = int(field.length * stretch)
+    short, item = field.short(value, length), field.short(odd, length)
+    if isinstance(value, list | Several) and len(value) > 1 and odd is not value and item not in short:
+        return [item, f"…{len(value) - 1} more"]
+    return short
 
 
 def _failure(value: Any, field: Field, stretch: float = 1.0) -> Any:

@@ -10,58 +10,71 @@ from mcp_guard.views.table import header
 from mcp_guard.views.tabular.fields import Field
 from mcp_guard.views.tabular.rows import Row, RowWriter
 
+ALSO = "Also notable, with fewer fields"
+
 _TITLES_TOKENS = 10
 
 
 class Sheet:
-    """The rows chosen so far, under their titles, and the tokens left for more."""
+    """The rows chosen so far, under their titles, and the tokens left for more.
 
-    def __init__(self, writer: RowWriter, room: int, most: int) -> None:
-        self.writer = writer
-        self._names = [field.name for field in writer.columns if not field.is_sparse]
-        self.room = room - estimate("|".join(self._names)) - _TITLES_TOKENS
+    The rows under `ALSO` are a second table. Its columns only say which record a row is.
+    """
+
+    def __init__(self, writer: RowWriter, narrow: RowWriter, room: int, most: int) -> None:
+        self.writer, self.narrow = writer, narrow
+        self.room = room - estimate("|".join(self._names("Rows"))) - _TITLES_TOKENS
         self._most = most
         self.rows: dict[int, tuple[str, Row]] = {}
 
     def add(self, title: str, rows: Iterable[Row], *, leave: float = 0) -> None:
-        """Take rows until one would leave less than `leave` tokens."""
+        """Take rows until one would leave less than `leave` tokens. A row may take the place of its plainer self."""
+        names = self._names(title)
+        heading = estimate("|".join([ALSO, "#", *names])) + 2 if title == ALSO else 0
         for row in rows:
-            cost = estimate(row.text(self._names)) + 1
-            if self.room - cost < leave or len(self.rows) >= self._most:
+            old = self.rows.get(row.index)
+            cost = heading + estimate(row.text(names)) + (-estimate(old[1].text(names)) if old else 1)
+            if self.room - cost < leave or len(self.rows) - bool(old) >= self._most:
                 return
             self.rows[row.index] = title, row
-            self.room -= cost
+            self.room, heading = self.room - cost, 0
+
+    def cost(self, rows: Iterable[Row]) -> int:
+        return sum(estimate(row.text(self._names("Rows"))) + 1 for row in rows)
 
     def plain(self, indexes: Iterable[int]) -> Iterator[Row]:
         return (self.writer.plain(index) for index in indexes if index not in self.rows)
 
-    def shown_fields(self) -> set[str]:
-        return {name for _, row in self.rows.values() for name in row.value}
-
-    def is_lacking(self, field: Field) -> bool:
-        """Whether some row is without the value that its record has."""
-        rows = (row for _, row in self.rows.values() if field.name not in row.cells and field.name not in row.extras)
-        return any(field.column.get(row.index) is not None for row in rows)
-
-    def _shown_names(self) -> list[str]:
-        return [name for name in self._names if any(name in row.cells for _, row in self.rows.values())]
+    def shows(self, field: Field) -> bool:
+        """Whether the first table has the field, in every row whose record does."""
+        rows = [row for title, row in self.rows.values() if title != ALSO and field.column.get(row.index) is not None]
+        return bool(rows) and all(field.name in row.cells or field.name in row.extras for row in rows)
 
     def lines(self, *, markdown: bool) -> list[str]:
-        shown = self._shown_names()
-        names = ["#", *shown]
         groups = self._groups()
-        lines = [] if markdown or not groups else [header(names)]
+        lines: list[str] = []
+        above = None
         for title, rows in groups.items():
-            lines += [f"{title}:"] if len(groups) > 1 else []
-            lines += ["", header([*names, "more"], markdown=True)] if markdown else []
-            lines += [row.text(shown, markdown=markdown) for row in rows] + [""] * markdown
+            names = self._names(title)
+            heading = [f"{title}:"] * (len(groups) > 1)
+            if markdown:
+                lines += [*heading, "", header(["#", *names, "more"], markdown=True)]
+            elif above is None:
+                lines += [header(["#", *names]), *heading]
+            else:
+                lines += heading + [header(["#", *names])] * (names != above)
+            lines += [row.text(names, markdown=markdown) for row in rows] + [""] * markdown
+            above = names
         return lines
 
     def value(self) -> Json:
-        return {title.lower(): [row.value for row in rows] for title, rows in self._groups().items()}
+        return {title.split()[0].lower(): [row.value for row in rows] for title, rows in self._groups().items()}
+
+    def _names(self, title: str) -> list[str]:
+        return [field.name for field in (self.narrow if title == ALSO else self.writer).header]
 
     def _groups(self) -> dict[str, list[Row]]:
-        groups: dict[str, list[Row]] = {"Matches": [], "Notable": [], "Rows": []}
+        groups: dict[str, list[Row]] = {"Matches": [], "Notable": [], "Rows": [], ALSO: []}
         for title, row in self.rows.values():
             groups[title].append(row)
         groups["Rows"].sort(key=lambda row: row.index)
