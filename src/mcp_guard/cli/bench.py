@@ -56,7 +56,8 @@ class _Trial:
     default=_PROFILES,
     help="Only this profile. May be repeated.",
 )
-@click.option("--show", is_flag=True, help="Also show each result before and after.")
+@click.option("--jobs", is_flag=True, help="Count what whole jobs cost with and without the gateway instead.")
+@click.option("--show", is_flag=True, help="Also show each result before and after, or each job's steps.")
 @click.option("--models", metavar="A,B", help="Compare these Ollama models as summarizers instead.")
 @json_option
 @config_option
@@ -65,6 +66,7 @@ def bench_command(
     samples: bool,
     tool: str,
     profiles: tuple[str, ...],
+    jobs: bool,
     show: bool,
     models: str | None,
     as_json: bool,
@@ -72,17 +74,28 @@ def bench_command(
 ) -> None:
     """Replay results, and measure each profile.
 
-    The results are the captures in DIR, else your own captures, else built-in samples. No server is started.
+    The results are the captures in DIR, else your own captures, else built-in samples. Only --jobs starts servers, and
+    only sample ones.
 
     \b
     mcp-guard bench --tool 'github.*' --profile aggressive --show
     mcp-guard bench --models llama3.2:3b,qwen3:4b
+    mcp-guard bench --jobs
     """
+    counter = best_counter()
+    if jobs:
+        if folder or samples or tool != "*" or profiles != _PROFILES or models is not None:
+            raise click.UsageError(
+                "--jobs has its own servers and the default settings. It takes only --show and --json."
+            )
+        from mcp_guard.cli.bench_jobs import compare_jobs
+
+        compare_jobs(counter, show=show, about=None if as_json else _HOW_COUNTED[counter.name])
+        return
     if folder and samples:
         raise click.UsageError("Give either DIR or --samples.")
     config = load_config(config_path)
     source, cases = _cases(folder, samples, tool)
-    counter = best_counter()
     about = f"Replayed {source}. {_HOW_COUNTED[counter.name]}"
     if models is not None:
         compare_models(models, list(cases), config, counter, show=show, about=None if as_json else about)
