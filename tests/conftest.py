@@ -1,4 +1,4 @@
-"""Every test runs in a home of its own, so that none can read or change this machine's hosts."""
+"""Every test runs in a home of its own, so that none can read or change this machine's hosts or keychain."""
 
 import logging
 import os
@@ -6,6 +6,7 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import ROOT
 from support.rig import Rig
 
 settings.register_profile(
@@ -21,7 +22,7 @@ def home(tmp_path, monkeypatch):
     """The temporary HOME. The state folder and the working folder are temporary too, and no model is in reach."""
     for name in [name for name in os.environ if name.startswith(MOVES_A_HOSTS_FILES)]:
         monkeypatch.delenv(name)
-    for name in ("APPDATA", "LOCALAPPDATA", "HF_HOME", "HF_HUB_CACHE"):
+    for name in ("APPDATA", "LOCALAPPDATA", "HF_HOME", "HF_HUB_CACHE", "DBUS_SESSION_BUS_ADDRESS"):
         monkeypatch.delenv(name, raising=False)
     for name in [name for name in os.environ if name.upper().endswith("_PROXY")]:
         monkeypatch.delenv(name)
@@ -32,8 +33,19 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("MCP_GUARD_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("MCP_GUARD_SYSTEM_ROOT", str(tmp_path / "system"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", "keyring.backends.fail.Keyring")
     monkeypatch.chdir(tmp_path)
     return folder
+
+
+@pytest.fixture
+def keychain(home, monkeypatch):
+    """Gives the machine a keychain. Calling it returns what that holds."""
+    from support import keychain
+
+    monkeypatch.setenv("PYTHON_KEYRING_BACKEND", keychain.BACKEND)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"), prepend=os.pathsep)
+    return keychain.items
 
 
 @pytest.fixture(autouse=True)

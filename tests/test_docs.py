@@ -40,7 +40,7 @@ def written_keys(mapping, prefix=""):
 
 
 def test_the_example_has_every_key_at_its_default():
-    apart = {"servers", "tools"}
+    apart = {"servers", "hosts", "tools"}
 
     assert set(keys(Config)) <= set(written_keys(YAML(typ="safe").load(EXAMPLE)))
     assert load_config(EXAMPLE).model_dump(exclude=apart) == Config().model_dump(exclude=apart)

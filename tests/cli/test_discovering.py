@@ -62,7 +62,7 @@ def test_options_narrow_what_is_listed():
     [found] = reports("discover", "--host", "Cursor", "--only", "a, c")
 
     assert [each["name"] for each in found["servers"]] == ["a", "c"]
-    assert "No host has a server named d" in run("discover", "--only", "a,d", status=1).stderr
+    assert "There is no server in a host named d" in run("discover", "--only", "a,d", status=1).stderr
     assert "No host's servers were found" in run("discover", "--no-builtin").output
 
 

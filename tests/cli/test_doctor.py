@@ -60,7 +60,7 @@ def test_a_server_that_fails_is_named_with_its_cause_and_its_file(rig):
 @pytest.mark.parametrize(
     ("change", "detail", "fix"),
     [
-        ({"command": "/gone/mcp-guard"}, "is not found", "mcp-guard rollback"),
+        ({"command": "/gone/mcp-guard"}, "is not found", "mcp-guard install"),
         ({"args": ["start", "--config", "/gone/mcp-guard.yml"]}, "is missing", "Restore"),
         ({"disabled": True}, "switched off", "Switch it on"),
     ],

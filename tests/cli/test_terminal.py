@@ -1,10 +1,14 @@
 """`find`, `call`, `read`, `validate`, `index` and `demo`, as a person runs them."""
 
 import json
+import os
 import re
 import subprocess
 
+import pytest
+
 from support import MCP_GUARD
+from support.hosts import Keyboard, run
 from support.upstream import parcels, text
 
 
@@ -57,3 +61,24 @@ def test_the_demo_shows_a_saving_and_an_exact_recovery_and_leaves_nothing(state,
     assert "expected 2.42, got 2.43" in report["view"] and "search-queue 7.0.13" in report["looked_up"]
     assert (report["exact"], report["upstream_runs"]) == (True, 1)
     assert not state.exists() and not list(home.iterdir())
+
+
+def test_text_outside_a_pipes_code_page_goes_in_and_out_as_utf_8(rig):
+    rig.server("depot").entry["env"] = {"PYTHONIOENCODING": "utf-8"}
+
+    done = rig.run("call", "depot.echo", "-", input='{"to": "→"}', env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+
+    assert json.loads(done.stdout) == {"to": "→"}
+
+
+@pytest.mark.parametrize(
+    ("options", "typed", "downloads"),
+    [([], b"n\n", False), ([], b"y\n", True), ([], None, True), (["--no-download"], None, False)],
+)
+def test_the_download_of_a_model_is_announced_and_can_be_declined(rig, monkeypatch, options, typed, downloads):
+    fetched = []
+    monkeypatch.setattr("mcp_guard.search.loading.download", lambda model, progress: fetched.append(model))
+
+    said = run("index", "--config", rig.configure().config, *options, typed=typed and Keyboard(typed)).stderr
+
+    assert (bool(fetched), bool(re.search(r"download of [\d.]+ MB", said))) == (downloads, not options)

@@ -6,7 +6,19 @@ from pathlib import Path
 import pytest
 
 from mcp_guard.config.load import load_config
-from support.hosts import CURSOR, Keyboard, all_files, commit, install, reports, run, save, save_servers, servers_of
+from support.hosts import (
+    CURSOR,
+    Keyboard,
+    all_files,
+    commit,
+    config_of,
+    install,
+    reports,
+    run,
+    save,
+    save_servers,
+    servers_of,
+)
 
 # It leaves a mark, and ends at once.
 MARKER = {"command": "touch", "args": ["it-ran"]}
@@ -205,7 +217,7 @@ def test_a_clones_settings_do_not_reach_the_users_own_configuration(state):
 
     [report] = install()
 
-    assert load_config(report["config"]).redaction.mode == "detect"
+    assert config_of(report).redaction.mode == "detect"
     assert any("is not trusted" in note for note in report["notes"])
 
 

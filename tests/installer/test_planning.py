@@ -14,6 +14,7 @@ from support.hosts import (
     WINDSURF,
     all_files,
     commit,
+    config_of,
     install,
     reports,
     run,
@@ -30,7 +31,7 @@ def installed(sample):
     if not SAMPLES[sample].startswith(("~", "APP")):
         commit(path)
     report = install()[0]
-    return value_of(path), load_config(report["config"]), report
+    return value_of(path), config_of(report), report
 
 
 def test_codex_passes_variables_by_name_and_waits_for_the_gateway():
@@ -52,7 +53,7 @@ def test_vscode_fills_in_its_own_variables_and_keeps_what_only_it_can_run():
     assert file["servers"]["mcp-guard-project"] == {
         "type": "stdio",
         "command": "mcp-guard",
-        "args": ["start", "--config", "${workspaceFolder}/mcp-guard.yml"],
+        "args": ["start", "--host", "vscode", "--config", "${workspaceFolder}/mcp-guard.yml"],
         "env": {"MCP_GUARD_WORKSPACE": "${workspaceFolder}", "OWNER": "${env:OWNER}", "MCP_GUARD_RESERVED": "OWNER"},
     }
     assert vents.args == ("/w/vents/*.json", "/* no comment */")
@@ -68,7 +69,7 @@ def test_vscode_fills_in_its_own_variables_and_keeps_what_only_it_can_run():
 def test_text_that_means_something_in_yaml_moves_as_it_is(odd):
     save_servers(CURSOR, a={"command": odd, "args": [odd], "env": {odd: odd}})
 
-    server = load_config(install()[0]["config"]).servers["a"]
+    server = config_of(install()[0]).servers["a"]
 
     assert (server.command, server.args, server.env) == (odd, (odd,), {odd: odd})
 
@@ -76,7 +77,7 @@ def test_text_that_means_something_in_yaml_moves_as_it_is(odd):
 def test_a_file_of_variables_moves_with_its_server():
     commit(save_servers(".cursor/mcp.json", a={"command": "a", "envFile": "${workspaceFolder}/.env", "cwd": "tools"}))
 
-    server = load_config(install()[0]["config"]).servers["a"]
+    server = config_of(install()[0]).servers["a"]
 
     assert (server.expanded({"MCP_GUARD_WORKSPACE": "/w"}).env_file, server.cwd) == ("/w/.env", "tools")
 
@@ -84,7 +85,7 @@ def test_a_file_of_variables_moves_with_its_server():
 def test_a_private_files_paths_still_start_from_its_project(tmp_path):
     save_servers(".cursor/mcp.json", a={"command": "a", "envFile": "${workspaceFolder}/.env", "cwd": "tools"})
 
-    server = load_config(install()[0]["config"]).servers["a"].expanded({})
+    server = config_of(install()[0]).servers["a"].expanded({})
 
     assert (server.env_file, server.cwd) == (f"{tmp_path}/.env", str(tmp_path / "tools"))
 
@@ -100,7 +101,7 @@ def test_opencodes_entry_has_opencodes_shape():
 
     assert file["mcp"]["mcp-guard-project"] == {
         "type": "local",
-        "command": ["mcp-guard", "start", "--config", "mcp-guard.yml"],
+        "command": ["mcp-guard", "start", "--host", "opencode", "--config", "mcp-guard.yml"],
         "environment": {"VAULT": "{env:VAULT}", "MCP_GUARD_RESERVED": "VAULT"},
     }
     assert config.servers["seed_bank"].env == {"BANK_KEY": SECRET}
@@ -109,7 +110,7 @@ def test_opencodes_entry_has_opencodes_shape():
 def test_each_hosts_transports_and_timeouts_are_understood():
     _, gemini, _ = installed("gemini-cli.jsonc")
     save_sample("cline.json")
-    cline = load_config(install("--host", "cline")[0]["config"])
+    cline = config_of(install("--host", "cline")[0])
 
     assert (gemini.servers["almanac"].type, gemini.timeouts_for("almanac").call) == ("http", 900)
     assert gemini.servers["station"].args == ("${STATION}",)
@@ -176,7 +177,7 @@ def test_each_server_keeps_its_own_time_limit_or_its_hosts(name, block, key, own
     settings = {block: {"a": {"command": "a", key: own}, "b": {"command": "b"}}}
     path = save(name, tomlkit.dumps(settings) if name.endswith(".toml") else settings)
 
-    config = load_config(install()[0]["config"])
+    config = config_of(install()[0])
 
     assert [config.timeouts_for(each).call for each in "ab"] == seconds
     assert value_of(path)[block]["mcp-guard"].get(key) == on_the_entry
@@ -186,7 +187,7 @@ def test_opencodes_overall_time_limit_is_kept():
     servers = {"a": {"command": ["a"], "timeout": 90_000}, "b": {"command": ["b"]}}
     path = save("~/.config/opencode/opencode.json", {"mcp": servers, "experimental": {"mcp_timeout": 900_000}})
 
-    config = load_config(install()[0]["config"])
+    config = config_of(install()[0])
 
     assert (config.timeouts_for("b").call, "timeout" in value_of(path)["mcp"]["mcp-guard"]) == (900, False)
 
@@ -194,7 +195,7 @@ def test_opencodes_overall_time_limit_is_kept():
 def test_the_folder_that_claude_code_sets_for_each_server_is_not_overwritten():
     path = save_servers("~/.claude.json", a={"command": "a", "args": ["${CLAUDE_PROJECT_DIR:-.}"]})
 
-    assert load_config(install()[0]["config"]).servers["a"].args == ("${CLAUDE_PROJECT_DIR:-.}",)
+    assert config_of(install()[0]).servers["a"].args == ("${CLAUDE_PROJECT_DIR:-.}",)
     assert "CLAUDE_PROJECT_DIR" not in path.read_text()
 
 
@@ -205,7 +206,7 @@ def test_scopes_keep_their_own_servers_under_names_that_do_not_hide_each_other()
 
     assert list(servers_of(path)) == ["frost", "mcp-guard"]
     assert list(value_of(path)["projects"]["/srv/orchard.v2"]["mcpServers"]) == ["mcp-guard-local"]
-    assert [list(load_config(each["config"]).servers) for each in (user, local)] == [["seeds"], ["harvest"]]
+    assert [list(config_of(each).servers) for each in (user, local)] == [["seeds"], ["harvest"]]
     assert b'"lastCost": 2.50' in path.read_bytes()
 
 
@@ -213,10 +214,8 @@ def test_two_hosts_keep_their_own_definitions_of_one_name(state):
     save_servers(CURSOR, db={"command": "test-db"})
     save_servers(WINDSURF, db={"command": "live-db"})
 
-    install()
-
-    assert [load_config(path).servers["db"].command for path in installed_configs(state)] == ["test-db", "live-db"]
-    assert load_config().path == installed_configs(state)[0]
+    assert [config_of(each).servers["db"].command for each in install()] == ["test-db", "live-db"]
+    assert [load_config().path] == installed_configs(state)
 
 
 def test_a_second_run_picks_up_new_servers_and_keeps_the_users_edits():
@@ -249,9 +248,10 @@ def test_the_users_own_configuration_is_extended_and_its_policy_holds_in_every_h
     save_servers(CURSOR, a={"command": "a", "disabledTools": ["x"]})
     save_servers(WINDSURF, "b")
 
-    first, second = (load_config(each["config"]) for each in install())
+    first, second = (config_of(each) for each in install())
 
-    assert (first.path, first.policy.deny, list(first.servers)) == (mine, ("*.drop", "a.x"), ["a"])
+    assert (first.path, [each.policy.deny for each in first.layers]) == (mine, [("a.x",), ("*.drop",)])
+    assert list(first.servers) == ["a"]
     assert (second.policy.deny, second.surface, list(second.servers)) == (("*.drop",), "generic", ["b"])
     assert mine.read_bytes().count(b"#") == text.count("#")
     run("rollback", "--yes")
@@ -263,9 +263,13 @@ def test_a_configuration_with_other_servers_is_not_given_to_a_host_unasked(state
     mine = save(state / "mcp-guard.yml", text)
     save_servers(CURSOR, "a")
 
-    config = load_config(install()[0]["config"])
+    config = config_of(install()[0])
 
-    assert (list(config.servers), config.policy.read_only, mine.read_text()) == (["a"], True, text)
+    assert (list(config.servers), config.policy.read_only, list(load_config(mine).servers)) == (
+        ["a"],
+        True,
+        ["other", "a"],
+    )
 
 
 def test_a_named_configuration_takes_the_servers(state):
@@ -282,7 +286,7 @@ def test_one_hosts_list_of_allowed_tools_does_not_go_into_the_file_that_limits_a
     mine = save(state / "mcp-guard.yml", "policy: {deny: ['*.drop']}\n")
     save_servers(GEMINI, a={"command": "a", "includeTools": ["one"]})
 
-    config = load_config(install()[0]["config"])
+    config = config_of(install()[0])
 
     assert (config.policy.allow, config.policy.deny, load_config(mine).policy.allow) == (
         ("a.one",),

@@ -11,9 +11,9 @@ import tomlkit
 from mcp_guard.config.load import load_config
 from mcp_guard.installer import receipts
 from mcp_guard.installer.known import HOSTS
-from mcp_guard.installer.model import Change, Place
+from mcp_guard.installer.model import Change, Edit, Place
 from mcp_guard.upstreams.spec import ServerSpec
-from support.hosts import CURSOR, GEMINI, commit, install, run, save, save_servers, servers_of, value_of
+from support.hosts import CURSOR, GEMINI, commit, config_of, install, run, save, save_servers, servers_of, value_of
 
 PROJECT = ".cursor/mcp.json"
 # Nothing marks it as a secret.
@@ -90,7 +90,7 @@ def test_a_link_does_not_lead_a_private_entry_out_of_the_state_folder(state):
     (state / "mcp-guard.yml").symlink_to(save("dotfiles/guard.yml", "mode: shadow\n"))
     save_servers(CURSOR, a=PRIVATE)
 
-    assert (load_config(install()[0]["config"]).mode, copies(state)) == ("shadow", [])
+    assert (config_of(install()[0]).mode, copies(state)) == ("shadow", [])
 
 
 @pytest.mark.parametrize("mode", [(), ("--wrap",)], ids=["move", "wrap"])
@@ -130,7 +130,7 @@ def installed_earlier(state, place, config, entry, variables):
     before = save_servers(place.path, wiki=PRIVATE).read_bytes()
     after = save_servers(place.path, **{"mcp-guard": gateway}).read_bytes()
     written = save(config, {"servers": {"wiki": entry}}).read_bytes()
-    receipts.record(state, place, Change(place.path, before, after), Change(config, None, written))
+    receipts.record(state, place, Edit(Change(place.path, before, after), Change(config, None, written)))
     return before
 
 

@@ -10,14 +10,25 @@ from types import SimpleNamespace
 import pytest
 import tomlkit
 
-from mcp_guard.config.load import load_config
 from mcp_guard.guards.rules import ref_refusal
 from mcp_guard.installer.discovery import discover
 from mcp_guard.installer.files import Files
 from mcp_guard.installer.model import Machine
 from mcp_guard.installer.places import Selection
 from mcp_guard.installer.rules import claude_managed
-from support.hosts import CURSOR, GEMINI, install, reports, run, save, save_sample, save_servers, servers_of, value_of
+from support.hosts import (
+    CURSOR,
+    GEMINI,
+    config_of,
+    install,
+    reports,
+    run,
+    save,
+    save_sample,
+    save_servers,
+    servers_of,
+    value_of,
+)
 
 CLAUDE = "~/.claude.json"
 CLAUDE_SETTINGS = "~/.claude/settings.json"
@@ -32,7 +43,7 @@ def names(*servers):
 
 
 def runs(report, *tool_refs):
-    policy = load_config(report["config"]).policy
+    policy = config_of(report).policy
     return [ref for ref in tool_refs if not ref_refusal(policy, ref)]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from click.testing import CliRunner
 
 from mcp_guard.cli import main
+from mcp_guard.config.load import load_config
 from mcp_guard.installer.formats.document import Document
 from mcp_guard.installer.model import Machine
 from support import ROOT
@@ -92,6 +93,13 @@ def install(*arguments, status=0):
     return reports("install", "--yes", "--no-check", *arguments, status=status)
 
 
+def config_of(report):
+    """What the host of an install's report gets."""
+    return load_config(report["config"], report["part"])
+
+
 def all_files():
     """The content of every file that a command could have touched."""
-    return {path: path.read_bytes() for path in Path.home().parent.rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes() for path in Path.home().parent.rglob("*") if path.is_file() and path.suffix != ".lock"
+    }

@@ -12,8 +12,10 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import httpx2
 import pytest
 
+from mcp_guard.upstreams.login_store import protect_logins
 from support import MCP_GUARD
 from support.host import text_of
+from support.hosts import run
 from support.remote import Loopback, Remote
 from support.serving import HttpHost, serve
 
@@ -146,3 +148,21 @@ def test_a_route_signs_with_the_stored_login_unless_the_client_brings_its_own(ri
     assert host.client.post(url, json={"id": 1, "method": "ping"}, headers={"authorization": "x"}).status_code == 401
     issuer.access = issuer.refresh = "revoked"
     assert "mcp-guard login wiki" in host.request("ping")["error"]["message"]
+
+
+def test_a_login_from_before_the_keychain_still_opens_and_new_tokens_are_encrypted(rig, issuer, state, request, home):
+    def is_stored_plainly():
+        return issuer.refresh.encode() in (state / "logins-v1/oauth.sqlite3").read_bytes()
+
+    assert log_in(rig)[0] == 0
+    keychain = request.getfixturevalue("keychain")
+    protect_logins(state)
+    call = "call", "wiki.count", "--config", rig.config
+    assert (run(*call).stdout, is_stored_plainly()) == ("call 1\n", True)
+
+    issuer.access = "expired"
+    assert (run(*call).stdout, is_stored_plainly(), len(keychain())) == ("call 1\n", False, 1)
+
+    (home / "locked").touch()
+    assert "keychain is locked" in rig.run("call", "wiki.count").stderr
+    assert issuer.logins == 1

@@ -5,6 +5,8 @@ import json
 import os
 import shlex
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -234,3 +236,32 @@ async def test_references_that_read_alike_each_reach_their_own_server(rig):
 
         assert refs == ['a."b.search"', "a.b.search"]
         assert [text_of(await gateway.call_tool(ref)) for ref in refs] == ["ok from a", "ok from a.b"]
+
+
+async def test_an_idle_server_is_stopped_but_not_during_a_call_and_the_next_call_says_so(rig, depot):
+    depot.entry["timeouts"] = {"idle": "200ms"}
+    stateful = rig.server("stateful")
+    async with rig.embed() as gateway:
+        await gateway.call_tool("stateful.count")
+        assert not (await gateway.call_tool("depot.sleep", {"seconds": 0.5})).get("isError")
+        await asyncio.to_thread(eventually, lambda: not is_running(depot.pids[0]))
+
+        assert "was restarted" in text_of(await gateway.call_tool("depot.count"))
+        assert (text_of(await gateway.call_tool("stateful.count")), stateful.starts) == ("call 2", 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not show which processes are a server's")
+@pytest.mark.parametrize("end", [lambda host: host.close(), lambda host: host.process.kill()], ids=["closed", "killed"])
+def test_a_child_that_left_its_group_and_its_parent_ends_with_the_gateway_and_no_other_process_does(rig, depot, end):
+    daemon = "(setsid env -i sh -c 'trap \"\" TERM; echo $$ > daemon; exec sleep 60' <&- >&- 2>&- &)"
+    rig.servers["depot"] = {"command": "sh", "args": ["-c", f"{daemon}; exec {shlex.join(depot.command)}"]}
+    host = rig.start()
+    host.call("depot.count")
+    eventually(lambda: (rig.folder / "daemon").read_text())
+    pid = int((rig.folder / "daemon").read_text())
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as bystander:
+        assert is_running(pid)
+        end(host)
+        eventually(lambda: not is_running(pid))
+        assert bystander.poll() is None

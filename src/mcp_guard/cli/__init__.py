@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -24,9 +26,22 @@ _SECTIONS = {
         "login": "login",
         "doctor": "doctor",
         "trust": "trust",
+        "completion": "completion",
     },
-    "Changing a host": {"plan": "installing", "install": "installing", "rollback": "installing"},
-    "Seeing what happened": {"stats": "stats", "log": "log", "approve": "approve"},
+    "Servers": {**dict.fromkeys(("add", "list", "enable", "disable", "remove"), "servers"), "secret": "secret"},
+    "Changing a host": {
+        "plan": "installing",
+        "install": "installing",
+        "rollback": "uninstalling",
+        "uninstall": "uninstalling",
+    },
+    "Seeing what happened": {
+        "status": "status",
+        "logs": "status",
+        "stats": "stats",
+        "log": "log",
+        "approve": "approve",
+    },
     "Tuning": {"try": "trying", "capture": "capturing", "bench": "bench", "compare": "capturing"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
@@ -40,7 +55,28 @@ class _Commands(click.Group):
         if cmd_name not in _MODULES:
             return None
         command: click.Command = getattr(import_module(f"{__name__}.{_MODULES[cmd_name]}"), f"{cmd_name}_command")
+        if ctx.resilient_parsing:  # a shell is asking for completions
+            import_module(f"{__name__}.completion").offer_names(command)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES and not ctx.resilient_parsing:
+            from difflib import get_close_matches
+
+            if near := get_close_matches(args[0].lower(), _MODULES, n=1):
+                ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        return super().resolve_command(ctx, args)
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        """On Windows, pipes have a code page that lacks most characters. A `*` on the command line is no glob."""
+        for stream in (sys.stdin, sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(
+                    encoding="utf-8", errors="surrogateescape" if stream is sys.stdin else "backslashreplace"
+                )
+        return super().main(*args, windows_expand_args=False, **kwargs)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, names in _SECTIONS.items():

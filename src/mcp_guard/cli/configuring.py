@@ -8,17 +8,41 @@ from pathlib import Path
 
 import click
 
-from mcp_guard.cli.common import config_option, json_option, say, say_json
+from mcp_guard.cli.common import agrees, config_option, has_terminal, json_option, say, say_json, yes_option
 from mcp_guard.config.load import load_config, untrusted
 from mcp_guard.config.model import Config
 from mcp_guard.config.parse import ConfigError
+from mcp_guard.config.search import Search
+from mcp_guard.config.servers import EVERY_HOST
 from mcp_guard.config.state import state_folder
-from mcp_guard.core.amounts import counted
+from mcp_guard.config.vault import Vault
+from mcp_guard.core.amounts import counted, size
 from mcp_guard.core.model import GuardError
 from mcp_guard.gateway.indexing import Probe, stored_tools, survey
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.rules import unmatched_rules
 from mcp_guard.upstreams.spec import ServerSpec
+
+download_option = click.option("--no-download", is_flag=True, help="Do not download the search models.")
+
+
+class Downloads:
+    """Whether the search models may be fetched. It is announced once and, on a terminal, asked about."""
+
+    def __init__(self, *, declined: bool, yes: bool) -> None:
+        self._yes, self._answer = yes, False if declined else None
+        self.advice: set[str] = set()
+        """What has been said already about a model that is missing."""
+
+    def are_allowed(self, settings: Search) -> bool:
+        from mcp_guard.search.model import missing_models
+
+        if self._answer is None and (missing := missing_models(settings)):
+            known = [each for each in missing.values() if each]
+            amount = size(sum(known)) if len(known) == len(missing) else "a model of unknown size"
+            say(f"Search by meaning needs a download of {amount} from Hugging Face: {', '.join(missing)}.", err=True)
+            self._answer = agrees("Download it? Without it, search goes by words.", yes=self._yes or not has_terminal())
+        return self._answer is not False
 
 
 @click.command("validate")
@@ -38,11 +62,13 @@ def validate_command(config_path: Path | None, as_json: bool) -> None:
 
 
 @click.command("index")
+@download_option
+@yes_option
 @config_option
 @json_option
-def index_command(config_path: Path | None, as_json: bool) -> None:
+def index_command(no_download: bool, yes: bool, config_path: Path | None, as_json: bool) -> None:
     """Start every server once, and store the catalog and the search index."""
-    probes = build_index(_written_config(config_path)).values()
+    probes = build_index(_written_config(config_path), Downloads(declined=no_download, yes=yes)).values()
     if as_json:
         say_json({"servers": [{"name": each.name, "tools": len(each.tools), "error": each.error} for each in probes]})
     else:
@@ -52,7 +78,7 @@ def index_command(config_path: Path | None, as_json: bool) -> None:
         raise GuardError("\n".join(f"{each.name}: {each.error}" for each in failed))
 
 
-def build_index(config: Config) -> dict[str, Probe]:
+def build_index(config: Config, downloads: Downloads) -> dict[str, Probe]:
     """With progress on stderr."""
     from rich.console import Console
     from rich.progress import Progress, TaskID
@@ -61,6 +87,7 @@ def build_index(config: Config) -> dict[str, Probe]:
 
     console, home = Console(stderr=True), state_folder()
     steps: dict[str, TaskID] = {}
+    download = downloads.are_allowed(config.search)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
 
         def advance(step: str, done: int, total: int) -> None:
@@ -72,8 +99,9 @@ def build_index(config: Config) -> dict[str, Probe]:
         probes = asyncio.run(survey(config, store=True, on_done=lambda _: progress.advance(starting)))
         guards = Guards(config, home)
         tools = [tool for each in probes.values() for tool in each.tools if guards.allows(tool)]
-        model = Finder(config.search, home).prepare(tools, advance)
-    if model.fix:
+        model = Finder(config.search, home).prepare(tools, advance, download=download)
+    if model.fix and model.detail not in downloads.advice:
+        downloads.advice.add(model.detail)
         say(f"{model.detail} {model.fix}", err=True)
     return probes
 
@@ -91,13 +119,24 @@ def _unusable_entries(config: Config) -> list[str]:
     warnings = []
     for name in config.enabled_servers:
         try:
-            _ = ServerSpec.of(name, config, os.environ).server
+            _ = ServerSpec.of(name, config, os.environ).key
         except GuardError as error:
             warnings.append(f"the server {name} is disabled here: {error}.")
+    for name, server in config.enabled_servers.items():
+        unset = sorted(server.secrets() - Vault(state_folder()).places().keys())
+        warnings += (f"the server {name} needs `mcp-guard secret set {each}`." for each in unset)
+        strangers = (each for each in server.hosts if each not in (*config.hosts, EVERY_HOST))
+        warnings += (f"the server {name} is for `{each}`, which is not under `hosts`." for each in strangers)
     return warnings
 
 
 def _idle_rules(config: Config) -> list[str]:
     known = stored_tools(config)
     refs = [tool.ref for tools in known.values() for tool in tools]
-    return unmatched_rules(config.policy, config.tools, refs, unlisted_servers=config.servers.keys() - known.keys())
+    unlisted = (config.servers.keys() - known.keys()) | {name for own in config.hosts.values() for name in own.servers}
+    levels = {"": config, **{f"In {host}, ": own for host, own in config.hosts.items()}}
+    return [
+        where + warning
+        for where, level in levels.items()
+        for warning in unmatched_rules(level.policy, level.tools, refs, unlisted_servers=unlisted)
+    ]

@@ -10,18 +10,16 @@ from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import say
 from mcp_guard.cli.host_options import say_indented
 from mcp_guard.cli.probing import as_launched, probe, probe_entries
-from mcp_guard.config.load import load_config
 from mcp_guard.config.model import Config
-from mcp_guard.config.parse import ConfigError
 from mcp_guard.core import jsontext, tokens
-from mcp_guard.core.model import Json, Tool
+from mcp_guard.core.model import GuardError, Json, Tool
 from mcp_guard.core.terminal import one_line
 from mcp_guard.gateway.surface import generic_tools
 from mcp_guard.installer import consent
 from mcp_guard.installer import skip_reasons as staying
 from mcp_guard.installer.model import Entry, Listing, Machine
 from mcp_guard.installer.places import Selection
-from mcp_guard.installer.recognising import config_in_use, gateway_mode, servers_behind
+from mcp_guard.installer.recognising import config_behind, gateway_mode, servers_behind
 
 METHOD = "Tokens are estimated from each tool's name, description and input schema."
 _ON_DEMAND = (
@@ -98,8 +96,8 @@ def of_listing(machine: Machine, listing: Listing, selection: Selection, approve
                 continue
             try:
                 with as_launched(machine, place, entry):
-                    report.servers += _configured(load_config(config_in_use(machine, place, entry)), selection)
-            except ConfigError as error:
+                    report.servers += _configured(config_behind(machine, place, entry), selection)
+            except GuardError as error:
                 report.error = str(error)
     return report
 
@@ -109,7 +107,7 @@ def of_config(config: Config, selection: Selection) -> Report:
 
 
 def _configured(config: Config, selection: Selection) -> list[ServerCost]:
-    probes = probe(config, selection).values()
+    probes = probe(config, filter(selection.picks, config.servers)).values()
     return [ServerCost(p.name, error=p.error) if p.error else _server_cost(p.name, p.tools) for p in probes]
 
 

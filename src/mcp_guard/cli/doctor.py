@@ -23,13 +23,13 @@ from mcp_guard.core.model import GuardError
 from mcp_guard.core.terminal import one_line
 from mcp_guard.gateway.indexing import Probe
 from mcp_guard.installer import consent, health
-from mcp_guard.installer.discovery import discover, read_listing
+from mcp_guard.installer.discovery import discover, installed_elsewhere
 from mcp_guard.installer.files import Files
 from mcp_guard.installer.model import Entry, Listing, Machine, Place
 from mcp_guard.installer.places import Selection
-from mcp_guard.installer.receipts import load_receipts
-from mcp_guard.installer.recognising import config_in_use, gateway_mode, gateways_in, is_chosen
+from mcp_guard.installer.recognising import config_behind, config_in_use, gateway_mode, gateways_in, is_chosen
 from mcp_guard.search.finder import model_status
+from mcp_guard.storage.sqlite.database import is_on_a_network
 from mcp_guard.storage.sqlite.snapshots import check_store
 from mcp_guard.summaries.summarizer import ollama_status
 
@@ -79,16 +79,24 @@ class _Doctor:
     def __init__(self, machine: Machine, selection: Selection, *, yes: bool) -> None:
         self._machine, self._selection, self._yes = machine, selection, yes
         self._started: set[str] = set()
+        self._tried: list[object] = []
+        self._unstarted: set[Path] = set()
+        """The configurations of entries that are off or await approval."""
         self._configs: dict[Path | None, Config | None] = {}
 
     def checks(self, config_path: Path | None) -> Iterator[Check]:
         """The hosts come first, so that a configuration's servers start with what its host would give them."""
         yield self._store()
+        if is_on_a_network(self._machine.state):
+            fix = "Set MCP_GUARD_HOME to a folder on this machine's own disk, and install again."
+            yield Check("warn", "store", "it is on a network file system, where it is slow and locks may fail", fix)
         listings = discover(Files(self._machine), self._selection)
         if self._selection == Selection(only=self._selection.only):
-            listings += self._installed_elsewhere({listing.place for listing in listings})
+            listings += installed_elsewhere(Files(self._machine), listings)
         for listing in listings:
             yield from self._listing(listing, config_path)
+            for fault in health.outside_the_gateway(self._machine, listing, listings):
+                yield Check("warn", "host", f"{listing.place}: {fault.problem}", fault.fix)
         if not gateways_in(listings):
             yield Check("warn", "hosts", "none runs the gateway", "Run `mcp-guard install`.")
         in_force = find_config(config_path)
@@ -97,19 +105,13 @@ class _Doctor:
             by_name = " A host's entry names it, and goes on using it." if self._configs.get(in_force.resolve()) else ""
             yield Check("warn", "configuration", untrusted(in_force) + by_name)
             in_force = own_file() if own_file().is_file() else None
-        if in_force or not self._configs:
+        if in_force or not (self._configs or self._unstarted):
             yield from self._config(in_force)
+        if in_force and (config := self._configs.get(in_force.resolve())) and in_force.resolve() not in self._unstarted:
+            yield from self._probed(config)
         for name in sorted(self._selection.only - self._started):
             yield Check("fail", f"server {name}", "no gateway runs it", "`mcp-guard discover` lists the servers.")
         yield from self._models([config for config in self._configs.values() if config])
-
-    def _installed_elsewhere(self, known: set[Place]) -> Iterator[Listing]:
-        """In other projects, and in files that were named to `install`."""
-        try:
-            places = dict.fromkeys(receipt.place for receipt in load_receipts(self._machine.state))
-        except GuardError:
-            return  # `rollback` reports it, and no host depends on it
-        yield from (read_listing(Files(self._machine), place) for place in places if place not in known)
 
     def _store(self) -> Check:
         try:
@@ -134,21 +136,24 @@ class _Doctor:
         if not faults:
             yield Check("ok", subject, str(place))
         if not entry.enabled or entry.has("pending"):
-            self._configs.setdefault(path.resolve(), None)
+            self._unstarted.add(path.resolve())
             return
         if not self._may_start(place, entry):
             fix = "Run `mcp-guard doctor` in a terminal and agree, or pass --yes."
             yield Check("fail", subject, f"{place}: its servers were not started, as {consent.DECLINED}", fix)
             return
         with as_launched(self._machine, place, entry):
-            if path.is_file():
-                yield from self._config(path)
+            yield from self._config(path) if path.is_file() else ()
             if gateway_mode(entry) == "wrap":
                 yield from self._servers(probe_entries(self._machine, place, [entry]), place.path)
                 return
-        if config := self._configs.get(path.resolve()):
-            unpassed = health.unpassed_variables(place, entry, config)
-            yield from (Check("warn", subject, fault.problem, fault.fix) for fault in unpassed)
+            try:
+                config = config_behind(self._machine, place, entry)
+            except GuardError:
+                return  # reported with the file or the entry
+            yield from self._probed(config)
+        for fault in health.unusable_servers(place, entry, config, config.enabled_servers):
+            yield Check("warn", subject, f"{place}: {fault.problem}", fault.fix)
 
     def _may_start(self, place: Place, entry: Entry) -> bool:
         try:
@@ -162,7 +167,7 @@ class _Doctor:
             return
         self._configs[key] = None
         try:
-            config = self._configs[key] = load_config(path) if path else Config()
+            self._configs[key] = load_config(path) if path else Config()
         except ConfigError as error:
             yield Check("fail", "configuration", str(error), "Correct the file. `mcp-guard validate` checks it.")
             return
@@ -170,7 +175,14 @@ class _Doctor:
             yield Check("warn", "configuration", "none was found", "Run `mcp-guard install` or `mcp-guard init`.")
         else:
             yield Check("ok", "configuration", str(path))
-            yield from self._servers(probe(config, self._selection), path)
+
+    def _probed(self, config: Config) -> list[Check]:
+        """A server that several hosts share is started once."""
+        assert config.path
+        keys = {name: (config.path.resolve(), name, server) for name, server in config.enabled_servers.items()}
+        names = [name for name, key in keys.items() if self._selection.picks(name) and key not in self._tried]
+        self._tried += (keys[name] for name in names)
+        return self._servers(probe(config, names, store=True), config.path)
 
     def _servers(self, probes: dict[str, Probe], path: Path) -> list[Check]:
         self._started.update(probes)

@@ -19,6 +19,7 @@ from mcp_guard.installer.discovery import discover
 from mcp_guard.installer.files import Files
 from mcp_guard.installer.known import HOSTS
 from mcp_guard.installer.model import Entry, Listing, Machine
+from mcp_guard.installer.names import unknown
 from mcp_guard.installer.places import Selection
 from mcp_guard.installer.recognising import servers_behind
 from mcp_guard.installer.showing import address, masked_server
@@ -70,8 +71,8 @@ def selected_listings(machine: Machine, selection: Selection, others: Iterable[s
     """Raises GuardError for a name under --only that is not in a host, behind its gateway, or among `others`."""
     listings = discover(Files(machine), selection)
     known = {name for listing in listings for entry in listing.entries for name in _names(machine, listing, entry)}
-    if unknown := selection.only - known - set(others):
-        raise GuardError(f"No host has a server named {', '.join(sorted(unknown))}. `mcp-guard discover` lists them.")
+    for name in sorted(selection.only - known - set(others)):
+        raise GuardError(unknown("server in a host named", name, [*sorted(known), *others]))
     return listings
 
 

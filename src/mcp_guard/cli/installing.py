@@ -1,17 +1,21 @@
-"""`plan`, `install` and `rollback`."""
+"""`plan` and `install`."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from mcp_guard.cli.common import agrees, config_option, json_option, say, say_json, yes_option
+from mcp_guard.cli.configuring import Downloads, download_option
 from mcp_guard.cli.discovering import NOTHING_FOUND
-from mcp_guard.cli.host_options import approves, place_options, say_indented, selected_listings, server_options
+from mcp_guard.cli.host_options import approves, say_indented, selected_listings, server_options
+from mcp_guard.cli.probing import start_failures
+from mcp_guard.config.state import edit_lock
+from mcp_guard.config.vault import has_keychain
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line, printable
 from mcp_guard.installer.advice import notes
@@ -20,13 +24,18 @@ from mcp_guard.installer.installing import install
 from mcp_guard.installer.model import Entry, Machine, Place
 from mcp_guard.installer.places import Selection
 from mcp_guard.installer.planning import Request, Step, Veto, plan
-from mcp_guard.installer.receipts import load_receipts
-from mcp_guard.installer.recognising import gateways_in
-from mcp_guard.installer.rollback import Undo, roll_back, selected_receipts
 from mcp_guard.installer.showing import config_diff, file_diff
 
 _wrap_option = click.option("--wrap", is_flag=True, help="Wrap each entry where it is, instead of moving it.")
-_LABELS = {"unapproved": "needs your approval", "config": "configuration", "backup": "backup", "error": "error"}
+_LABELS = {
+    "unapproved": "needs your approval",
+    "repaired": "entry to point at this mcp-guard",
+    "merged": "configuration to merge",
+    "config": "configuration",
+    "backup": "backup",
+    "error": "error",
+}
+_LABELS_AFTERWARDS = {"repaired": "repaired", "merged": "merged"}
 _COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -52,23 +61,43 @@ def plan_command(selection: Selection, wrap: bool, config_path: Path | None, as_
 @_wrap_option
 @yes_option
 @click.option("--no-check", is_flag=True, help="Do not start the servers or build the index.")
+@download_option
+@click.option("--keep-tokens", is_flag=True, help="Leave plain tokens in the configuration, not in the keychain.")
 @config_option
 @json_option
 def install_command(
-    selection: Selection, wrap: bool, yes: bool, no_check: bool, config_path: Path | None, as_json: bool
+    selection: Selection,
+    wrap: bool,
+    yes: bool,
+    no_check: bool,
+    no_download: bool,
+    keep_tokens: bool,
+    config_path: Path | None,
+    as_json: bool,
 ) -> None:
-    """Put the hosts' servers behind the gateway.
+    """Put the hosts' servers behind the gateway, and repair its entries.
 
     It asks first, and separately about a project's servers that you have not approved. Each server is then started
     once, and stays where it is if it fails. Each file is backed up, and `rollback` restores it.
+
+    \b
+    mcp-guard install
+    mcp-guard install --host cursor --only wiki
     """
     machine = Machine.current()
     request = _request(machine, selection, config_path, wrap)
     steps = _worth_telling(plan(machine, request))
+    if merged := [str(step.merged) for step in steps if step.merged]:
+        question = (
+            f"Hosts have configurations of their own: {', '.join(merged)}. Merge them, so that a rule holds in all?"
+        )
+        if not agrees(question, yes=yes):
+            steps = _worth_telling(plan(machine, request := replace(request, merge=False)))
     declined = {step.place for step in steps if not approves(step.unapproved, yes=yes)}
     approved = [each for step in steps if step.place not in declined for each in step.unapproved]
     if declined:
         steps = _planned_again(machine, request, approved, lambda place, _: DECLINED if place in declined else None)
+    backups: list[str | None] = [None] * len(steps)
     if any(step.edit for step in steps):
         if not yes:
             for step in steps:
@@ -76,11 +105,20 @@ def install_command(
                 _show(step, _report(machine, step, checked=not no_check), verb, err=True)
         if not agrees("Go ahead?", yes=yes):
             raise click.Abort
+        request = replace(request, store_tokens=not keep_tokens and _may_store_tokens(steps, yes=yes))
+        veto = _veto(machine, steps, check=not no_check, downloads=Downloads(declined=no_download, yes=yes))
         # Hosts rewrite their files all the time, so the edits are worked out again once the waiting is over.
-        steps = _planned_again(machine, request, approved, _veto(machine, steps, check=not no_check))
-    backups = [_carry_out(machine, step) for step in steps]
+        with edit_lock(machine.state):
+            steps = _planned_again(machine, request, approved, veto)
+            backups = [_carry_out(machine, step) for step in steps]
     reports = [_report(machine, s, checked=not no_check) | {"backup": b} for s, b in zip(steps, backups, strict=True)]
     _tell(steps, reports, as_json, "wrapped" if wrap else "moved")
+
+
+def _may_store_tokens(steps: Sequence[Step], *, yes: bool) -> bool:
+    """Without a keychain they would only move from one private file to another."""
+    names = dict.fromkeys(name for step in steps for name in step.plain_tokens)
+    return bool(names) and has_keychain() and agrees(f"Move {', '.join(names)} into the system's keychain?", yes=yes)
 
 
 def _request(machine: Machine, selection: Selection, config_path: Path | None, wrap: bool) -> Request:
@@ -91,7 +129,9 @@ def _request(machine: Machine, selection: Selection, config_path: Path | None, w
 
 
 def _worth_telling(steps: Sequence[Step]) -> list[Step]:
-    return [step for step in steps if step.moving or step.staying or step.error or step.has_gateway]
+    busy = [step for step in steps if step.edit or step.staying or step.error]
+    places = {step.place for step in busy}
+    return [step for step in steps if step in busy or (step.has_gateway and step.place not in places)]
 
 
 def _planned_again(machine: Machine, request: Request, approved: Sequence[Unapproved], veto: Veto) -> list[Step]:
@@ -102,19 +142,16 @@ def _planned_again(machine: Machine, request: Request, approved: Sequence[Unappr
     return steps
 
 
-def _veto(machine: Machine, agreed: Sequence[Step], *, check: bool) -> Veto:
+def _veto(machine: Machine, agreed: Sequence[Step], *, check: bool, downloads: Downloads) -> Veto:
     """Lets through only the entries that the user saw, and that started."""
     seen = {(step.place, entry.name): entry.raw for step in agreed for entry in step.moving}
-    failed = {}
-    if check:
-        from mcp_guard.cli.probing import start_failures
-
-        failed = {(step.place, name): why for step in agreed for name, why in start_failures(machine, step).items()}
+    tried = agreed if check else ()
+    failed = {(s.place, name): why for s in tried for name, why in start_failures(machine, s, downloads).items()}
 
     def veto(place: Place, entry: Entry) -> str | None:
         if seen.get((place, entry.name)) == entry.raw:
             return failed.get((place, entry.name))
-        stayed = (step.staying.get(entry.name) for step in agreed if step.place == place)
+        stayed = (step.staying.get(entry.name) for step in agreed if step.place == place and entry.name in step.staying)
         return next(stayed, None) or "its entry changed just now. Run `mcp-guard install` again"
 
     return veto
@@ -141,7 +178,11 @@ def _report(machine: Machine, step: Step, *, checked: bool) -> Json:
         **step.place.fields(),
         "servers": [entry.name for entry in step.moving],
         "staying": step.staying,
+        "repaired": step.repaired,
+        "merged": step.merged and str(step.merged),
         "config": step.edit and str(step.edit.config.path),
+        "part": step.edit and step.edit.part,
+        "secrets": list(step.edit.secrets) if step.edit else [],
         "notes": list(notes(machine, step, checked=checked)),
         "error": step.error,
     }
@@ -154,7 +195,7 @@ def _tell(steps: Sequence[Step], reports: Sequence[Json], as_json: bool, verb: s
         for step, report in zip(steps, reports, strict=True):
             _show(step, report, verb)
         if any(report.get("backup") for report in reports):
-            say("Restart the host. `mcp-guard doctor` checks the setup, and `mcp-guard rollback` undoes it.")
+            say("Restart the host. `mcp-guard status` shows the setup, and `mcp-guard uninstall` undoes it.")
         elif not any(step.edit or step.error for step in steps):
             say("Nothing to change." if steps else NOTHING_FOUND)
     if any(step.error for step in steps):
@@ -164,7 +205,9 @@ def _tell(steps: Sequence[Step], reports: Sequence[Json], as_json: bool, verb: s
 def _show(step: Step, report: Json, verb: str, *, err: bool = False) -> None:
     lines = [f"{verb}: {', '.join(report['servers'])}"] if step.moving else []
     lines += (f"{name} stays: {reason}" for name, reason in step.staying.items())
-    lines += (f"{label}: {report[key]}" for key, label in _LABELS.items() if report.get(key))
+    labels = _LABELS | (_LABELS_AFTERWARDS if "backup" in report else {})
+    lines += (f"{label}: {report[key]}" for key, label in labels.items() if report.get(key))
+    lines += [f"in the keychain: {', '.join(report['secrets'])}"] if report["secrets"] else []
     lines += (f"note: {note}" for note in report["notes"])
     click.secho(one_line(str(step.place)), bold=True, err=err)
     for line in lines or ["the gateway is installed, and there are no new servers"]:
@@ -172,71 +215,3 @@ def _show(step: Step, report: Json, verb: str, *, err: bool = False) -> None:
     for line in printable(report.get("diff", "")).splitlines():
         click.secho(line, fg=_COLOURS.get(line[:1]))
     say(err=err)
-
-
-@click.command()
-@place_options
-@yes_option
-@config_option
-@json_option
-def rollback_command(selection: Selection, yes: bool, config_path: Path | None, as_json: bool) -> None:
-    """Take the gateway out of the hosts again.
-
-    Undoes every install, or those that the options pick. A file that has not changed since is restored byte for byte.
-    In one that has, only the installed entries are undone.
-    """
-    machine = Machine.current()
-    receipts = selected_receipts(machine, load_receipts(machine.state), selection, config_path)
-    if receipts and not yes:
-        for path in dict.fromkeys(receipt.place.path for receipt in receipts):
-            say(one_line(str(path)), err=True)
-        say("Their servers return as they were. No rule that you have set for the gateway will cover them.", err=True)
-    if receipts and not agrees("Take the gateway out of these files?", yes=yes):
-        raise click.Abort
-    undos = roll_back(machine, receipts)
-    if as_json:
-        say_json({"files": [_undo_fields(undo) for undo in undos]})
-    else:
-        for undo in undos:
-            _show_undo(undo)
-        if not undos:
-            say("Nothing to roll back.")
-        _show_unrecorded(machine, selection)
-    if any(undo.error for undo in undos):
-        sys.exit(1)
-
-
-def _undo_fields(undo: Undo) -> Json:
-    outcome = "refused" if undo.error else "restored" if undo.exact else "undone" if undo.change else "gone"
-    return {
-        "file": str(undo.path),
-        "outcome": outcome,
-        "error": undo.error,
-        "backup": None if outcome == "restored" else str(undo.backup),
-        "notes": undo.notes,
-        "kept_configs": [str(path) for path in undo.kept_configs],
-    }
-
-
-def _show_undo(undo: Undo) -> None:
-    fields = _undo_fields(undo)
-    messages = {
-        "refused": f"Error: {undo.error}",
-        "restored": f"{undo.path} is as it was before the install.",
-        "undone": f"{undo.path} has its servers back. What else had changed since the install was kept.",
-        "gone": f"{undo.path} is gone or empty. The file as it was before the install is {fields['backup']}",
-    }
-    say(one_line(messages[fields["outcome"]]), err=bool(undo.error))
-    for path in undo.kept_configs:
-        say(one_line(f"  {path} was kept, as it was edited or is in use. Its policy no longer covers these servers."))
-    for note in undo.notes:
-        say(one_line(f"  {note}"))
-
-
-def _show_unrecorded(machine: Machine, selection: Selection) -> None:
-    """A teammate's install, an entry written by hand, or one in a project that has moved."""
-    recorded = {receipt.place for receipt in load_receipts(machine.state)}
-    with suppress(GuardError):  # a file that was named may be gone
-        for place, entry in gateways_in(selected_listings(machine, selection)):
-            if place not in recorded:
-                say(one_line(f"{place} still has `{entry.name}`, which no install here recorded. Take it out by hand."))

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import asyncio
-import os
 import threading
 import webbrowser
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from mcp_guard.cli.common import config_option, say
-from mcp_guard.config.load import load_config
-from mcp_guard.config.model import Config
-from mcp_guard.config.state import state_folder
 from mcp_guard.core.model import GuardError
+from mcp_guard.installer.inventory import Inventory
+from mcp_guard.installer.model import Machine
+from mcp_guard.storage.sqlite.server_log import ServerLog
 
 
 @click.command("login")
@@ -25,25 +25,18 @@ def login_command(server: str, no_browser: bool, config_path: Path | None) -> No
     """Log in to a remote server with OAuth."""
     from mcp_guard.upstreams.logins import log_in
     from mcp_guard.upstreams.remote import ssl_context
-    from mcp_guard.upstreams.spec import ServerSpec
 
     async def open_url(url: str) -> None:
         say(f"To log in, open {url}", err=True)
         if not no_browser:
             threading.Thread(target=webbrowser.open, args=[url], daemon=True).start()  # some browsers block
 
-    spec = ServerSpec.of(server, _config_with(server, config_path), os.environ)
-    asyncio.run(log_in(spec, state_folder(), ssl_context(spec), open_url))
+    machine = Machine.current()
+    found = Inventory.read(machine, config_path).named(server)
+    # Hosts may have different servers of one name. A login belongs to an address.
+    for spec in {each.server.url: each.spec for each in found if each.server.url}.values() or [found[0].spec]:
+        asyncio.run(log_in(spec, machine.state, ssl_context(spec), open_url))
+    with suppress(GuardError):
+        for each in found:
+            ServerLog(machine.state).write(server, each.spec.fingerprint, [], "stopped", None)
     say(f"Logged in to {server}. Running gateways use the login from their next call.")
-
-
-def _config_with(server: str, given: Path | None) -> Config:
-    """An error message names only the server, and `install` writes a configuration for each host."""
-    from mcp_guard.installer.receipts import installed_configs
-
-    config = load_config(given)
-    others = () if given else map(load_config, installed_configs(state_folder()))
-    found = config if server in config.servers else next((each for each in others if server in each.servers), None)
-    if found is None:
-        raise GuardError(f"There is no server {server}. The configuration has: {', '.join(config.servers) or 'none'}.")
-    return found

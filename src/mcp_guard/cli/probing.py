@@ -10,7 +10,7 @@ from dataclasses import replace
 import anyio
 
 from mcp_guard.cli.common import say
-from mcp_guard.cli.configuring import build_index
+from mcp_guard.cli.configuring import Downloads, build_index
 from mcp_guard.config.model import Config
 from mcp_guard.config.parse import parse_config
 from mcp_guard.core.terminal import one_line
@@ -19,7 +19,6 @@ from mcp_guard.installer import launch
 from mcp_guard.installer.entries import read_entry
 from mcp_guard.installer.importing import Import, import_entry
 from mcp_guard.installer.model import Entry, Machine, Place, UnmovableError
-from mcp_guard.installer.places import Selection
 from mcp_guard.installer.planning import Step
 from mcp_guard.installer.recognising import environment_of, unwrapped
 from mcp_guard.installer.showing import masked_message
@@ -44,10 +43,10 @@ def as_launched(machine: Machine, place: Place, gateway: Entry) -> Iterator[None
         os.environ.update(hidden)
 
 
-def probe(config: Config, selection: Selection | None = None) -> dict[str, Probe]:
-    """Writes nothing, and calls no tool."""
-    picked = _narrowed(config, filter(selection.picks, config.servers) if selection else config.servers)
-    return _masked(anyio.run(lambda: survey(picked, store=False)), picked)
+def probe(config: Config, names: Iterable[str], *, store: bool = False) -> dict[str, Probe]:
+    """Calls no tool. Without `store`, it writes nothing."""
+    picked = _narrowed(config, names)
+    return _masked(anyio.run(lambda: survey(picked, store=store)), picked)
 
 
 def probe_entries(machine: Machine, place: Place, entries: Iterable[Entry]) -> dict[str, Probe]:
@@ -61,19 +60,21 @@ def probe_entries(machine: Machine, place: Place, entries: Iterable[Entry]) -> d
         return {}
     gateway = launch.serving(machine, place, {"command": launch.COMMAND}, imports)
     with as_launched(machine, place, read_entry(place.host, launch.COMMAND, gateway)):
-        return probe(Config.model_validate({"servers": {each.name: each.server for each in imports}}))
+        servers = {each.name: each.server for each in imports}
+        return probe(Config.model_validate({"servers": servers}), servers)
 
 
-def start_failures(machine: Machine, step: Step) -> dict[str, str]:
+def start_failures(machine: Machine, step: Step, downloads: Downloads) -> dict[str, str]:
     """Why each of a plan's servers did not start. Those that move are indexed on the way."""
-    if step.edit is None:
+    if step.edit is None or not step.moving:
         return {}
     say(one_line(f"Starting the servers of {step.place}"), err=True)
     if step.edit.gateway:
         planned = parse_config(step.edit.config.after or b"", step.edit.config.path)
+        planned = planned.for_host(step.edit.part) if step.edit.part else planned
         config = _narrowed(planned, (entry.name for entry in step.moving))
         with as_launched(machine, step.place, step.edit.gateway):
-            probes = _masked(build_index(config), config)
+            probes = _masked(build_index(config, downloads), config)
     else:
         probes = probe_entries(machine, step.place, step.moving)
     return {name: _NEEDS_LOGIN if each.needs_login else each.error for name, each in probes.items() if each.error}

@@ -20,12 +20,13 @@ _NOT_A_NAME = re.compile(
 
 
 @click.command("start")
+@click.option("--host", metavar="NAME", help="Serve what this part under `hosts` sees, with its settings.")
 @config_option
-def start_command(config_path: Path | None) -> None:
+def start_command(host: str | None, config_path: Path | None) -> None:
     """Serve the gateway to a host, on stdio."""
     from mcp_guard.server.stdio import serve_stdio
 
-    config = load_config(config_path)
+    config = load_config(config_path, host)
     if config.path and str(config.path.resolve()) in os.environ.get(PARENTS, "").splitlines():
         raise GuardError(f"{config.path} lists the gateway itself as a server. Remove that entry.")
     run_until_stopped(lambda: serve_stdio(config))

@@ -6,17 +6,17 @@ import logging
 import os
 from contextlib import suppress
 from dataclasses import replace
-from glob import escape
 from pathlib import Path
 
-from mcp_guard.config.model import Config
+from mcp_guard.config.model import Config, all_tools_of
 from mcp_guard.config.parse import FILE_NAME, ConfigError, read_config
 from mcp_guard.config.state import project_folder, state_folder
 from mcp_guard.config.trust import is_trusted, was_trusted
 
 log = logging.getLogger(__name__)
 
-_FOR_ONE_HOST = b"Written by `mcp-guard install` for "
+FOR_ONE_HOST = "Written by `mcp-guard install` for "
+"""Heads a file that serves one host alone. Version 0.1.0 wrote one for each."""
 
 Named = str | os.PathLike[str] | None
 
@@ -31,28 +31,38 @@ def find_config(given: Named = None) -> Path | None:
     return _named(given) or next(filter(os.path.isfile, (Path(FILE_NAME).absolute(), *_private_files())), None)
 
 
-def load_config(given: Named = None) -> Config:
+def load_config(given: Named = None, host: str | None = None) -> Config:
     """The configuration in force. With no file anywhere, that is the defaults."""
+    return in_force(read_chosen(given), host)
+
+
+def read_chosen(given: Named = None) -> Config:
+    """The file to use, as it is written."""
     path = find_config(given)
     if path is None:
         return Config()
     if _named(given) or _is_own(path) or path in _private_files():
-        return with_own_restrictions(read_config(path))
+        return read_config(path)
     if found := _if_trusted(path):
-        return with_own_restrictions(found)
+        return found
     log.warning("%s", untrusted(path))
     private = next(filter(os.path.isfile, _private_files()), None)
-    config = with_own_restrictions(read_config(private)) if private else Config()
+    config = read_config(private) if private else Config()
     return config.with_origin(replace(config.origin, ignored=path))
 
 
 def reload_config(config: Config) -> Config:
-    """The same file as it is now. Raises ConfigError."""
+    """The same file as it is now. Raises GuardError."""
     assert config.path
     fresh = _if_trusted(config.path) if config.origin.needs_trust else read_config(config.path)
     if fresh is None:
         raise ConfigError(untrusted(config.path))
-    return with_own_restrictions(fresh)
+    return in_force(fresh, config.origin.host)
+
+
+def in_force(written: Config, host: str | None) -> Config:
+    """What a file means for one host, or for none."""
+    return with_own_restrictions(written.for_no_host() if host is None else written.for_host(host))
 
 
 def with_own_restrictions(config: Config) -> Config:
@@ -60,9 +70,9 @@ def with_own_restrictions(config: Config) -> Config:
     if not os.path.isfile(own_file()) or (config.path and _is_own(config.path)):  # noqa: PTH113
         return config
     own = read_config(own_file())
-    if isinstance(own.origin.source, bytes) and _FOR_ONE_HOST in own.origin.source:
+    if isinstance(own.origin.source, bytes) and FOR_ONE_HOST.encode() in own.origin.source:
         # Such a file's allow list is one host's, and says nothing about the servers of the others.
-        others = (f"{escape(name)}.*" for name in config.servers if name not in own.servers)
+        others = (all_tools_of(name) for name in config.servers if name not in own.servers)
         own = own.model_copy(update={"policy": own.policy.model_copy(update={"allow": (*own.policy.allow, *others)})})
     return config.restricted_by(own)
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
+from glob import escape
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AliasChoices, Field, PositiveInt, PrivateAttr, model_validator
 
@@ -17,6 +19,7 @@ from mcp_guard.config.section import KEYWORD, Seconds, Section, Size, Text
 from mcp_guard.config.servers import Server, Timeouts
 from mcp_guard.config.shaping import Shaping
 from mcp_guard.config.summarize import Summarize
+from mcp_guard.core.model import GuardError
 
 _Section = TypeVar("_Section", bound=Section)
 
@@ -52,9 +55,13 @@ class Origin:
     """Whether it was merely found in the working folder."""
     ignored: Path | None = None
     """An untrusted file in the working folder that was passed over for it."""
+    host: str | None = None
+    """The part under `hosts` that was laid over the file's top level."""
 
 
-class Config(Shaping):
+class Settings(Shaping):
+    """The keys that stand at the top of the configuration, and again under each host."""
+
     servers: dict[Text, Server] = Field(default_factory=dict, validation_alias=AliasChoices("servers", "mcpServers"))
     surface: Annotated[Literal["generic", "native"], KEYWORD] = "generic"
     strip_schemas: bool = False
@@ -71,6 +78,10 @@ class Config(Shaping):
     stats: Stats = Stats()
     capture: Capture = Capture()
     tools: dict[Text, ToolSettings] = Field(default_factory=dict)
+
+
+class Config(Settings):
+    hosts: dict[Text, Settings] = Field(default_factory=dict)
 
     _origin: Origin = PrivateAttr(Origin())
     _bound_by: tuple[Config, ...] = PrivateAttr(())
@@ -100,6 +111,36 @@ class Config(Shaping):
     def layers(self) -> tuple[Config, ...]:
         """This configuration, and each whose restrictions hold under it. A call has to pass them all."""
         return (self, *self._bound_by)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Without the cached properties, which the update may outdate."""
+        copy = super().model_copy(update=update, deep=deep)
+        for name in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[name]
+        return copy
+
+    def for_host(self, host: str) -> Config:
+        """What one host gets: its servers, and its own settings over the others. It can lift no restriction."""
+        if (own := self.hosts.get(host)) is None:
+            known = ", ".join(self.hosts) or "none"
+            raise GuardError(f"{self.path or 'The configuration'} has no `{host}` under `hosts`. It has: {known}.")
+        servers = {name: server for name, server in self.servers.items() if server.is_for(host)} | own.servers
+        tools = own.tools | {glob: each for glob, each in self.tools.items() if glob not in own.tools}
+        view = _overlaid(self, own).model_copy(update={"servers": servers, "tools": tools})
+        view = view.with_origin(replace(self.origin, host=host))
+        return view.restricted_by(self) if own.model_fields_set & {"policy", "redaction", "tools"} else view
+
+    def for_no_host(self) -> Config:
+        """All the top level's servers. So that this is no way around a host's lists of tools, each host's hold."""
+        view = self
+        for host, own in self.hosts.items():
+            if own.policy.model_fields_set & {"allow", "deny"}:
+                unseen = (
+                    name for name, server in self.servers.items() if name in own.servers or not server.is_for(host)
+                )
+                policy = Policy(allow=(*own.policy.allow, *map(all_tools_of, unseen)), deny=own.policy.deny)
+                view = view.restricted_by(Config(policy=policy).with_origin(self.origin))
+        return view
 
     def with_origin(self, origin: Origin) -> Config:
         copy = self.model_copy()
@@ -144,7 +185,12 @@ class Config(Shaping):
         return [*((glob.casefold(), _overlaid(overall, own)) for glob, own in self.tools.items()), ("*", overall)]
 
 
-def _overlaid(base: _Section, top: _Section) -> _Section:
+def all_tools_of(server: str) -> str:
+    """As a glob."""
+    return f"{escape(server)}.*"
+
+
+def _overlaid(base: _Section, top: Section) -> _Section:
     """`base`, with the keys that `top` spells out, at any depth."""
     changes = {}
     for name in top.model_fields_set:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
@@ -14,11 +14,12 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import ScalarNode
 
 from mcp_guard.config.mistakes import explain_syntax, explain_value
-from mcp_guard.config.model import Config, Origin
+from mcp_guard.config.model import Config, Origin, Settings
 from mcp_guard.core.model import GuardError
 
 FILE_NAME = "mcp-guard.yml"
 
+_Settings = TypeVar("_Settings", bound=Settings)
 _OPENS_AS_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:/[/*]|\{\s*["/])')
 _STRING_OR_COMMENT = re.compile(rb'("(?:[^"\\\n]|\\.)*+")|(?<![:\w])(?://[^\n]*|/\*(?s:.*?)(?:\*/|\Z))')
 
@@ -38,20 +39,36 @@ def read_config(path: Path) -> Config:
 def parse_config(source: str | bytes, path: Path | None = None) -> Config:
     name = str(path or FILE_NAME)
     text = _without_json_comments(source.encode() if isinstance(source, str) else source)
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _AsTyped
     try:
-        config = Config.model_validate(yaml.load(text))
+        config = Config.model_validate(load_yaml(text))
     except YAMLError as error:
         raise ConfigError(explain_syntax(name, error)) from None
     except RecursionError:
         raise ConfigError(f"{name}: nested too deeply") from None
     except ValidationError as error:
         raise ConfigError(explain_value(name, text, error)) from None
-    if path and config.search.model and config.search.model.startswith("."):
-        search = config.search.model_copy(update={"model": str(path.parent / config.search.model)})
-        config = config.model_copy(update={"search": search})
+    if path:
+        hosts = {host: _with_model_in(path.parent, own) for host, own in config.hosts.items()}
+        config = _with_model_in(path.parent, config).model_copy(update={"hosts": hosts} if hosts else {})
     return config.with_origin(Origin(path, source))
+
+
+def load_yaml(text: str | bytes) -> Any:
+    """Raises YAMLError."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _AsTyped
+    return yaml.load(text)
+
+
+def opens_as_json(source: bytes) -> bool:
+    return bool(_OPENS_AS_JSON.match(source))
+
+
+def _with_model_in(folder: Path, settings: _Settings) -> _Settings:
+    if not (settings.search.model or "").startswith("."):
+        return settings
+    search = settings.search.model_copy(update={"model": str(folder / str(settings.search.model))})
+    return settings.model_copy(update={"search": search})
 
 
 def config_from(settings: Mapping[str, Any]) -> Config:
@@ -63,7 +80,7 @@ def config_from(settings: Mapping[str, Any]) -> Config:
 
 def _without_json_comments(source: bytes) -> bytes:
     """Editors' JSON files have comments, which YAML would read as text. The lines keep their numbers."""
-    if not _OPENS_AS_JSON.match(source):
+    if not opens_as_json(source):
         return source
     return _STRING_OR_COMMENT.sub(lambda found: found[1] or b"\n" * found[0].count(b"\n"), source)
 

@@ -10,7 +10,9 @@ import anyio
 
 from mcp_guard.config.load import own_file, reload_config, with_own_restrictions
 from mcp_guard.config.model import Config
+from mcp_guard.config.state import state_folder
 from mcp_guard.config.trust import record_of
+from mcp_guard.config.vault import Vault
 from mcp_guard.core.model import GuardError
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,8 @@ async def follow_config(config: Config, apply: Callable[[Config], Awaitable[None
     applied = {path: loaded.get(path) for path in (config.path, own_file()) if path}
     if config.path and config.origin.needs_trust:
         applied[record_of(config.path)] = _content(record_of(config.path))
+    secrets = Vault(state_folder()).path  # a server restarts when one of its secrets is set
+    applied[secrets] = _content(secrets)
     seen = None
     while True:
         await anyio.sleep(_POLL_SECONDS)

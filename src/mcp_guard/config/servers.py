@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AliasChoices, BeforeValidator, Field, model_validator
 
-from mcp_guard.config.section import Seconds, Section, Text, Texts
+from mcp_guard.config.section import Seconds, Section, Text, Texts, seconds
+from mcp_guard.config.vault import NAME
 from mcp_guard.core.model import GuardError
 
-_VARIABLE = re.compile(r"\$\$(?=\{)|\$\{(?:env:)?([A-Za-z_]\w*)(?::-([^}]*))?\}")
+_VARIABLE = re.compile(rf"\$\$(?=\{{)|\$\{{(?:env:)?([A-Za-z_]\w*)(?::-([^}}]*))?\}}|\$\{{secret:({NAME})\}}")
 
 _HOST_VARIABLE = re.compile(r"(?<!\$)\$\{((?:input|config|command|file):(?!-)[^}]*)\}")
 
@@ -20,6 +23,9 @@ NAMES_IGNORE_CASE = sys.platform == "win32"
 RESERVED = "MCP_GUARD_RESERVED"
 """Lists, with commas between them, the variables that a host passes to the gateway for particular servers."""
 
+EVERY_HOST = "*"
+
+_REMOTE_IDLE_SECONDS = 600
 _TRANSPORTS = {"local": "stdio", "remote": None}
 _HOST_ONLY_KEYS = {
     "alwaysAllow",
@@ -54,9 +60,24 @@ def _transport(name: object) -> object:
     )
 
 
+def _idle(value: object) -> object:
+    if (word := {"auto": "auto", "off": "off", "false": "off", "never": "off"}.get(str(value).lower())) is not None:
+        return word
+    with suppress(ValueError):
+        return seconds(value) or "off"
+    raise ValueError("expected auto, off, or a duration such as 10m")
+
+
 class Timeouts(Section):
     start: Seconds = 60
     call: Seconds = 300
+    idle: Annotated[float | Literal["auto", "off"], BeforeValidator(_idle)] = "auto"
+
+    def idle_seconds(self, *, is_remote: bool) -> float:
+        """A local server, such as a browser or a shell, holds state that a restart would lose."""
+        if self.idle == "auto":
+            return _REMOTE_IDLE_SECONDS if is_remote else math.inf
+        return math.inf if self.idle == "off" else self.idle
 
 
 class OAuth(Section):
@@ -92,6 +113,8 @@ class Server(Section):
     protocol: Literal["auto", "2026-07-28"] = "auto"
     disabled: bool = False
     timeouts: Timeouts = Timeouts()
+    hosts: Texts = Field(default=(EVERY_HOST,), exclude=True)
+    """Those that see it. This says nothing about what it is, so a dump of the entry leaves it out."""
 
     @model_validator(mode="before")
     @classmethod
@@ -118,13 +141,22 @@ class Server(Section):
         _map_texts(self.model_dump(), lambda text: names.update(variables_in(text)))
         return names
 
-    def expanded(self, environment: Mapping[str, str]) -> Server:
+    def secrets(self) -> set[str]:
+        """The names in its `${secret:NAME}`s."""
+        names: set[str] = set()
+        _map_texts(self.model_dump(), lambda text: names.update(name for *_, name in _VARIABLE.findall(text) if name))
+        return names
+
+    def is_for(self, host: str) -> bool:
+        return EVERY_HOST in self.hosts or host in self.hosts
+
+    def expanded(self, environment: Mapping[str, str], secrets: Mapping[str, str] | None = None) -> Server:
         written = self.model_dump(exclude_unset=True)
         # An argument may name a variable under `env`. The server fills that in, which keeps it off the command line.
         own = {name: f"${{{name}}}" for name in self.env if self.env[name] is not None}
         own = {variable_name(name): text for name, text in own.items() if variable_name(name) not in environment}
-        arguments = tuple(expanded(text, {**environment, **own}) for text in written.pop("args", ()))
-        filled = _map_texts(written, lambda text: expanded(text, environment)) | {"args": arguments}
+        arguments = tuple(expanded(text, {**environment, **own}, secrets) for text in written.pop("args", ()))
+        filled = _map_texts(written, lambda text: expanded(text, environment, secrets)) | {"args": arguments}
         if not (filled.get("command") or filled.get("url")):
             raise UnsetVariableError(f"`{self.command or self.url}` is empty")
         return Server.model_validate(filled)
@@ -136,14 +168,16 @@ def variable_name(written: str) -> str:
 
 
 def variables_in(text: str) -> set[str]:
-    return {variable_name(name) for name, _ in _VARIABLE.findall(text) if name}
+    return {variable_name(name) for name, *_ in _VARIABLE.findall(text) if name}
 
 
-def expanded(text: str, environment: Mapping[str, str]) -> str:
-    """With `${VAR}` and `${VAR:-default}` filled in, and `$${` as a literal `${`."""
+def expanded(text: str, environment: Mapping[str, str], secrets: Mapping[str, str] | None = None) -> str:
+    """With `${VAR}` and `${VAR:-default}` filled in, and `$${` as a literal `${`. A secret not given stays as it is."""
 
     def value_of(variable: re.Match[str]) -> str:
-        name, default = variable.groups()
+        name, default, secret = variable.groups()
+        if secret:
+            return (secrets or {}).get(secret, variable[0])
         if name is None:
             return "$"
         value = environment.get(variable_name(name))

@@ -1,8 +1,14 @@
 """The state folder."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+
+from mcp_guard.core.model import GuardError
+
+_LOCK_WAIT_SECONDS = 60
 
 
 def state_folder() -> Path:
@@ -25,3 +31,15 @@ def private_folder(folder: Path) -> Path:
     if folder.stat().st_mode & 0o077:
         folder.chmod(0o700)
     return folder
+
+
+@contextmanager
+def edit_lock(state: Path) -> Iterator[None]:
+    """Held from reading a file to writing it, so that two commands take turns. A thread may take it again."""
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(private_folder(state) / "edit.lock", _LOCK_WAIT_SECONDS, mode=0o600, is_singleton=True):
+            yield
+    except Timeout:
+        raise GuardError("Another mcp-guard command is still editing. Try again when it has ended.") from None

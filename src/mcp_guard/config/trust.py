@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mcp_guard.config.model import Config
 from mcp_guard.config.parse import read_config
+from mcp_guard.config.servers import Server
 from mcp_guard.config.state import private_folder, state_folder
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
@@ -16,9 +17,22 @@ _FOLDER = "trusted"
 
 def reach(config: Config) -> Json:
     """What a configuration would run, load, or send data to. Trust ends when any of it changes."""
-    servers = config.enabled_servers.items()
+    reached = _reach_of(config, config.servers)
+    for host, own in config.hosts.items():
+        of_host = _reach_of(config.for_host(host), own.servers)
+        for label, entry in of_host.pop("servers").items():
+            label += f" (in {host})"
+            while label in reached["servers"]:  # or a server could hide another from the user
+                label += "'"
+            reached["servers"][label] = entry
+        reached |= {f"hosts.{host}.{key}": value for key, value in of_host.items() if value != reached[key]}
+    return reached
+
+
+def _reach_of(config: Config, servers: dict[str, Server]) -> Json:
+    enabled = {name: server for name, server in servers.items() if not server.disabled}
     return {
-        "servers": {name: server.model_dump(mode="json", exclude_defaults=True) for name, server in servers},
+        "servers": {name: server.model_dump(mode="json", exclude_defaults=True) for name, server in enabled.items()},
         "summarize.url": config.summarize.url if config.summarize.enabled else None,
         "search.model": config.search.model,
     }

@@ -60,8 +60,8 @@ class Version:
     def of_each(cls, tools: Sequence[Tool], config: Config) -> list[Version]:
         named = {tool.server for tool in tools} & config.servers.keys()
         entries = {name: _digest(config.servers[name].model_dump(exclude_unset=True)) for name in named}
-        file = config_file_of(config)
-        return [cls(tool, file, entries.get(tool.server)) for tool in tools]
+        files = {name: _record_name(config, name) for name in {tool.server for tool in tools}}
+        return [cls(tool, files[tool.server], entries.get(tool.server)) for tool in tools]
 
     @cached_property
     def signs(self) -> list[str]:
@@ -142,6 +142,40 @@ class Approvals:
         with self._errors_explained():
             return bool(self._reader.execute(query, version.columns).fetchall())
 
+    def allowed(self) -> list[tuple[str, str]]:
+        """The server and name of each tool that may always run."""
+        if not self._path.exists():
+            return []
+        with self._database() as database:
+            rows = database.execute("select distinct tool from allowed_tools order by tool").fetchall()
+        return [(server, name) for server, name in (jsontext.loads(tool) for (tool,) in rows)]
+
+    def revoke(self, server: str, name: str) -> None:
+        with self._database() as database:
+            database.execute("delete from allowed_tools where tool = ?", [jsontext.encode([server, name])])
+
+    def carry_over(self, file: Path, merged: Config) -> None:
+        """When a file becomes one host's part of another, what waited for approval there goes on waiting."""
+        if not self._path.exists():
+            return
+        with self._database() as database, transaction(database):
+            old = jsontext.encode(str(file.resolve()))
+            for (tool,) in database.execute(
+                "select distinct tool from definitions where config_file = ?", [old]
+            ).fetchall():
+                database.execute(
+                    f"""insert into definitions
+                    select tool, :config_file, digest, server_entry, standing, definition, since from definitions
+                    where tool = :tool and config_file = :old
+                    and not exists (select 1 from definitions where {_OF_THIS_TOOL})""",
+                    {
+                        "tool": tool,
+                        "old": old,
+                        "config_file": jsontext.encode(_record_name(merged, jsontext.loads(tool)[0])),
+                    },
+                )
+            database.execute("delete from definitions where config_file = ?", [old])
+
     @cached_property
     def _reader(self) -> sqlite3.Connection:
         database = open_database(self._path, _MIGRATIONS)
@@ -164,6 +198,12 @@ class Approvals:
 def config_file_of(config: Config) -> str:
     """All configurations that have no file share one record."""
     return str(config.path.resolve()) if config.path else ""
+
+
+def _record_name(config: Config, server: str) -> str:
+    """A server that stands in one host's part may have the name of another."""
+    host = config.origin.host
+    return config_file_of(config) + (f"#{host}" if host and server in config.hosts[host].servers else "")
 
 
 def _digest(value: Json) -> str:

@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import shlex
 import shutil
-import sys
 from collections.abc import Iterator
-from pathlib import Path
 
 from mcp_guard.config.parse import FILE_NAME, parse_config
-from mcp_guard.installer.launch import COMMAND
-from mcp_guard.installer.model import Machine
-from mcp_guard.installer.planning import Edit, Step
+from mcp_guard.installer.launch import COMMAND, runs_from_a_cache
+from mcp_guard.installer.model import Edit, Machine
+from mcp_guard.installer.planning import Step
 from mcp_guard.installer.recognising import is_chosen
 
 
 def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
     place, edit = step.place, step.edit
-    if edit is None:
+    if edit is None or not step.moving:
         return
-    if edit.settings_from:
-        yield f"{edit.config.path} starts with the settings of {edit.settings_from}, but not its servers."
+    if step.settings_from:
+        yield f"{edit.config.path} starts with the settings of {step.settings_from}, but not its servers."
     found = (place.project or machine.folder) / FILE_NAME
     if edit.config.before is None and not place.shared and found.is_file() and not is_chosen(machine, found):
         yield f"{found} is not trusted, so its settings were not taken over."
@@ -33,7 +31,7 @@ def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
         yield f"Commit {edit.config.path.name} with this file. Everyone who uses it needs `{COMMAND}` on their PATH."
         if not shutil.which(COMMAND, path=machine.environment.get("PATH")):
             yield f"`{COMMAND}` is not on your own PATH. Add it before you start {place.host.title}."
-    elif "archive-v0" in Path(sys.prefix).parts:
+    elif runs_from_a_cache():
         yield "This mcp-guard runs from uv's cache, which may be cleared. `uv tool install` gives it a lasting place."
     if place.host.start_up_advice and (place.shared or not edit.gateway):
         yield place.host.start_up_advice
@@ -54,13 +52,17 @@ def _gateway_notes(step: Step, edit: Edit, *, checked: bool) -> Iterator[str]:
         yield f"The `timeout` of {', '.join(timed)} does not move. If calls need it, set it on the gateway's entry."
     if edit.gateway and edit.gateway.has("trust"):
         yield f"{title} runs the calls of `{edit.gateway.name}` without asking, and will run these servers' too."
-    others = parse_config(edit.config.before or b"").servers.keys() - {entry.name for entry in step.moving}
-    if others and not step.has_gateway:
+    whole = parse_config(edit.config.after or b"")
+    config = whole.for_host(edit.part) if edit.part else whole
+    if (others := config.servers.keys() - {entry.name for entry in step.moving}) and not step.has_gateway:
         yield (
-            f"{edit.config.path} also has {', '.join(sorted(others))}. "
-            "Every host that uses it reaches all its servers, whatever that host's own rules for them."
+            f"{edit.config.path} also has {', '.join(sorted(others))}, "
+            f"which {title} will reach too, whatever its own rules for them."
         )
-    if parse_config(edit.config.after or b"").surface == "generic":
+    if edit.part and step.place.scope != "local":
+        for name in whole.hosts[edit.part].servers.keys() & {entry.name for entry in step.moving}:
+            yield f"Another host's {name} is not the same, so this one stands under `hosts.{edit.part}.servers`."
+    if config.surface == "generic":
         yield (
             f"{title} will ask about `call_tool`, which runs every tool behind the gateway. "
             "The gateway asks before a tool that is marked destructive. List other risky ones under `policy.confirm`."

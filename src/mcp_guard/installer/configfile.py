@@ -1,31 +1,28 @@
-"""Writing the gateway's configuration: a new file, or more servers in one that exists."""
+"""Editing the gateway's configuration. Only the lines that change are written anew."""
 
 from __future__ import annotations
 
-import glob
-import io
-from collections.abc import Iterable
-from itertools import takewhile
+from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
-from ruamel.yaml.scalarstring import DoubleQuotedScalarString
-from ruamel.yaml.util import load_yaml_guess_indent
-
-from mcp_guard.config.load import own_file
-from mcp_guard.config.parse import parse_config
+from mcp_guard.config.load import FOR_ONE_HOST, own_file
+from mcp_guard.config.model import Config, all_tools_of
+from mcp_guard.config.parse import opens_as_json, parse_config
 from mcp_guard.config.policy import Policy
-from mcp_guard.config.servers import Server
-from mcp_guard.core.model import GuardError, Json
+from mcp_guard.config.servers import EVERY_HOST, Server
+from mcp_guard.core.model import Json, as_object
 from mcp_guard.guards.names import matches_some_extension
+from mcp_guard.installer.formats import jsonc, yaml
 from mcp_guard.installer.formats.document import Document
-from mcp_guard.installer.formats.lines import line_end
+from mcp_guard.installer.formats.lines import Keys, value_at
 from mcp_guard.installer.importing import Import
-from mcp_guard.installer.model import UnmovableError
+from mcp_guard.installer.model import Change, Host, UnmovableError
+from mcp_guard.installer.tokens import Tokens
 
-INSTALLED = "Written by `mcp-guard install`"
+TITLE = "The configuration of mcp-guard. It is yours to edit."
 
 _GUIDE = """\
 # Every key is optional, and `mcp-guard validate` checks this file. The ones most often changed:
@@ -38,171 +35,232 @@ _GUIDE = """\
 #     deny: [db.drop_*]   globs of server.tool that never run
 #     confirm: [db.*]     those that you are asked about first
 #
-# A server has `command`, `args` and `env`, or `url` and `headers`. ${VAR} and ${VAR:-default} expand.
+# A key at the top holds in every host, and one under `hosts` in that host alone.
+# A server has `command`, `args` and `env`, or `url` and `headers`. ${VAR} and ${secret:NAME} expand.
 
 """
 _SERVER_KEYS = ("servers", "mcpServers")
-# The writer leaves these unquoted. The loader takes them for a JSONC comment or, in a list, for a mapping.
-_MISREAD_IF_BARE = ("//", "/*", "?", ":")
+
+
+class _Source(Document):
+    @property
+    def _editor(self) -> ModuleType:
+        return jsonc if opens_as_json(self.content) and jsonc.parses(self.text) else yaml
 
 
 class ConfigFile:
-    """A configuration on its way to `path`. Raises ConfigError if `content` is not one."""
+    """A configuration on its way to `path`. Raises ConfigError if `content` is not one. With None, it is new.
 
-    def __init__(self, path: Path, content: bytes) -> None:
-        self.config = parse_config(content, path)
-        self._source = Document(path, content)
-        self._yaml = _yaml_like(self._source.text)
-        # The library drops the comments at the top if `---` or nothing follows them.
-        lines = self._source.text.splitlines()
-        head = list(takewhile(lambda line: line.strip() in ("", "---") or line.lstrip().startswith("#"), lines))
-        self._head = "".join(f"{line}\n" for line in head)
-        self._is_new = len(head) == len(lines)
-        self._tree = self._yaml.load("".join(f"{line}\n" for line in lines[len(head) :])) or CommentedMap()
-        self._servers = dict(self.config.servers)
-        self._policy = self.config.policy
-        self._changed = False
+    A `part` is a name under `hosts`. None stands for the top level.
+    """
 
-    @classmethod
-    def new(cls, path: Path, title: str, like: ConfigFile | None = None) -> ConfigFile:
-        """A commented file with no servers, and the other settings of `like`."""
-        file = cls(path, f"# {title}\n{_GUIDE}".encode())
-        if like:
-            file.suggest({key: value for key, value in like.values.items() if key not in _SERVER_KEYS})
-            file._policy = like.config.policy
-        return file
+    def __init__(self, path: Path, content: bytes | None, title: str = TITLE, tokens: Tokens | None = None) -> None:
+        self.path, self._before, self._tokens = path, content, tokens
+        self._source: Document = _Source(path, _template(title) if content is None else content)
+        parse_config(self._source.content, path)
+        self.values = deepcopy(self._source.value)
 
     @property
-    def values(self) -> Json:
-        return dict(_plain(self._tree))
+    def config(self) -> Config:
+        return Config.model_validate(self.values)
 
     @property
-    def limits_every_server(self) -> bool:
-        """Whether its `policy.allow` holds for the servers of other configurations too."""
-        return self._source.path == own_file() and INSTALLED not in self._source.text
+    def settings(self) -> Json:
+        return {key: value for key, value in self.values.items() if key not in (*_SERVER_KEYS, "hosts")}
 
-    def suggest(self, settings: Json) -> None:
+    @property
+    def is_for_one_host(self) -> bool:
+        return FOR_ONE_HOST in self._source.text
+
+    def change(self) -> Change:
+        """Raises GuardError."""
+        edited = self._source if self.values == self._source.value else self._source.with_members((), self.values)
+        parse_config(edited.content, self.path)
+        return Change(self.path, self._before, edited.content)
+
+    def suggest(self, settings: Json, part: str | None = None) -> None:
         """Set the keys that the file does not set itself."""
-        self._changed |= _fill(self._tree, settings)
+        for keys, value in _leaves(settings):
+            if value_at(self.values, keys) is None and value_at(self._part(part), keys) is None:
+                _opened(self._part(part), keys[:-1])[keys[-1]] = value
+
+    def entries(self, part: str | None = None) -> Json:
+        """The servers that stand at one level, as written. Changing one changes the file."""
+        return as_object(value_at(self.values, self._servers_at(part)))
 
     def has(self, imported: Import) -> bool:
-        return self._servers.get(imported.name) == Server.model_validate(imported.server)
+        return self._is_same(self.config.servers.get(imported.name), imported.server)
 
-    def add(self, imported: Import) -> None:
-        """Raises UnmovableError, and then changes nothing."""
-        name = imported.name
-        if name in self._servers and not self.has(imported):
-            raise UnmovableError(f"{self._source.path} has another server of that name")
-        policy = self._policy_with(imported)
+    def add(self, imported: Import, part: str | None = None, *, apart: bool = False) -> None:
+        """With `apart`, a new server is that host's alone. Raises UnmovableError, and then changes nothing."""
+        config, name = self.config, imported.name
+        shared, own = config.servers.get(name), config.hosts[part].servers.get(name) if part else None
+        seen = own or (shared if shared and (not part or part in shared.hosts) else None)
+        if seen and not self._is_same(seen, imported.server):
+            raise UnmovableError(f"{self.path} has another server of that name")
+        if part and not _reaches(config.policy.allow, name):
+            raise UnmovableError(f"`policy.allow` for {self.path} would let none of its tools run")
+        self.admit(imported, part)
+        if not seen:
+            self._place(name, imported.server, part, apart=apart)
+
+    def admit(self, imported: Import, part: str | None) -> None:
+        """Add a server's rules to one level's policy. Raises UnmovableError, and then changes nothing."""
+        config = self.config
+        before = config.hosts[part].policy if part else config.policy
+        policy = self._policy_with(before, imported, config.for_host(part).servers if part else config.servers, part)
         for key in ("allow", "deny"):
-            if (wanted := getattr(policy, key)) != getattr(self._policy, key):
-                _set_list(_section(self._tree, "policy"), key, wanted)
-                self._changed = True
-        self._policy = policy
-        if name not in self._servers:
-            key = next((key for key in _SERVER_KEYS if key in self._tree), "servers")
-            _section(self._tree, key)[_styled(name)] = _styled(imported.server)
-            self._servers[name] = Server.model_validate(imported.server)
-            self._changed = True
+            if getattr(policy, key) != getattr(before, key):
+                _opened(self._part(part), ("policy",))[key] = list(getattr(policy, key))
 
-    def content(self) -> bytes:
-        if not self._changed:
-            return self._source.content
-        if self._is_new and "servers" in self._tree:
-            self._tree.move_to_end("servers")
-        written = io.StringIO()
-        self._yaml.dump(self._tree, written)
-        text = (self._head + written.getvalue()).replace("\n", line_end(self._source.text))
-        config = parse_config(text, self._source.path)
-        lost_a_comment = text.count("#") < self._source.text.count("#")
-        if lost_a_comment or config.servers != self._servers or config.policy != self._policy:
-            raise GuardError(f"{self._source.path} is laid out in a way that cannot be edited safely.")
-        return self._source.with_text(text).content
+    def put(self, name: str, entry: Json, part: str | None = None) -> None:
+        _opened(self.values, self._servers_at(part))[name] = entry
 
-    def _policy_with(self, imported: Import) -> Policy:
+    def drop(self, name: str, part: str | None = None) -> None:
+        _delete(self.values, (*self._servers_at(part), name), keep=2 if part else 0)
+
+    def drop_part(self, part: str) -> None:
+        _delete(self.values, ("hosts", part))
+
+    def open_part(self, part: str) -> None:
+        """The servers that a file had before it told hosts apart are not given to a host unasked."""
+        if not self.values.get("hosts"):
+            for entry in self.entries().values():
+                entry.setdefault("hosts", [])
+        self._part(part)
+
+    def show(self, name: str, part: str, *, shown: bool = True) -> None:
+        """Let a host see one of the top level's servers, or not."""
+        config = self.config
+        if (server := config.servers[name]).is_for(part) != shown:
+            hosts = config.hosts if EVERY_HOST in server.hosts else server.hosts
+            self.entries()[name]["hosts"] = [*(each for each in hosts if each != part), *([part] if shown else [])]
+
+    def share(self, host: Host, part: str) -> None:
+        """Make a file that was written for one host everybody's: what suited that host moves into its part."""
+        self.open_part(part)
+        suited = [keys for keys, _ in _leaves(host.settings)] + [("policy", "allow")]
+        for keys in suited + ([("timeouts", "call")] if host.call_timeout else []):
+            if (value := value_at(self.values, keys)) is not None:
+                _opened(self._part(part), keys[:-1])[keys[-1]] = value
+                _delete(self.values, keys)
+        self._source = self._source.with_text(self._source.text.replace(title_for(host), TITLE))
+
+    def absorb(self, other: ConfigFile, part: str) -> None:
+        """Take in one host's own file, so that the host gets from its part what it got from there."""
+        self.open_part(part)
+        self.take_settings(other, part)
+        for name, entry in other.entries().items():
+            self._place(name, deepcopy(entry), part, apart=False)
+
+    def take_settings(self, other: ConfigFile, part: str | None) -> None:
+        differing = {key: value for key, value in other.settings.items() if value != self.values.get(key)}
+        self._part(part).update(deepcopy(differing))
+
+    def entries_for(self, part: str | None) -> Json:
+        """The servers that a host sees, as written."""
+        servers = self.config.servers
+        shared = {name: entry for name, entry in self.entries().items() if not part or servers[name].is_for(part)}
+        return shared | self.entries(part) if part else shared
+
+    def _part(self, part: str | None) -> Json:
+        return _opened(self.values, ("hosts", part) if part else ())
+
+    def _servers_at(self, part: str | None) -> Keys:
+        level = ("hosts", part) if part else ()
+        key = next((key for key in _SERVER_KEYS if key in as_object(value_at(self.values, level))), "servers")
+        is_pasted = not part and list(as_object(self.values.get(key))) == ["mcpServers"]
+        return (*level, key, "mcpServers") if is_pasted else (*level, key)
+
+    def _place(self, name: str, entry: Json, part: str | None, *, apart: bool) -> None:
+        """A server keeps its name, which rules refer to. So another of the same name stands in its host's part."""
+        shared = self.config.servers.get(name)
+        if part and self._is_same(shared, entry):
+            self._wait_as_long(name, Server.model_validate(entry), part)
+            self.show(name, part)
+        elif part and (shared or apart):
+            self.put(name, entry, part)
+        else:
+            self.put(name, entry | {"hosts": [part]} if part else entry)
+
+    def _is_same(self, known: Server | None, entry: Json) -> bool:
+        """Hosts differ on time limits, and on whether an entry has to name its transport."""
+        if known is None:
+            return False
+        pair = known, Server.model_validate(entry)
+        if len({each.type or "http" for each in pair if each.url}) > 1:
+            return False
+        first, second = (each.model_dump(exclude={"type", "timeouts"}) for each in pair)
+        return first == second or bool(self._tokens and self._tokens.filled(first) == self._tokens.filled(second))
+
+    def _wait_as_long(self, name: str, joining: Server, part: str) -> None:
+        """A limit of the server's own holds in every host, so it becomes the longest that any of them had."""
+        config = self.config
+        known, newcomer = config.servers[name], config.for_host(part).model_copy(update={"servers": {name: joining}})
+        views = [newcomer, *(config.for_host(each) for each in config.hosts if known.is_for(each))]
+        for key in {"start", "call"} & (known.timeouts.model_fields_set | joining.timeouts.model_fields_set):
+            longest = max(getattr(view.timeouts_for(name), key) for view in views)
+            if key not in known.timeouts.model_fields_set or longest > getattr(known.timeouts, key):
+                _opened(self.entries()[name], ("timeouts",))[key] = round(longest) or 1
+
+    def _policy_with(self, policy: Policy, imported: Import, servers: Iterable[str], part: str | None) -> Policy:
         """`allow` is one list for all servers, so limiting one means naming the others."""
-        allow, own = self._policy.allow, imported.allow
-        others = {name: _all_of(name) for name in self._servers if name != imported.name}
-        by_server = bool(allow) and all(
-            rule.startswith(tuple(every[:-1] for every in others.values())) for rule in allow
-        )
+        allow, own = policy.allow, imported.allow
+        others = {name: all_tools_of(name) for name in servers if name != imported.name}
+        prefixes = tuple(every[:-1] for every in others.values())
+        unclaimed = [rule for rule in allow if not rule.startswith(prefixes)]
+        # A host's list may also name servers that it once had.
+        by_server = bool(allow) and all(part and "*" not in rule.partition(".")[0] for rule in unclaimed)
         if allow == ("*",) and own is not None:
-            if self.limits_every_server:
+            if not part and self.path == own_file() and not self.is_for_one_host:
                 raise UnmovableError("its list of allowed tools would hide the servers of your other configurations")
             allow = (*others.values(), *own)
-        elif by_server:
-            added = [_all_of(imported.name)] if own is None else own
+        elif by_server and not _reaches(unclaimed, imported.name):
+            added = [all_tools_of(imported.name)] if own is None else own
             if any(_reaches(added, name) for name, every in others.items() if every not in allow):
-                raise UnmovableError(f"its name would widen another server's rule in {self._source.path}")
+                raise UnmovableError(f"its name would widen another server's rule in {self.path}")
             allow = (*allow, *added)
         if own is not None and _reaches((rule for rule in allow if rule not in own), imported.name):
-            raise UnmovableError(f"its list of allowed tools does not fit `policy.allow` in {self._source.path}")
+            raise UnmovableError(f"its list of allowed tools does not fit `policy.allow` in {self.path}")
         if not _reaches(allow, imported.name):
-            raise UnmovableError(f"`policy.allow` for {self._source.path} would let none of its tools run")
-        deny = tuple(dict.fromkeys([*self._policy.deny, *imported.deny]))
-        return self._policy.model_copy(update={"allow": allow, "deny": deny})
+            raise UnmovableError(f"`policy.allow` for {self.path} would let none of its tools run")
+        return policy.model_copy(update={"allow": allow, "deny": tuple(dict.fromkeys([*policy.deny, *imported.deny]))})
 
 
-def _all_of(server: str) -> str:
-    return f"{glob.escape(server)}.*"
+def title_for(host: Host) -> str:
+    return f"{FOR_ONE_HOST}{host.title}. It is yours to edit."
+
+
+def is_untouched(content: bytes | None) -> bool:
+    """Whether a file holds nothing but what a new one starts with."""
+    return content == _template(TITLE)
+
+
+def _template(title: str) -> bytes:
+    return f"# {title}\n{_GUIDE}".encode()
 
 
 def _reaches(rules: Iterable[str], server: str) -> bool:
     return any(matches_some_extension(rule, f"{server}.") for rule in rules)
 
 
-def _yaml_like(text: str) -> YAML:
-    """A writer that indents as the text does."""
-    lines = (line for line in text.splitlines() if line.strip() and not line.lstrip().startswith(("#", "- ")))
-    step = next((len(line) - len(line.lstrip(" ")) for line in lines if line.startswith(" ")), 2)
-    _, _, dash = load_yaml_guess_indent(text)
-    offset = step if dash is None else dash
-    yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 2**20
-    yaml.indent(mapping=step, sequence=offset + 2, offset=offset)
-    return yaml
-
-
-def _section(tree: Any, key: str) -> Any:
-    if tree.get(key) is None:
-        tree[key] = CommentedMap()
-    elif not tree[key]:
-        tree[key].fa.set_block_style()
-    return tree[key]
-
-
-def _set_list(section: Any, key: str, items: tuple[str, ...]) -> None:
-    """A list that only grows is extended in place, which keeps its comments."""
-    old = section.get(key)
-    if isinstance(old, list) and old and tuple(old) == items[: len(old)]:
-        old.extend(items[len(old) :])
-    else:
-        section[key] = CommentedSeq(items)
-
-
-def _fill(tree: Any, settings: Json) -> bool:
-    changed = False
+def _leaves(settings: Json, above: Keys = ()) -> Iterator[tuple[Keys, Any]]:
     for key, value in settings.items():
-        if tree.get(key) is None:
-            tree[key], changed = _styled(value), True
-        elif isinstance(value, dict) and isinstance(tree[key], dict):
-            changed |= _fill(tree[key], value)
-    return changed
+        yield from _leaves(value, (*above, key)) if isinstance(value, dict) else [((*above, key), value)]
 
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+def _opened(values: Json, keys: Keys) -> Json:
+    """The mapping under some keys, which is made if it is not there."""
+    for key in keys:
+        if not isinstance(values.get(key), dict):
+            values[key] = {}
+        values = values[key]
+    return values
 
 
-def _styled(value: Any) -> Any:
-    """Lists on one line, and no text over several."""
-    if isinstance(value, dict):
-        return CommentedMap((_styled(key), _styled(item)) for key, item in value.items())
-    if isinstance(value, list):
-        items = CommentedSeq(map(_styled, value))
-        items.fa.set_flow_style()
-        return items
-    needs_quotes = isinstance(value, str) and (value.startswith(_MISREAD_IF_BARE) or not value.isprintable())
-    return DoubleQuotedScalarString(value) if needs_quotes else value
+def _delete(values: Json, keys: Keys, keep: int = 0) -> None:
+    """Delete a key, and each mapping that this empties, except the outermost `keep`."""
+    holder = value_at(values, keys[:-1])
+    del holder[keys[-1]]
+    if not holder and len(keys) > keep + 1:
+        _delete(values, keys[:-1], keep)

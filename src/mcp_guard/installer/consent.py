@@ -12,7 +12,6 @@ from mcp_guard.config.parse import ConfigError, read_config
 from mcp_guard.config.trust import reach
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.installer.entries import read_entry
-from mcp_guard.installer.formats.document import Document
 from mcp_guard.installer.model import Entry, Machine, Place
 from mcp_guard.installer.receipts import Receipt, load_receipts
 from mcp_guard.installer.recognising import config_in_use, gateway_mode, is_chosen
@@ -51,7 +50,7 @@ def behind_gateway(machine: Machine, place: Place, entry: Entry) -> list[Unappro
     found = among_entries(machine, place, [entry] if entry.server.get("env") or gateway_mode(entry) == "wrap" else [])
     with suppress(ConfigError):  # then nothing of it runs
         config = read_config(path)
-        installed = [each.config_change.after for each in _receipts(machine, place) if each.config == path]
+        installed = [each.config_change.after for each in receipts_of(machine, place) if each.config == path]
         if not is_chosen(machine, path) and config.origin.source not in installed:
             found += in_config(path, config)
     return found
@@ -64,18 +63,15 @@ def in_config(path: Path, config: Config) -> list[Unapproved]:
 
 
 def _is_installed(machine: Machine, place: Place, entry: Entry) -> bool:
-    for receipt in _receipts(machine, place) if gateway_mode(entry) else ():
-        change = receipt.file_change
-        before, after = (
-            Document(place.path, each or b"").members(place.keys) for each in (change.before, change.after)
-        )
+    for receipt in receipts_of(machine, place) if gateway_mode(entry) else ():
+        before, after = receipt.entries()
         written = after.get(entry.name)
         if written != before.get(entry.name) and read_entry(place.host, entry.name, written).server == entry.server:
             return True
     return False
 
 
-def _receipts(machine: Machine, place: Place) -> list[Receipt]:
+def receipts_of(machine: Machine, place: Place) -> list[Receipt]:
     try:
         return [each for each in load_receipts(machine.state) if each.place == place]
     except GuardError:

@@ -1,19 +1,21 @@
-"""Which configuration takes a place's servers.
+"""Which configuration takes a place's servers, and under which part.
 
-Each place has one of its own, so that no scope sees another's servers and each host gets the settings that suit it.
-The first takes the file that the other commands find by themselves. Only a committed file's servers go into the
-project. All others go into the state folder.
+A committed file's servers go into its project, and all others into the state folder: the user's own at its top, and a
+project's in a folder for that project. Each of these folders gathers its hosts in one file. Where that cannot be done,
+a host gets a file of its own, which a later install merges.
 """
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
+from mcp_guard.config.load import FOR_ONE_HOST
 from mcp_guard.config.parse import FILE_NAME
 from mcp_guard.config.state import project_folder
-from mcp_guard.installer.configfile import INSTALLED, ConfigFile
+from mcp_guard.installer.configfile import ConfigFile, title_for
 from mcp_guard.installer.files import Files, read
 from mcp_guard.installer.importing import Import
 from mcp_guard.installer.model import Machine, Place
@@ -32,17 +34,22 @@ def is_its_own(machine: Machine, place: Place, config: Path) -> bool:
     return can_name(place, config) and config.resolve().is_relative_to(_folder(machine, place).resolve())
 
 
+def gathering_config(machine: Machine, place: Place) -> Path:
+    return _folder(machine, place) / FILE_NAME
+
+
+def part_name(place: Place, taken: Collection[str | None]) -> str:
+    project = f"-{place.project.name}" if place.scope == "local" and place.project else ""
+    return next(name for name in numbered(place.host.name + re.sub(r"[^\w.-]", "_", project)) if name not in taken)
+
+
 def free_config(files: Files, place: Place, in_use: Collection[Path], imports: Callable[[Path], list[Import]]) -> Path:
-    """A file that exists is taken only if it would bring no server that the place does not have."""
-    for path in _candidates(_folder(files.machine, place), place.host.name):
+    """One for this place alone. A file that exists is taken only if it would bring no server that the place lacks."""
+    for path in (_folder(files.machine, place) / f"mcp-guard.{name}.yml" for name in numbered(place.host.name)):
         if path.resolve() in in_use or not is_its_own(files.machine, place, path):
             continue
-        if (content := files.content(path)) is None:
-            return path
-        file, wanted = ConfigFile(path, content), imports(path)
-        if file.limits_every_server and file.config.policy.allow == ("*",) and any(each.allow for each in wanted):
-            continue
-        if file.config.servers.keys() <= {each.name for each in wanted if file.has(each)}:
+        file = ConfigFile(path, files.content(path))
+        if file.config.servers.keys() <= {each.name for each in imports(path) if file.has(each)}:
             return path
     raise AssertionError("the candidates never end")
 
@@ -53,17 +60,13 @@ def wrap_config(files: Files, place: Place) -> Path:
     return next(path for path in paths if not _leads_out(files.machine, place, path))
 
 
-def title(place: Place) -> str:
-    return f"{INSTALLED} for {place.host.title}. It is yours to edit."
-
-
 def kept_config(files: Files, place: Place, in_use: Collection[Path]) -> ConfigFile | None:
-    """The host's latest configuration that `rollback` kept, as it was edited. What it denies stays denied."""
+    """The latest file of the host's own that `rollback` kept, as it was edited. What it denies stays denied."""
     paths = filter(Path.is_file, _folder(files.machine, place).glob("mcp-guard*.yml"))
     for path in sorted(paths, key=os.path.getmtime, reverse=True):
         is_free = path.resolve() not in in_use and path != wrap_config(files, place)
-        content = b"" if _leads_out(files.machine, place, path) else read(path) or b""
-        if is_free and title(place).encode() in content:
+        content = b"" if _leads_out(files.machine, place, path) else files.content(path) or b""
+        if is_free and title_for(place.host).encode() in content:
             return ConfigFile(path, content)
     return None
 
@@ -76,7 +79,7 @@ def users_own_config(files: Files, place: Place, receipts: Sequence[Receipt]) ->
     for path in (each for each in ([here] if place.shared else chosen) if not _leads_out(machine, place, each)):
         first = next((receipt for receipt in receipts if receipt.config == path), None)
         content = first.config_change.before if first else read(path)
-        if content is not None and INSTALLED.encode() not in content:
+        if content is not None and FOR_ONE_HOST.encode() not in content:
             return ConfigFile(path, content)
     return None
 
@@ -90,8 +93,3 @@ def _folder(machine: Machine, place: Place) -> Path:
     if place.scope != "project" or place.project is None:
         return machine.state
     return place.project if place.shared else project_folder(machine.state, place.project)
-
-
-def _candidates(folder: Path, host: str) -> Iterator[Path]:
-    yield folder / FILE_NAME
-    yield from (folder / f"mcp-guard.{name}.yml" for name in numbered(host))

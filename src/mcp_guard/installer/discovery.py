@@ -2,19 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from mcp_guard.core.model import GuardError
 from mcp_guard.installer.entries import read_entry
 from mcp_guard.installer.files import Files
 from mcp_guard.installer.formats.lines import value_at
 from mcp_guard.installer.model import Entry, Listing, Place, Rule
-from mcp_guard.installer.places import Selection, find_places
+from mcp_guard.installer.places import Selection, find_places, is_shared
+from mcp_guard.installer.receipts import load_receipts
+from mcp_guard.installer.recognising import config_in_use, gateway_mode, gateways_in
 
 
 def discover(files: Files, selection: Selection) -> list[Listing]:
     return [read_listing(files, place) for place in find_places(files, selection)]
+
+
+def installed_elsewhere(files: Files, known: Iterable[Listing]) -> list[Listing]:
+    """The other places that `install` has changed: in other projects, and in files that were named to it."""
+    try:
+        places = dict.fromkeys(receipt.place for receipt in load_receipts(files.machine.state))
+    except GuardError:
+        return []  # `rollback` reports it, and no host depends on it
+    listed = {listing.place for listing in known}
+    others = (replace(place, shared=is_shared(files, place)) for place in places if place not in listed)
+    return [read_listing(files, place) for place in others]
+
+
+def every_listing(files: Files) -> list[Listing]:
+    usual = discover(files, Selection())
+    return usual + installed_elsewhere(files, usual)
+
+
+def gateways_using(files: Files, config: Path) -> list[tuple[Place, Entry]]:
+    """The entries that serve a configuration's servers."""
+    serving = (each for each in gateways_in(every_listing(files)) if gateway_mode(each[1]) == "start")
+    return [each for each in serving if config_in_use(files.machine, *each).resolve() == config.resolve()]
 
 
 def read_listing(files: Files, place: Place) -> Listing:

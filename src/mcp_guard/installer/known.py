@@ -54,6 +54,7 @@ HOSTS = {
             lambda machine: [claude_code.user_file(machine)],
             (".mcp.json",),
             rules=claude_code.rules,
+            searches_names=True,
             folds_names=True,
             passes_environment=True,
             sets_variables=("CLAUDE_PROJECT_DIR",),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mcp_guard.config.servers import RESERVED
@@ -14,19 +16,21 @@ from mcp_guard.core.model import Json, as_object
 from mcp_guard.installer.entries import ALLOW_LISTS, amount, texts
 from mcp_guard.installer.importing import Import
 from mcp_guard.installer.model import CallTimeout, Entry, Machine, Place
+from mcp_guard.installer.recognising import gateway_command
 from mcp_guard.installer.variables import WORKSPACE, Variable
 
 COMMAND = "mcp-guard"
 
+_AS_MODULE = ["-P", "-m", "mcp_guard"]
 _STATE_VARIABLES = ("MCP_GUARD_HOME", "XDG_DATA_HOME")
 _NETWORK_VARIABLES = ("HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "SSL_CERT_FILE")
 _MODEL_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
 
 
-def gateway_entry(place: Place, config: Path) -> Json:
+def gateway_entry(place: Place, config: Path, part: str | None) -> Json:
     """A new entry, with no server's needs yet."""
     host = place.host
-    argv = [*_command(place), "start", *_config_option(place, config)]
+    argv = [*_command(place), "start", *(["--host", part] if part else []), *_config_option(place, config)]
     entry: Json = {"type": host.stdio_type} if host.stdio_type else {}
     entry |= {"command": argv} if host.stdio_type == "local" else {"command": argv[0], "args": argv[1:]}
     return entry if place.shared else entry | host.start_up_keys
@@ -51,6 +55,42 @@ def waiting(entry: Json, limit: CallTimeout, default: float, imports: Sequence[I
 def wrapped(machine: Machine, place: Place, entry: Entry, config: Path) -> Json:
     """An entry that runs its command behind `wrap`. The host still expands its variables and applies its rules."""
     argv = [*_command(place), "wrap", "--name", entry.name, *_config_option(place, config), "--", *entry.argv]
+    raw = _relaunched(entry, argv, lambda launch: _passing(machine, place, launch, ()))
+    # Without it, a result that was cut could not be read back.
+    return raw | {key: [*texts(raw[key]), "read_result"] for key in ALLOW_LISTS if raw.get(key)}
+
+
+def repaired(place: Place, entry: Entry) -> Json | None:
+    """An entry that names another copy of mcp-guard by its path, with this one instead."""
+    old, new = gateway_command(entry), _command(place)
+    if old == new or old[1:] not in ([], _AS_MODULE) or not Path(old[0]).is_absolute():
+        return None
+    return None if runs_from_a_cache() and can_run(old[0]) else _relaunched(entry, [*new, *entry.argv[len(old) :]])
+
+
+def redirected(place: Place, entry: Entry, config: Path, part: str, variables: Collection[str]) -> Json:
+    """A gateway's entry that uses one part of a configuration. `variables` are those of its servers."""
+    argv = [*gateway_command(entry), "start", "--host", part, *_config_option(place, config)]
+    passed = [name for name in entry.server.get("env", ()) if name in variables and name not in ("HOME", WORKSPACE)]
+    return _relaunched(entry, argv, lambda launch: _reserving(launch, passed))
+
+
+def can_run(program: str, search_path: str | None = None) -> bool:
+    """A script is left behind when the Python that it names is removed."""
+    if (found := shutil.which(program, path=search_path)) is None:
+        return False
+    with suppress(OSError), open(found, "rb") as script:  # noqa: PTH123
+        if (first := script.readline(4096)).startswith(b"#!/"):
+            return os.path.exists(first[2:].split()[0])  # noqa: PTH110
+    return True
+
+
+def runs_from_a_cache() -> bool:
+    """As under `uvx`."""
+    return "archive-v0" in Path(sys.prefix).parts
+
+
+def _relaunched(entry: Entry, argv: list[str], amend: Callable[[Json], Json] = dict) -> Json:
     raw = dict(entry.raw)
     nest = next((key for key in ("transport", "command") if isinstance(raw.get(key), dict)), None)
     launch = dict(raw[nest]) if nest else raw
@@ -58,17 +98,18 @@ def wrapped(machine: Machine, place: Place, entry: Entry, config: Path) -> Json:
         launch["command"] = argv
     else:
         launch |= {"path" if nest == "command" else "command": argv[0], "args": argv[1:]}
-    launch = _passing(machine, place, launch, ())
-    raw = {**raw, nest: launch} if nest else launch
-    # Without it, a result that was cut could not be read back.
-    return raw | {key: [*texts(raw[key]), "read_result"] for key in ALLOW_LISTS if raw.get(key)}
+    return {**raw, nest: amend(launch)} if nest else amend(launch)
 
 
 def _command(place: Place) -> list[str]:
+    """pipx, uv and package managers replace an environment, and keep their link to it or copy of its script."""
     if place.shared:
         return [COMMAND]
-    script = shutil.which(COMMAND, path=sysconfig.get_path("scripts"))
-    return [script] if script else [sys.executable, "-P", "-m", "mcp_guard"]
+    if (script := shutil.which(COMMAND, path=sysconfig.get_path("scripts"))) is None:
+        return [sys.executable, *_AS_MODULE]
+    folders = [Path.home() / ".local/bin", *map(Path, os.get_exec_path()), Path(sys.argv[0]).parent]
+    lasting = (each / Path(script).name for each in folders if each.is_absolute() and each != Path(script).parent)
+    return [str(next((each for each in lasting if os.path.isfile(each) and filecmp.cmp(each, script)), script))]  # noqa: PTH113
 
 
 def _config_option(place: Place, config: Path) -> list[str]:

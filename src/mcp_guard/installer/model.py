@@ -122,6 +122,8 @@ class Host:
     """The rules for a server that stand outside its entry."""
     folds_names: bool = False
     """Its rules have an underscore for a character of a tool's name that models refuse, such as `.` or `/`."""
+    searches_names: bool = False
+    """Its model finds a tool by its name, so the name should say which server it belongs to."""
     rules_in_app: bool = False
     """It keeps some switches and tool rules where they cannot be read."""
     passes_environment: bool = False
@@ -230,6 +232,21 @@ class Change:
     path: Path
     before: bytes | None
     after: bytes | None
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What one step of an install writes."""
+
+    file: Change
+    config: Change
+    gateway: Entry | None = None
+    """The entry that serves the place's servers, as it will be. None if they are wrapped, or none are added."""
+    part: str | None = None
+    """The place's name under the configuration's `hosts`."""
+    merged: Change | None = None
+    """The removal of a configuration that has become that part."""
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
 class UnmovableError(Exception):

@@ -48,11 +48,11 @@ def find_places(files: Files, selection: Selection) -> list[Place]:
     for place in places + (usual if selection.builtin else []):
         if not selection.hosts or place.host.name in selection.hosts:
             unique.setdefault(_identity(place), place)
-    found = (replace(each, twins=_twins(each, usual), shared=_is_shared(files, each)) for each in unique.values())
+    found = (replace(each, twins=_twins(each, usual), shared=is_shared(files, each)) for each in unique.values())
     return sorted(found, key=lambda place: place.scope != "user")
 
 
-def _is_shared(files: Files, place: Place) -> bool:
+def is_shared(files: Files, place: Place) -> bool:
     return bool(place.scope == "project" and place.project and files.committed(place.path, place.project))
 
 

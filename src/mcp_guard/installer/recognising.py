@@ -10,8 +10,11 @@ from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
+from mcp_guard.config.load import in_force
+from mcp_guard.config.model import Config
 from mcp_guard.config.parse import FILE_NAME, ConfigError, read_config
 from mcp_guard.config.trust import is_trusted
+from mcp_guard.core.model import GuardError
 from mcp_guard.installer.model import Entry, Listing, Machine, Place, UnmovableError
 from mcp_guard.installer.variables import WORKSPACE, Spelled, fill
 
@@ -20,10 +23,15 @@ _IS_COMMAND = re.compile(r"(?:^|[/\\])mcp[-_]guard(?:\.exe|[@=\[][^/\\]*)?$", re
 
 def gateway_mode(entry: Entry) -> str | None:
     """`start` or `wrap`, if the entry runs the gateway."""
-    modes = (
-        mode for command, mode in pairwise(entry.argv) if mode in ("start", "wrap") and _IS_COMMAND.search(command)
-    )
-    return next(modes, None)
+    return entry.argv[len(command)] if (command := gateway_command(entry)) else None
+
+
+def gateway_command(entry: Entry) -> list[str]:
+    """The words with which an entry runs mcp-guard, if it does."""
+    for at, (command, mode) in enumerate(pairwise(entry.argv), 1):
+        if mode in ("start", "wrap") and _IS_COMMAND.search(command):
+            return entry.argv[:at]
+    return []
 
 
 def gateways_in(listings: Iterable[Listing]) -> list[tuple[Place, Entry]]:
@@ -32,12 +40,21 @@ def gateways_in(listings: Iterable[Listing]) -> list[tuple[Place, Entry]]:
 
 def named_config(machine: Machine, place: Place, entry: Entry) -> Path | None:
     """The configuration that a gateway's entry asks for."""
-    own = entry.argv[: entry.argv.index("--")] if "--" in entry.argv else entry.argv
-    words = [word for argument in own for word in (argument.split("=", 1) if "--config=" in argument else [argument])]
-    given = dict(pairwise(words)).get("--config") or entry.server.get("env", {}).get("MCP_GUARD_CONFIG")
+    given = _option(entry, "--config") or entry.server.get("env", {}).get("MCP_GUARD_CONFIG")
     if not given:
         return None
     return (place.project or machine.folder) / os.path.expanduser(filled(machine, place, given))  # noqa: PTH111 - never raises
+
+
+def part_of(entry: Entry) -> str | None:
+    """The name under `hosts` that a gateway's entry asks for."""
+    return _option(entry, "--host")
+
+
+def _option(entry: Entry, name: str) -> str | None:
+    own = entry.argv[: entry.argv.index("--")] if "--" in entry.argv else entry.argv
+    words = [word for argument in own for word in (argument.split("=", 1) if f"{name}=" in argument else [argument])]
+    return dict(pairwise(words)).get(name)
 
 
 def config_in_use(machine: Machine, place: Place, entry: Entry) -> Path:
@@ -57,9 +74,14 @@ def is_chosen(machine: Machine, config: Path) -> bool:
 def servers_behind(machine: Machine, place: Place, entry: Entry) -> list[str]:
     """The servers that an entry serves, if it is the gateway's and its configuration can be read."""
     try:
-        return list(read_config(config_in_use(machine, place, entry)).servers) if gateway_mode(entry) == "start" else []
-    except ConfigError:
+        return list(config_behind(machine, place, entry).servers) if gateway_mode(entry) == "start" else []
+    except GuardError:
         return []
+
+
+def config_behind(machine: Machine, place: Place, entry: Entry) -> Config:
+    """What a gateway's entry would run with. Raises GuardError."""
+    return in_force(read_config(config_in_use(machine, place, entry)), part_of(entry))
 
 
 def filled(machine: Machine, place: Place, text: str) -> str:

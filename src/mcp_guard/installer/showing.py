@@ -50,8 +50,9 @@ def file_diff(change: Change, syntax: Syntax) -> str:
 
 
 def config_diff(change: Change) -> str:
-    config = parse_config(change.after or b"", change.path).model_dump(mode="json", exclude_unset=True)
-    return _headed(change, hide(_body(change), secrets_in(config, ANY), ANY))
+    configs = (parse_config(each or b"", change.path) for each in (change.before, change.after))
+    values = [config.model_dump(mode="json", exclude_unset=True) for config in configs]
+    return _headed(change, hide(_body(change), secrets_in(values, ANY), ANY))
 
 
 def _body(change: Change) -> str:

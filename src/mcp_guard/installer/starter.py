@@ -35,7 +35,7 @@ class Starter:
     left_out: list[tuple[str, str]] = field(default_factory=list)
 
     def content(self) -> bytes:
-        return self.file.content() + (b"" if self.servers else _EXAMPLE.encode())
+        return (self.file.change().after or b"") + (b"" if self.servers else _EXAMPLE.encode())
 
 
 def usual_path(machine: Machine, listings: Iterable[Listing], selection: Selection) -> Path:
@@ -48,7 +48,7 @@ def usual_path(machine: Machine, listings: Iterable[Listing], selection: Selecti
 def starter(
     files: Files, listings: Iterable[Listing], selection: Selection, path: Path, approves: consent.Approver
 ) -> Starter:
-    draft = Starter(ConfigFile.new(path, "The configuration of mcp-guard."))
+    draft = Starter(ConfigFile(path, None))
     for listing in listings:
         place, picked = listing.place, _picked(listing, selection)
         reasons = {

@@ -88,7 +88,7 @@ ENV = Syntax(rf"{_ENV}|\$\{{(?P<own>file:[^{{}}]*)\}}", "${env:NAME}")
 # Editors differ on whether ${PORT} is text or a variable, so it counts among those that only they can fill in.
 EDITOR = Syntax(rf"{_ENV}|\$\{{(?P<own>[^{{}}]+)\}}", "${env:NAME}", workspace="${workspaceFolder}")
 OPENCODE = Syntax(rf"\{{env:(?P<name>{_NAME})\}}|\{{(?P<own>file:[^{{}}]*)\}}", "{env:NAME}")
-ANY = Syntax(rf"\$\{{(?:env:)?(?P<name>{_NAME})(?::-(?P<default>[^{{}}]*))?\}}")
+ANY = Syntax(rf"\$\{{(?:env:)?(?P<name>{_NAME})(?::-(?P<default>[^{{}}]*))?\}}|\$\{{(?P<own>secret:[^{{}}]+)\}}")
 """The gateway's own, and that of a host that is not known, which is taken to pass its environment on."""
 
 

@@ -67,6 +67,10 @@ class Connection(ClientSession):
         return not (self.is_retired or self.dispatcher.closed.is_set())
 
     @property
+    def is_busy(self) -> bool:
+        return bool(self._in_flight)
+
+    @property
     def awaits_roots(self) -> bool:
         return self._missed_roots or self._roots_answered is not None
 

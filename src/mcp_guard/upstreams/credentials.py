@@ -12,7 +12,11 @@ from mcp_guard.guards.secrets import is_secret_name
 
 _OF_THE_SYSTEM = {"PWD", "DESKTOP_SESSION"}
 _ASSIGNMENT = re.compile(r"""([\w-]{1,80})["']?\s?[=:]\s?["']?((?:(?:Bearer|Basic) )?[^\s"',&]+)""")
+_PLAIN = re.compile(
+    r"(?:~|\.{0,2}|[A-Za-z]:)[/\\][^+=]*|\w+://[\w.-]+(?::\d+)?/?|localhost|\d+(?:\.\d+){3}|\d{1,5}|[A-Za-z]{1,5}"
+)
 _SHORTEST = 6
+_SHORTEST_PIECE = 4
 _SHORTEST_IN_A_PATH = 16
 
 
@@ -31,3 +35,14 @@ def credentials(server: Server, variables: Iterable[tuple[str, str]]) -> list[st
     values += [address.password or "", unquote(address.password or ""), server.oauth.client_secret or ""]
     found = {part for value in values for part in (value, value.rpartition(" ")[2])}  # as in `Bearer abc`
     return sorted((secret for secret in found if len(secret) >= _SHORTEST), key=len, reverse=True)
+
+
+def pieces(values: Iterable[str]) -> list[str]:
+    """Each value, and each of its lines, the longest first."""
+    found = {part.strip() for value in values for part in (value, *value.splitlines())}
+    return sorted((part for part in found if len(part) >= _SHORTEST_PIECE), key=len, reverse=True)
+
+
+def is_plain(value: str) -> bool:
+    """A path, a bare address, a short number or a short word."""
+    return bool(_PLAIN.fullmatch(value))

@@ -13,7 +13,6 @@ import httpx2
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     Challenge,
-    FileOAuthStore,
     OAuthApp,
     OAuthError,
     PreRegistrationRequiredError,
@@ -24,8 +23,10 @@ from mcp.client.oauth import (
 
 from mcp_guard.config.servers import OAuth
 from mcp_guard.config.state import private_folder
+from mcp_guard.config.vault import KeychainError
 from mcp_guard.core.model import GuardError
 from mcp_guard.protocol.errors import LoginRequiredError, NotRunError, RequestError
+from mcp_guard.upstreams.login_store import oauth_store, protect_logins
 from mcp_guard.upstreams.spec import LOGINS_FOLDER, ServerSpec
 
 _CLIENT_NAME = "mcp-guard"
@@ -42,7 +43,7 @@ class Login:
         try:
             app = OAuthApp(
                 _CLIENT_NAME,
-                store=FileOAuthStore(home / LOGINS_FOLDER, encryption_key=None),
+                store=oauth_store(home),
                 client_metadata_url=spec.server.oauth.client_metadata_url,
                 server_settings={url: _settings(spec.server.oauth)},
                 http_client_factory=partial(httpx2.AsyncClient, verify=verify),
@@ -52,6 +53,8 @@ class Login:
         self.auth = app.auth(url, user_id=_LOCAL_USER)
 
     async def explain(self, error: Exception) -> RequestError | None:
+        if isinstance(cause := error.__cause__ or error, KeychainError):
+            return NotRunError(f"its login could not be used: {cause}")
         if not isinstance(error, OAuthError):
             return None
         if not isinstance(error, AuthorizationRequiredError):
@@ -96,6 +99,7 @@ async def log_in(
     if spec.has_own_credentials:
         raise GuardError(f"{spec.name} has credentials in its configuration, which a login would not replace.")
     private_folder(private_folder(home) / LOGINS_FOLDER)
+    protect_logins(home)
     await Login(spec, home, verify).in_browser(open_url)
 
 

@@ -6,6 +6,7 @@ import asyncio
 import os
 import shutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from mcp_guard.upstreams.windows import batch_command_line, is_batch_file
 OUTPUT_TAIL = ". The end of its "
 """What stands between the cause of a failure and the server's own output."""
 
-_STDOUT = 1
+_STDOUT, _STDERR = 1, 2
 _STDERR_BYTES_KEPT = 8192
 _STDERR_CHARACTERS_SHOWN = 800
 _EXIT_SECONDS = 1.5
@@ -39,13 +40,17 @@ class ProcessTransport(asyncio.SubprocessProtocol):
     dispatcher: Dispatcher
     has_session = True
 
-    def __init__(self, spec: ServerSpec, *, share_stderr: bool = False) -> None:
-        self._spec, self._share_stderr = spec, share_stderr
+    def __init__(
+        self, spec: ServerSpec, on_stderr: Callable[[bytes], None] | None = None, *, share_stderr: bool = False
+    ) -> None:
+        """`on_stderr` gets whole lines."""
+        self._spec, self._on_stderr, self._share_stderr = spec, on_stderr, share_stderr
+        self.close_reason = ""
         self._process: asyncio.SubprocessTransport | None = None
         self._stdin: asyncio.WriteTransport | None = None
         self._reaper = ProcessTreeReaper()
         self._framer = Framer()
-        self._stderr = b""
+        self._stderr = self._open_line = b""
         self._exited = asyncio.Event()
         self._endless_line: asyncio.TimerHandle | None = None
 
@@ -65,7 +70,7 @@ class ProcessTransport(asyncio.SubprocessProtocol):
             raise NotRunError(f"its folder {folder} does not exist")
         program = _find_program(str(server.command), folder or spec.folder, environment.get("PATH", os.defpath))
         stderr = None if self._share_stderr else asyncio.subprocess.PIPE
-        options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": stderr, "start_new_session": True}
+        options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": stderr, **self._reaper.options}
         loop = asyncio.get_running_loop()
         try:
             with anyio.CancelScope(shield=True):
@@ -92,7 +97,8 @@ class ProcessTransport(asyncio.SubprocessProtocol):
                         await self._exited.wait()
                     next_step()
         finally:
-            self._reaper.kill()
+            with anyio.CancelScope(shield=True):
+                await self._reaper.kill()
 
     def output_tail(self) -> str:
         stream, said = ("stderr", self._stderr) if self._stderr.strip() else ("stdout", self._framer.last_junk)
@@ -109,6 +115,7 @@ class ProcessTransport(asyncio.SubprocessProtocol):
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd != _STDOUT:
             self._stderr = (self._stderr + data)[-_STDERR_BYTES_KEPT:]
+            self._pass_on(data)
             return
         for message in self._framer.feed(data):
             self.dispatcher.receive(message)
@@ -123,6 +130,8 @@ class ProcessTransport(asyncio.SubprocessProtocol):
         if fd == _STDOUT:
             self.pipe_data_received(fd, b"\n")
             self._close_soon()
+        elif fd == _STDERR and self._open_line:
+            self._pass_on(b"\n")
 
     def process_exited(self) -> None:
         self._exited.set()
@@ -131,11 +140,19 @@ class ProcessTransport(asyncio.SubprocessProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._close()
 
+    def _pass_on(self, data: bytes) -> None:
+        """Of a line that goes on and on, only the start is kept."""
+        lines, ending, rest = (self._open_line + data).rpartition(b"\n")
+        self._open_line = rest[:_STDERR_BYTES_KEPT]
+        if ending and self._on_stderr:
+            self._on_stderr(lines)
+
     def _close_soon(self) -> None:
         asyncio.get_running_loop().call_later(_PIPES_SECONDS, self._close)
 
     def _close(self, cause: str = "") -> None:
-        self.dispatcher.close(f"it {cause or self.ending}{self.output_tail()}")
+        self.close_reason = self.close_reason or f"it {cause or self.ending}{self.output_tail()}"
+        self.dispatcher.close(self.close_reason)
 
 
 def _find_program(command: str, folder: Path, search_path: str) -> str:

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
+from typing import Any
 
 if sys.platform == "win32":
     import win32api
@@ -17,6 +18,7 @@ if sys.platform == "win32":
         """A job object, which Windows empties when its last handle closes."""
 
         def __init__(self) -> None:
+            self.options: dict[str, Any] = {}
             self._job = win32job.CreateJobObject(None, "")
             limits = win32job.QueryInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation)
             limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
@@ -29,44 +31,71 @@ if sys.platform == "win32":
         def terminate(self) -> None:
             win32job.TerminateJobObject(self._job, 1)
 
-        def kill(self) -> None:
+        async def kill(self) -> None:
             self._job.Close()
 
 else:
+    import resource
+    import secrets
+    from functools import partial
+
+    import anyio
+
+    _RLIMIT_LOCKS = 10
+    """Linux has not enforced this limit since 2.4, but every descendant inherits it and /proc shows it. So a value
+    marks a server's processes, even one that has left its group, lost its parent and cleared its environment."""
+
+    _SCRIPT = """
+        read group mark || exit
+        send() {
+            kill -s "$1" -- "-$group"; missed=$?
+            for limits in $([ -z "$mark" ] || grep -ls "^Max file locks  *$mark " /proc/[0-9]*/limits); do
+                process=${limits%/*}; kill -s "$1" "${process##*/}" && missed=0
+            done
+            return $missed
+        }
+        read now || { send TERM && sleep 1; } || exit
+        send KILL && send KILL  # the second is for what was forked meanwhile
+    """
 
     class ProcessTreeReaper:
-        """A shell that waits on a pipe from the gateway, and ends the process group when the pipe closes."""
-
-        _SCRIPT = 'read group || exit; read never; kill -s TERM -- "-$group" && sleep 1 && kill -s KILL -- "-$group"'
+        """A shell that waits on a pipe from the gateway, and ends the server's processes when the pipe closes."""
 
         def __init__(self) -> None:
             self._group: int | None = None
+            can_mark = sys.platform == "linux" and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
+            self._mark = 2**30 + secrets.randbits(30) if can_mark else None
+            self.options = _started_with(self._mark)
+            """For starting the server."""
             self._watcher = subprocess.Popen(
-                ["/bin/sh", "-c", self._SCRIPT],
+                ["/bin/sh", "-c", _SCRIPT],
                 bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env={"PATH": os.pathsep.join([os.defpath, os.environ.get("PATH", os.defpath)])},
-                start_new_session=True,
+                # If this gateway is itself a server of another, the watcher has to outlast it.
+                **_started_with(resource.RLIM_INFINITY if can_mark else None),
             )
 
         def watch(self, pid: int) -> None:
-            """The process must lead a group of its own."""
             assert self._watcher.stdin
             self._group = pid
-            self._watcher.stdin.write(b"%d\n" % pid)
+            self._watcher.stdin.write(f"{pid} {self._mark or ''}\n".encode())
 
         def terminate(self) -> None:
             self._signal(signal.SIGTERM)
 
-        def kill(self) -> None:
-            """Kill whatever is left, and end the watcher."""
+        async def kill(self) -> None:
+            """Kill whatever is left."""
             self._signal(signal.SIGKILL)
-            with self._watcher:
-                self._watcher.kill()
+            await anyio.to_thread.run_sync(self._watcher.communicate, b"now\n" if self._group else b"")
 
         def _signal(self, number: int) -> None:
             if self._group is not None:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._group, number)
+
+    def _started_with(mark: int | None) -> dict[str, Any]:
+        marking = mark and partial(resource.setrlimit, _RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
+        return {"start_new_session": True, "preexec_fn": marking}

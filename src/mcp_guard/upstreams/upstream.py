@@ -31,12 +31,16 @@ from mcp_guard.protocol.errors import (
 from mcp_guard.protocol.listing import KINDS, TOOLS, Kind, Listing
 from mcp_guard.protocol.messages import MODERN_VERSION, RELATED_TASK_KEY, without_meta
 from mcp_guard.storage.sqlite.catalog import StoredListings
+from mcp_guard.storage.sqlite.server_log import ServerLog, State
 from mcp_guard.upstreams.connection import Connection, ServerTransport, connect, offers_changes
 from mcp_guard.upstreams.lists import Lists
+from mcp_guard.upstreams.log import LogWriter
 from mcp_guard.upstreams.process import ProcessTransport
 from mcp_guard.upstreams.spec import ServerSpec
 
 _CLOSED = "its entry in the configuration changed meanwhile, or the session ended. Call it again"
+_IDLE_CHECK_SECONDS = 60
+"""The limit may change while a server runs."""
 
 
 class Observer(Protocol):
@@ -61,6 +65,7 @@ class Upstream:
         """Whether it is being started to learn its tools."""
         self.links: dict[Client, Link] = {}
         self._stored, self._observer = stored, observer
+        self.log = LogWriter(ServerLog(home) if stored else None, tasks)
         self._saving = asyncio.Lock()
 
     def link(self, client: Client) -> Link:
@@ -106,6 +111,7 @@ class Upstream:
             message = self.spec.scrubbed(message)
         self.failure = (LoginRequiredError if isinstance(cause, LoginRequiredError) else NotRunError)(message)
         self.tried_at, self.is_starting = time.monotonic(), False
+        self.log.became(self.spec, "needs login" if isinstance(cause, LoginRequiredError) else "failed", message)
         self.rest(cause)
         self._observer.changed(None)
         return self.failure
@@ -134,15 +140,17 @@ class Link:
         self._opening: asyncio.Future[Connection] | None = None
         self._starting: anyio.CancelScope | None = None
         self._listening: anyio.CancelScope | None = None
+        self._refusal: LoginRequiredError | None = None
         self._users = 0
-        self._is_closed = self._was_used = False
+        self._used_at = 0.0
+        self._is_closed = self._was_used = self._has_tasks = False
 
     def __enter__(self) -> Link:
         self._users += 1
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._users -= 1
+        self._users, self._used_at = self._users - 1, time.monotonic()
         if self._is_closed:
             self.close()
 
@@ -247,13 +255,20 @@ class Link:
             raise NotRunError("it changed this tool's definition just now. Call it again")
         self._was_used = True
         try:
-            return await connection.request(method, params, exchange)
+            result = await connection.request(method, params, exchange)
         except RequestError as error:
             self._upstream.rest(error)
+            if isinstance(error, LoginRequiredError):
+                self._refusal = error
             if isinstance(error, ProtocolError) and error.code == HEADER_MISMATCH and error.status:
                 self._announced(TOOLS.changed)
                 raise NotRunError("its definition of this tool has changed. The call can be repeated") from None
             raise
+        finally:
+            self._used_at = time.monotonic()
+        if "task" in result or "taskId" in result:
+            self._has_tasks = True
+        return result
 
     async def _call_as_task(self, params: Json, caller: Caller, tool: Tool) -> Json:
         """Such a tool answers with a task. The gateway waits for its result, so that it looks like any call."""
@@ -286,6 +301,7 @@ class Link:
         """The whole life of one connection."""
         spec = self._upstream.spec = replace(self._upstream.spec)  # a copy reads the env_file again
         failure, transports = None, []
+        ending: tuple[State, str] = "stopped", "stopped"
 
         def make(new_transport: Callable[[], ServerTransport]) -> Connection:
             transports.append(transport := new_transport())
@@ -293,13 +309,15 @@ class Link:
 
         try:
             with anyio.fail_after(spec.timeouts.start) as limit:
-                ways = await _ways_to_reach(spec, self._upstream.home)
+                if spec.secret_versions:  # the keychain may wait for the user
+                    await anyio.to_thread.run_sync(spec.read_secrets, abandon_on_cancel=True)
+                ways = await _ways_to_reach(spec, self._upstream.home, partial(self._upstream.log.printed, spec))
                 async with connect([(partial(make, new), modern) for new, modern in ways]) as connection:
                     self._lists = Lists(connection, self._upstream, self._tasks)
                     await self._lists.read_first()
                     limit.deadline = math.inf
                     self._opened(connection, opening)
-                    await connection.dispatcher.closed.wait()
+                    ending = await self._ending(connection)
         except TimeoutError:
             said = transports[-1].output_tail() if transports else ""
             failure = GuardError(f"it gave no answer in {spec.timeouts.start:g} s (timeouts.start){said}")
@@ -310,12 +328,37 @@ class Link:
             if not opening.done():
                 self._opening = self._starting = None
                 opening.set_exception(self._upstream.failed(failure) if failure else NotRunError(_CLOSED))
-            elif self._connection is opening.result():
-                self._listen(None)
+            else:
+                if self._connection is opening.result():
+                    self._listen(None)
+                others_run = any(link.live for link in self._upstream.links.values())
+                self._upstream.log.became(spec, "running" if others_run else ending[0], ending[1])
+
+    async def _ending(self, connection: Connection) -> tuple[State, str]:
+        """Wait for a connection's end, and bring it about when it has been idle. Returns what to record."""
+        closed, self._used_at = connection.dispatcher.closed, time.monotonic()
+        while not closed.is_set():
+            spec = self._upstream.spec
+            limit = spec.timeouts.idle_seconds(is_remote=bool(spec.entry.url))
+            # A subscription or a task would end with the session.
+            is_needed = self._users or connection.is_busy or self._subscriptions or self._has_tasks
+            left = limit if is_needed else self._used_at + limit - time.monotonic()
+            if left <= 0:
+                connection.retire()
+                return "stopped", f"stopped after {limit:g} s without a call (timeouts.idle)"
+            with anyio.move_on_after(min(left, _IDLE_CHECK_SECONDS)):
+                await closed.wait()
+        if self._refusal:
+            return "needs login", str(self._refusal)
+        if not connection.is_retired and isinstance(connection.transport, ProcessTransport):
+            return "failed", connection.transport.close_reason
+        return "stopped", "stopped"
 
     def _opened(self, connection: Connection, opening: asyncio.Future[Connection]) -> None:
         self.restarted |= self._was_used and connection.transport.has_session
         self._connection, self._opening, self._starting, self._was_used = connection, None, None, False
+        self._has_tasks, self._refusal = False, None
+        self._upstream.log.became(self._upstream.spec, "running", "started")
         opening.set_result(connection)
         self._listen(connection)
         self._tasks.spawn(self._restore(connection))
@@ -337,12 +380,16 @@ class Link:
             self._listening = self._tasks.spawn(connection.listen())
 
 
-async def _ways_to_reach(spec: ServerSpec, home: Path) -> list[tuple[Callable[[], ServerTransport], bool]]:
+async def _ways_to_reach(
+    spec: ServerSpec, home: Path, on_stderr: Callable[[bytes], None]
+) -> list[tuple[Callable[[], ServerTransport], bool]]:
     """Each transport to try, and whether to open it in the modern era."""
     is_modern = spec.server.protocol == MODERN_VERSION
     if not spec.server.url:
         # The first request can fix a process's era, even if it is refused.
-        return [(partial(ProcessTransport, spec), modern) for modern in ([True] if is_modern else [False, True])]
+        return [
+            (partial(ProcessTransport, spec, on_stderr), modern) for modern in ([True] if is_modern else [False, True])
+        ]
     return [(new, is_modern) for new in await anyio.to_thread.run_sync(_remote_transports, spec, home)]
 
 

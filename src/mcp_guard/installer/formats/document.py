@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
@@ -41,7 +41,7 @@ class Document:
 
     def with_text(self, text: str) -> Document:
         mark = codecs.BOM_UTF8 if self.content.startswith(codecs.BOM_UTF8) else b""
-        return Document(self.path, mark + text.encode())
+        return replace(self, content=mark + text.encode())
 
     def with_members(self, keys: Keys, members: Json) -> Document:
         """The same file, with the fewest edits that make `members` the object at `keys`."""

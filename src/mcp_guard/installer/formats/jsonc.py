@@ -49,6 +49,12 @@ def parse(text: str) -> Any:
     return jsontext.loads(plain) if plain.strip() else {}
 
 
+def parses(text: str) -> bool:
+    with suppress(ValueError):
+        return parse(text) is not None
+    return False
+
+
 def put(text: str, keys: Keys, value: Any) -> str:
     """Set a member of an object that exists."""
     parent = _scan_object(text, _start_of(text, keys[:-1]))

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 import sqlite3
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from mcp_guard.config.state import private_folder
 from mcp_guard.core.model import GuardError
 
 LOCK_WAIT_SECONDS = 5.0
+
+_NETWORK_KINDS = re.compile(r"\b(?:nfs\d?|cifs|smb\w*|afpfs|afs|9p|ceph|glusterfs|lustre|sshfs|davfs|webdav|remote)\b")
 
 
 class NewerFormatError(GuardError):
@@ -25,7 +29,7 @@ class NewerFormatError(GuardError):
 
 
 def open_database(path: Path, migrations: Sequence[Sequence[str]], *, patient: bool = True) -> sqlite3.Connection:
-    """Open a database in WAL mode and autocommit, at mode 0600, and bring it up to date.
+    """Open a database in autocommit, at mode 0600, and bring it up to date.
 
     Each migration is a list of statements, and the file's format version is the number that it has had. The
     connection may move between threads, but only one may use it at a time. If not `patient`, it waits for no lock.
@@ -38,12 +42,18 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]], *, patient: b
     wait = LOCK_WAIT_SECONDS if patient else 0
     connection = sqlite3.connect(path, timeout=wait, isolation_level=None, check_same_thread=False)
     try:
+        is_local = not is_on_a_network(path.parent)
         if format_version(connection, path, len(migrations)) < len(migrations):
             connection.execute("pragma auto_vacuum = incremental")
-            _switch_to_wal(connection)
+            if is_local:
+                _switch_to_wal(connection)
             _migrate(connection, path, migrations)
-        # In WAL mode this survives the death of the process, and spares each commit a wait for the disk.
-        connection.execute("pragma synchronous = normal")
+        if is_local:
+            # In WAL mode this survives the death of the process, and spares each commit a wait for the disk.
+            connection.execute("pragma synchronous = normal")
+        else:
+            with suppress(sqlite3.OperationalError):  # a file in WAL mode stays so while another process has it open
+                connection.execute("pragma journal_mode = delete")
     except UnicodeDecodeError:  # SQLite's message quotes the damage
         connection.close()
         damage = sqlite3.DatabaseError("malformed database schema")
@@ -53,6 +63,28 @@ def open_database(path: Path, migrations: Sequence[Sequence[str]], *, patient: b
         connection.close()
         raise
     return connection
+
+
+@lru_cache
+def is_on_a_network(folder: Path) -> bool:
+    """WAL mode needs memory that all processes share, which those on other machines cannot."""
+    folder = folder.resolve()
+    try:
+        mounts = [(Path(place), kind) for place, kind in _mounts() if folder.is_relative_to(place)]
+    except OSError:
+        return False
+    innermost = max(reversed(mounts), key=lambda mount: len(mount[0].parts), default=None)
+    return folder.drive.startswith("\\\\") or bool(innermost and _NETWORK_KINDS.search(innermost[1]))
+
+
+def _mounts() -> list[tuple[str, str]]:
+    """Each mount point, with its kind of file system."""
+    if sys.platform == "linux":  # where a gateway is spared the library's memory
+        lines = map(str.split, Path("/proc/self/mounts").read_text(errors="replace").splitlines())
+        return [(place.replace("\\040", " "), kind) for _, place, kind, *_ in lines]
+    import psutil
+
+    return [(each.mountpoint, f"{each.fstype},{each.opts}") for each in psutil.disk_partitions(all=True)]
 
 
 @contextmanager
@@ -80,7 +112,7 @@ def _create(path: Path) -> None:
             stack.callback(os.close, folder)
             with suppress(OSError):  # not every file system can lock a folder
                 fcntl.flock(folder, fcntl.LOCK_EX)
-                for suffix in () if path.exists() else ("-wal", "-shm"):
+                for suffix in () if path.exists() else ("-wal", "-shm", "-journal"):
                     path.with_name(path.name + suffix).unlink(missing_ok=True)
         if not path.exists():
             path.touch(mode=0o600)
