@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from datetime import date, datetime
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import click
@@ -43,9 +45,9 @@ _ERROR_CHARACTERS = 160
 @config_option
 @json_option
 def status_command(config_path: Path | None, as_json: bool) -> None:
-    """Show the hosts, the servers and today's savings, and the fix for each problem.
+    """Show the hosts, the servers and today's savings.
 
-    It starts nothing. `doctor` tries each server.
+    Each problem comes with its fix. It starts nothing. `doctor` tries each server.
 
     \b
     mcp-guard status
@@ -60,14 +62,14 @@ def status_command(config_path: Path | None, as_json: bool) -> None:
         say_columns([("Host", "Entry", "Servers"), *hosts], left=range(3))
         say()
     if servers := [(each["name"], each["state"], _brief(each["last_error"])) for each in status["servers"]]:
-        say_columns([("Server", "State", "Last error"), *servers], left=range(3))
+        say_columns([("Server", "State", "Last error"), *dict.fromkeys(servers)], left=range(3))
         say()
     today = status["today"]
     say(f"Today: {counted(today['calls'], 'call')}, about {today['tokens_saved']:,} tokens saved.")
     say(f"Stored results: {size(status['store_bytes'])}.")
-    for problem in status["problems"]:
-        click.secho(f"\n{one_line(problem['problem'])}", fg="yellow")
-        say(f"  {one_line(problem['fix'])}")
+    for fix, problems in groupby(status["problems"], key=itemgetter("fix")):
+        click.secho("".join(f"\n{one_line(each['problem'])}" for each in problems), fg="yellow")
+        say(f"  {one_line(fix)}")
 
 
 def _brief(error: Json | None) -> str:

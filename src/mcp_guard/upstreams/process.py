@@ -70,14 +70,14 @@ class ProcessTransport(asyncio.SubprocessProtocol):
             raise NotRunError(f"its folder {folder} does not exist")
         program = _find_program(str(server.command), folder or spec.folder, environment.get("PATH", os.defpath))
         stderr = None if self._share_stderr else asyncio.subprocess.PIPE
-        options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": stderr, **self._reaper.options}
+        options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": stderr, "start_new_session": True}
         loop = asyncio.get_running_loop()
         try:
             with anyio.CancelScope(shield=True):
                 if sys.platform == "win32" and is_batch_file(program):
                     await loop.subprocess_shell(lambda: self, batch_command_line(program, server.args), **options)
                 else:
-                    await loop.subprocess_exec(lambda: self, program, *server.args, **options)
+                    await loop.subprocess_exec(lambda: self, *self._reaper.launcher, program, *server.args, **options)
         except (OSError, ValueError) as error:
             raise NotRunError(f"`{spec.entry.command}` could not be run: {error}") from None
 

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 from contextlib import suppress
-from typing import Any
 
 if sys.platform == "win32":
     import win32api
@@ -17,8 +16,9 @@ if sys.platform == "win32":
     class ProcessTreeReaper:
         """A job object, which Windows empties when its last handle closes."""
 
+        launcher: tuple[str, ...] = ()
+
         def __init__(self) -> None:
-            self.options: dict[str, Any] = {}
             self._job = win32job.CreateJobObject(None, "")
             limits = win32job.QueryInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation)
             limits["BasicLimitInformation"]["LimitFlags"] |= win32job.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
@@ -37,7 +37,7 @@ if sys.platform == "win32":
 else:
     import resource
     import secrets
-    from functools import partial
+    import shutil
 
     import anyio
 
@@ -65,8 +65,9 @@ else:
             self._group: int | None = None
             can_mark = sys.platform == "linux" and resource.getrlimit(_RLIMIT_LOCKS)[1] == resource.RLIM_INFINITY
             self._mark = 2**30 + secrets.randbits(30) if can_mark else None
-            self.options = _started_with(self._mark)
-            """For starting the server."""
+            prlimit = self._mark and shutil.which("prlimit", path=os.defpath)
+            self.launcher = (prlimit, f"--locks={self._mark}:", "--") if prlimit else ()
+            """To start the server with. Without it, a child that it starts at once may not get the mark."""
             self._watcher = subprocess.Popen(
                 ["/bin/sh", "-c", _SCRIPT],
                 bufsize=0,
@@ -74,13 +75,16 @@ else:
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 env={"PATH": os.pathsep.join([os.defpath, os.environ.get("PATH", os.defpath)])},
-                # If this gateway is itself a server of another, the watcher has to outlast it.
-                **_started_with(resource.RLIM_INFINITY if can_mark else None),
+                start_new_session=True,
             )
+            # If this gateway is itself a server of another, the watcher has to outlast it.
+            self._set_limit(self._watcher.pid, resource.RLIM_INFINITY)
 
         def watch(self, pid: int) -> None:
+            """The process must lead a group of its own."""
             assert self._watcher.stdin
             self._group = pid
+            self._set_limit(pid, self._mark or 0)
             self._watcher.stdin.write(f"{pid} {self._mark or ''}\n".encode())
 
         def terminate(self) -> None:
@@ -96,6 +100,7 @@ else:
                 with suppress(ProcessLookupError, PermissionError):
                     os.killpg(self._group, number)
 
-    def _started_with(mark: int | None) -> dict[str, Any]:
-        marking = mark and partial(resource.setrlimit, _RLIMIT_LOCKS, (mark, resource.RLIM_INFINITY))
-        return {"start_new_session": True, "preexec_fn": marking}
+        def _set_limit(self, pid: int, value: int) -> None:
+            if sys.platform == "linux" and self._mark:
+                with suppress(OSError):
+                    resource.prlimit(pid, _RLIMIT_LOCKS, (value, resource.RLIM_INFINITY))

@@ -29,10 +29,10 @@ class Call(NamedTuple):
     arguments: dict
 
 
-def script(entry, native):
+def script(entry, native, prefix):
     def call(tool, **arguments):
         if native:
-            return Call(entry, tool, arguments)
+            return Call(entry, prefix + tool, arguments)
         return Call(entry, "call_tool", {"tool_ref": f"depot.{tool}", "arguments": arguments})
 
     def next_call(results):
@@ -56,13 +56,11 @@ def script(entry, native):
 def environment(tmp_path, monkeypatch):
     """A home and a repository of their own, where nothing but loopback can be reached."""
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "run these tests with `make test-hosts`"
-    for folder in ("home", "project/src"):
-        (tmp_path / folder).mkdir(parents=True)
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (tmp_path / "project/src").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "project")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     variables = {"HOME": str(tmp_path / "home"), "PATH": path, "DEPOT_TOKEN": TOKEN, "HF_HUB_OFFLINE": "1"}
-    variables["MCP_GUARD_SYSTEM_ROOT"] = str(tmp_path / "system")
+    variables |= {name: os.environ[name] for name in ("MCP_GUARD_SYSTEM_ROOT", "PYTHON_KEYRING_BACKEND")}
     run(["git", "init"], variables)
     return variables
 
@@ -81,7 +79,8 @@ def run(command, variables, folder=None):
 def test_a_host_reads_back_a_result_that_the_gateway_cut(host, how, environment, tmp_path):
     depot = Scripted(tmp_path, "depot", {})
     with model_api() as model:
-        model.script = script(ENTRIES[how], native=how == "wrap" or host in (claude_code, codex))
+        prefix = "depot_" if host is claude_code and how != "wrap" else ""
+        model.script = script(ENTRIES[how], how == "wrap" or host in (claude_code, codex), prefix)
         setup = host(depot.entry, model.url, how == "project", ENTRIES[how])
         if how == "project":
             commit(setup.file)
@@ -98,5 +97,5 @@ def test_a_host_reads_back_a_result_that_the_gateway_cut(host, how, environment,
     assert (WANTED in view, WANTED in row, TOKEN in variables) == (False, True, True)
     assert (depot.runs("parcels"), depot.runs("count")) == (1, 0)
     assert "depot.parcels" in run([*MCP_GUARD, "log"], environment)
-    run([*MCP_GUARD, "rollback", "--yes"], environment)
+    run([*MCP_GUARD, "uninstall", "--yes"], environment)
     assert "mcp-guard" not in setup.file.read_text()
