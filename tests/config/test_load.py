@@ -1,4 +1,5 @@
 import json
+import math
 
 import pytest
 
@@ -124,3 +125,12 @@ def test_the_file_is_looked_for_in_order(tmp_path, state, monkeypatch):
     monkeypatch.chdir(state)
     (tmp_path / "team.yml").touch()
     assert find_config("team.yml") == tmp_path / "team.yml"
+
+
+@pytest.mark.parametrize(
+    ("written", "remote", "local"), [("", 600, math.inf), ("OFF", math.inf, math.inf), ("90s", 90, 90)]
+)
+def test_only_a_remote_server_is_stopped_when_idle_unless_a_limit_is_given(written, remote, local):
+    timeouts = parse_config(f"timeouts:\n  idle: {written}").timeouts
+
+    assert (timeouts.idle_seconds(is_remote=True), timeouts.idle_seconds(is_remote=False)) == (remote, local)
