@@ -11,15 +11,15 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import pairwise
+from functools import cached_property, lru_cache
+from itertools import compress, count, pairwise
 
 from mcp_guard.core.words import UNSPACED, words
 
 Scores = dict[int, float]
 """What one term is worth in each text that holds it, by the text's index."""
 
-_MOST_CHUNKS = 24
+_MOST_CHUNKS, _REMEMBERED = 24, 10_000
 _QUOTES = "\"'`“”‘’«»()[]{}<>,;:!?.*。，、？！"
 _LETTER = rf"[^\W_{UNSPACED}]"
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ations?|ings?|ions?|ures?|ies|ied|es|ed|ly|e|y|(?<!s)s)$")
@@ -96,11 +96,11 @@ class Query:
     def scores(self, texts: Sequence[str]) -> list[Scores]:
         """For each term, its worth in the texts that hold it."""
         holders: list[Scores] = [{} for _ in self._terms]
-        known: dict[str, Sequence[float]] = {}
-        for index, text in enumerate(texts):
-            if (strengths := known.get(text)) is None:
-                strengths = known[text] = self.strengths(text)
-            for holder, strength in zip(holders, strengths, strict=False):
+        strengths_of = lru_cache(_REMEMBERED)(self.strengths)
+        # Most texts hold no term, which one search tells. Accents may hide a term from that search.
+        stems = re.compile("|".join([*(re.escape(term.stem) for term in self._terms), "[^\0-\x7f…]"]))
+        for index in compress(count(), map(stems.search, map(str.lower, texts))):
+            for holder, strength in zip(holders, strengths_of(texts[index]), strict=False):
                 if strength:
                     holder[index] = strength
         return self.weigh(holders, len(texts))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from mcp_guard.core.amounts import counted
@@ -9,7 +10,21 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.tokens import estimate
 from mcp_guard.parsers.markup import html_lines, is_html
 from mcp_guard.views.relevance import Query
-from mcp_guard.views.textual import code, diff, entries, files, focus, html, markdown, paths, plain, sections, snapshot
+from mcp_guard.views.textual import (
+    code,
+    diff,
+    entries,
+    files,
+    focus,
+    html,
+    log,
+    margins,
+    markdown,
+    paths,
+    plain,
+    sections,
+    snapshot,
+)
 from mcp_guard.views.textual.continuation import Continuation, continuations
 from mcp_guard.views.textual.excerpt import Excerpt
 from mcp_guard.views.textual.file_reads import reads_a_file
@@ -25,6 +40,7 @@ _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
     diff.parse,
     snapshot.parse,
     plain.parse,
+    log.parse,
     code.parse,
     paths.parse,
     markdown.parse,
@@ -35,6 +51,7 @@ _PARSERS: tuple[Callable[[Source], Shape | None], ...] = (
 _LEAVE_OUT_MARKUP = ("html", "snapshot")
 _MATCHES_SHARE, _OVERVIEW_SHARE = 0.7, 0.3
 _OVERVIEW = "\nOverview:\n"
+_TIME_OF_DAY = re.compile(r"\d:\d\d")
 _LABELS_TOKENS = 16
 _READ_CHARS = 8000
 
@@ -44,7 +61,11 @@ def project(text: str, brief: ViewRequest) -> View:
     source = Source(text)
     if not source.filled or brief.tokens < 1:
         return View("", "text", f"none of {counted(len(source.lines), 'line')}")
-    shape = _shape(source)
+    # A runner's times cost more than the lines behind them, and hide their indentation.
+    is_trimmed = source.is_stamped and margins.is_from_a_runner(source.text) and not _TIME_OF_DAY.search(brief.focus)
+    if is_trimmed:
+        source = Source(margins.without_margins(source.text))
+    shape = Log(source) if is_trimmed else _shape(source)
     hits = shape.find(brief.focus) if brief.focus.strip() else {}
     if brief.focus.strip() and not hits and shape.name in _LEAVE_OUT_MARKUP:
         as_written = plain.parse(source) or Log(source)
@@ -62,6 +83,7 @@ def project(text: str, brief: ViewRequest) -> View:
     body = "\n".join(filter(None, [body, *map(onward.__getitem__, unseen)]))
     lines = found.lines | overview.lines | {each.line for each in unseen}
     remarks = [f"{len(lines):,} of {counted(len(source.lines), 'line')} of {shape.describe()}"]
+    remarks += ["without the time before each"] * is_trimmed
     remarks += ["×n: similar lines in all"] * (" [×" in body)
     remarks += [_matches(source, shape, brief.focus, bool(hits))] if brief.focus.strip() else []
     return View(body, shape.name, "; ".join(remarks), _reads(source, overview))

@@ -199,6 +199,7 @@ class TextHaystack:
 def _sentences(line: str) -> Iterator[str]:
     at = 0
     while piece := _PIECE.match(line, at):
-        end = piece.end() if piece[0][-1].isspace() else name_around(line, piece.end())[1]
+        is_between_words = piece[0][-1].isspace() and "/" not in piece[0] and "\\" not in piece[0]
+        end = piece.end() if is_between_words else name_around(line, piece.end())[1]
         yield line[at:end]
         at = end

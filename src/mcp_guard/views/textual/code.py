@@ -26,6 +26,7 @@ _DIAGNOSIS = re.compile(
     r"E   |Traceback \(|\s+File \".*\", line \d|\s+at \S.*:\d+"
     r"|\S+[:(]\d+[:,)\d]*:|={5,} .+ ={5,}$|\s*(?:error|warning)[:\[]"
 )
+_FENCE = re.compile(r"\n[ \t]{0,8}```")
 _DOCSTRING = re.compile(r'"""[^"]*+(?:"(?!"")[^"]*+)*+(?:"""|$)')
 _DEFINITION = re.compile(
     r"[ \t]{0,8}+(?:"
@@ -35,7 +36,8 @@ _DEFINITION = re.compile(
     r"|(?!(?:if|for|while|switch|catch|return|else|do|new|await|throw|with|elif)\b)"
     r"(?:[\w:<>\[\],*&~]++ ){0,6}+[\w:*&~]++ ?\([^;=]{0,200}\{$)"
 )
-_OPENING, _HEAD_SHARE, _MOST_HEAD_LINES = 40_000, 0.3, 5000
+HEAD_SHARE = 0.3
+_OPENING, _MOST_HEAD_LINES = 40_000, 5000
 _GOES_ON = ("{", ")", "#", "//", "/*", "*", "public:", "private:", "protected:")
 _LICENCE_LINES, _LONG_LICENCE = 3, 20
 _CLOSES = ("}", "end")
@@ -50,7 +52,7 @@ class Listing(Outlined):
         self._head = exact.removesuffix("\n").split("\n", _MOST_HEAD_LINES)[:_MOST_HEAD_LINES]
 
     def fill(self, excerpt: Excerpt) -> None:
-        self.open(excerpt, _HEAD_SHARE if self.headings else 1.0)
+        self.open(excerpt, HEAD_SHARE if self.headings else 1.0)
         self.outline(excerpt, 1.0)
 
     def open(self, excerpt: Excerpt, share: float) -> None:
@@ -79,8 +81,9 @@ class Code(Listing):
     def fill(self, excerpt: Excerpt) -> None:
         if not self._source.is_repetitive:
             return super().fill(excerpt)
-        self.open(excerpt, _HEAD_SHARE)
+        self.open(excerpt, HEAD_SHARE)
         excerpt.take(self._source.decisive.lines(), 0.3, quote=self._decisive)
+        self.take_oddities(excerpt)
         return self.outline(excerpt, 1.0)
 
     def _decisive(self, index: int) -> Quote:
@@ -115,8 +118,8 @@ def is_definition(line: str) -> bool:
 def is_code(text: str) -> bool:
     """Whether statements make up a fair share of the opening, comments aside. A compiler's report quotes code too."""
     opening = text[:_OPENING].strip()
-    if opening.count("\n```") > 1:
-        opening = "\n".join(opening.split("\n```")[::2])
+    if len(parts := _FENCE.split(opening)) > 2:
+        opening = "\n".join(parts[::2])
     lines = [_NUMBER.sub("", line[:200]).rstrip() for line in _DOCSTRING.sub("", opening).split("\n")]
     lines = [line for line in lines if not _ASIDE.match(line)]
     return len(lines) > 2 and share_of(_STATEMENT, lines) > 0.25 and share_of(_DIAGNOSIS, lines) < 0.03

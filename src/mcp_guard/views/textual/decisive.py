@@ -11,7 +11,8 @@ from mcp_guard.views.textual.cutting import shorten
 from mcp_guard.views.textual.excerpt import Quote
 from mcp_guard.views.textual.headings import depth
 from mcp_guard.views.textual.ordering import in_turns
-from mcp_guard.views.textual.templates import Severity, Template, templates
+from mcp_guard.views.textual.severity import Severity
+from mcp_guard.views.textual.templates import Template, templates
 
 # Two counts side by side: "3 to add, 1 to change" or "Failed: 2, Passed: 9".
 _COUNT = r"(?:(?<![\w.:/-])\d{1,9}(?: [A-Za-z]{2,20}+){1,3}|[A-Za-z]{3}[:=] {0,8}+\d{1,9}+(?![\w:/-]|\.\d))"
@@ -47,10 +48,10 @@ class Decisive:
         few = (template.indexes[1:] for template in found if len(template.indexes) <= _FEW)
         return chain((template.indexes[0] for template in found), in_turns(few))
 
-    def quote(self, index: int, width: int = _WIDTH) -> Quote:
-        """A template's first line says how many it stands for."""
+    def quote(self, index: int, width: int = _WIDTH, least: int = 2) -> Quote:
+        """A template's first line says how many it stands for, if they are at least so many."""
         text = shorten(self._lines[index], width)
-        if (template := self._by_first_line.get(index)) and len(template.indexes) > 1:
+        if (template := self._by_first_line.get(index)) and len(template.indexes) >= least:
             text += f" [×{len(template.indexes)}{f', `{template.varying}` varies' * bool(template.varying)}]"
         return Quote(index, text)
 
@@ -58,7 +59,7 @@ class Decisive:
         """Those that tell of a failure first, and then the last, which sums up the others."""
         seldom = (each for each in self._worded[-_MOST_SCANNED:] if len(each.indexes) * 20 < len(self._lines))
         found = [each for each in seldom if _TALLY.search(self._lines[each.indexes[0]], 0, _WIDTH)]
-        return sorted(found, key=lambda each: (each.severity is not Severity.ERROR, -each.indexes[-1]))
+        return sorted(found, key=lambda each: (each.severity < Severity.ERROR, -each.indexes[-1]))
 
     def _exceptions(self) -> list[Template]:
         """Lines that read as a far commoner one does, but for a word: "will be destroyed" among "will be created"."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 
 from mcp_guard.core.amounts import counted
-from mcp_guard.views.textual.code import Listing
-from mcp_guard.views.textual.excerpt import Quote
+from mcp_guard.views.textual.code import HEAD_SHARE, Listing
+from mcp_guard.views.textual.excerpt import Excerpt, Quote
 from mcp_guard.views.textual.shape import Source
 
 _START = re.compile(r"^(?:diff --(?:git|cc) |@@ -\d+(?:,\d+)? \+\d+(?:,\d+)? @@)", re.MULTILINE)
@@ -27,6 +29,8 @@ _REMARK = re.compile(f"({'|'.join(_REMARKS)}) ?(.*)")
 _BODY = ("+", "-", " ", "@@", "diff ", "index ", "similarity ", "rename ", "copy ", "old mode", "Only in ", *_REMARKS)
 _COMMIT_LEVEL, _FILE, _HUNK = 1, 2, 3
 _OPENING = 40_000
+_WORD = re.compile(r"\b[^\W\d]++\b")
+_RARE, _MOST_HUNKS, _LONGEST_HUNK, _WIDTH = 2, 2000, 40, 200
 
 
 @dataclass
@@ -61,6 +65,33 @@ class Diff(Listing):
         size = f", +{sum(each.added for each in changes)} -{sum(each.removed for each in changes)}"
         files = counted(len({change.path for change in changes}), "file")
         return f"a diff of {files}{size * all(change.is_counted for change in changes)}"
+
+    def fill(self, excerpt: Excerpt) -> None:
+        """What happens to few files, and the edits that are made only once, come before the list of all files."""
+        self.open(excerpt, HEAD_SHARE)
+        fates = {at: change.remarks[0].split()[0] for at, change in self._changes.items() if change.remarks}
+        counts = Counter(fates.values())
+        excerpt.take(sorted(fates, key=lambda at: counts[fates[at]]), 0.15, quote=self.heading)
+        excerpt.take(self._odd_edits(), 0.25)
+        self.outline(excerpt, 1.0)
+
+    def _odd_edits(self) -> list[int]:
+        """The lines that add or remove a word as few others do, if most do the same as many others."""
+        hunks = islice((at for at, level in self.levels.items() if level == _HUNK), _MOST_HUNKS)
+        edits = dict(chain.from_iterable(map(self._edits, hunks)))
+        counts = Counter(chain.from_iterable(edits.values()))
+        rarest = {at: min(map(counts.__getitem__, words)) for at, words in edits.items() if words}
+        odd = [at for at, count in rarest.items() if count <= _RARE]
+        return sorted(odd, key=rarest.__getitem__) if len(odd) < len(rarest) / 3 else []
+
+    def _edits(self, hunk: int) -> Iterator[tuple[int, set[str]]]:
+        """Each changed line of a hunk, with its words that the other side lacks."""
+        body = {at: self.passages.texts[at] for at in range(hunk + 1, self.ends[hunk] + 1)[:_LONGEST_HUNK]}
+        for sign, other in "+-", "-+":
+            known = {word for line in body.values() if line[0] == other for word in _WORD.findall(line, 1, _WIDTH)}
+            for at, line in body.items():
+                if line[0] == sign:
+                    yield at, {sign + word for word in _WORD.findall(line, 1, _WIDTH) if word not in known}
 
     def heading(self, index: int) -> Quote:
         quote = super().heading(index)

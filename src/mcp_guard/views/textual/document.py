@@ -15,12 +15,24 @@ from mcp_guard.views.textual.shape import Shape
 
 _LINK = re.compile(r"!?\[[^\[\]\n]{0,200}\]\([^()\s]{0,500}\)|<[^<>\n]{1,500}>|https?://\S+")
 _SENTENCE = re.compile(r"[\w)*`\"][.!?:](?:\s|$|\[)|[。！？：]")
+_LABELLED = r"(?:^|\n)\W{0,12}(?:warning|caution|danger|important|attention|caveat|security|deprecated|removed)\b"
 _CALLOUT = re.compile(
-    r"^\W{0,8}(?:warning|caution|danger|important|deprecated|security|removed)\b"
-    r"|breaking(?: change|\W{0,2}[\]:])|drop(?:s|ped)? support|no longer support|backwards?.incompatible|cve-\d|⚠"
+    rf"{_LABELLED}|breaking(?: change|\W{{0,2}}[\]:])|drop(?:s|ped)? support|no longer support|backwards?.incompatible"
+    r"|cve-\d|vulnerab|⚠"
 )
+# From the surest sign of a caveat to the weakest: a label, a ban or a condition, a word that limits.
+_CAVEATS = [
+    re.compile(pattern)
+    for pattern in (
+        rf"{_LABELLED}|(?:^|\n)\W{{0,12}}(?:note|exception|prerequisite|requirement)s?\b|⚠|注意|警告",
+        r"\b(?:never|do not|don't|must|unless|except|make sure|ensure|beware|be careful|irreversibl\w+|permanently"
+        r"|cannot be undone|not apply|before you)\b|^\W{0,4}(?:only|if|before)\b",
+        r"\b(?:only|not|cannot|can't|won't|requires?|first|instead|however|loses?|lost)\b",
+    )
+]
+_NEAR_PASSAGES, _INTRODUCTION, _LABEL_WORDS = 30, 8, 3
 _HEADING_WIDTH, _LEAD_WIDTH, _OPENING_WIDTH = 100, 700, 180
-_MANY_HITS, _MOST_LEVELS = 12, 12
+_MANY_HITS, _MOST_LEVELS, _PROBES = 12, 12, 200
 _LEAD_SEARCH, _SECTION_PASSAGES, _MOST_SCANNED = 300, 10, 5000
 
 
@@ -99,7 +111,9 @@ class Document(Outlined):
         self.outline(excerpt, 0.35)
         excerpt.take(self._lead(start, excerpt), 0.4, quote=lambda index: self._quote(index, _LEAD_WIDTH))
         callouts = [index for index in range(len(texts))[:_MOST_SCANNED] if _CALLOUT.search(texts[index][:200].lower())]
-        excerpt.take(spread(callouts), 0.1, quote=self._quote)
+        excerpt.take(self._with_their_text(spread(callouts)), 0.12, quote=self._quote)
+        if not self._is_running_text():
+            self.take_oddities(excerpt, 0.15)
         excerpt.take([len(texts) - 1], 0.05, quote=self._quote)
         excerpt.take(self._openings(excerpt), 0.9 - excerpt.used, quote=self._quote)
 
@@ -111,9 +125,47 @@ class Document(Outlined):
             return {lead: hits[lead]} | hits
         return hits
 
+    def caveats(self, index: int) -> Iterable[int]:
+        """Those of the passage's own section, and of the text that opens each section around it."""
+        around = self.above(index + (index in self.levels))
+        start = around[-1] + 1 if around else 0
+        near = range(max(start, index - _NEAR_PASSAGES), min(self._text_end(index), index + _NEAR_PASSAGES))
+        signs: dict[int, int] = {}
+        for heading in around:
+            # What opens the whole document governs a passage only if it is labelled as a warning.
+            patterns = _CAVEATS[:1] if heading == self.headings[0] else _CAVEATS
+            signs |= self._signs(range(heading + 1, self._text_end(heading))[:_INTRODUCTION], patterns)
+        signs |= self._signs(near, _CAVEATS)
+        return self._with_their_text(sorted(signs, key=lambda at: (signs[at], abs(at - index))))
+
+    def _signs(self, indexes: range, patterns: list[re.Pattern[str]]) -> dict[int, int]:
+        """For each passage that reads as a caveat, the first of the patterns that it has."""
+        texts = {at: self.passages.texts[at][:_LEAD_WIDTH].lower() for at in indexes if not self.is_aside(at)}
+        return {
+            at: rank
+            for rank, pattern in reversed(list(enumerate(patterns)))
+            for at, text in texts.items()
+            if pattern.search(text) and not text.startswith("```")
+        }
+
+    def _with_their_text(self, indexes: Iterable[int]) -> Iterator[int]:
+        """A label such as "Warning" may stand alone above what it says."""
+        for index in indexes:
+            yield from range(index, index + 1 + (len(self.passages.texts[index].split()) <= _LABEL_WORDS))
+
+    def _text_end(self, index: int) -> int:
+        """Where the next heading of any level stands."""
+        at = bisect_right(self.headings, index)
+        return self.headings[at] if at < len(self.headings) else len(self.passages)
+
     def is_aside(self, index: int) -> bool:
         """Whether a passage is no part of the document's own text."""
         return False
+
+    def _is_running_text(self) -> bool:
+        """Whether it has sentences, and is not a list of like things, whose odd one is worth showing."""
+        probe = self.passages.texts[:: len(self.passages) // _PROBES + 1]
+        return sum(bool(_SENTENCE.search(text, 0, _LEAD_WIDTH)) for text in probe) > len(probe) / 5
 
     def _lead_start(self) -> int:
         """The first real sentence, past the menus and badges. Where none comes soon, the start."""

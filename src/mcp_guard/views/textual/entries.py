@@ -11,10 +11,10 @@ from itertools import chain, islice, pairwise
 
 from mcp_guard.views.textual.cutting import shorten
 from mcp_guard.views.textual.excerpt import Excerpt
-from mcp_guard.views.textual.log import is_stamped
 from mcp_guard.views.textual.ordering import in_turns, spread
+from mcp_guard.views.textual.severity import Severity
 from mcp_guard.views.textual.shape import Shape, Source
-from mcp_guard.views.textual.templates import Severity, templates, without_digits
+from mcp_guard.views.textual.templates import templates, without_digits
 
 _FIELD = re.compile(r"[\s*-]{0,8}([^\W\d][\w -]{0,28})\**:\**(?:\s+|$)")
 _OPENER = re.compile(r"[*#\[ -]{0,4}(?:[^\W\d][\w -]{0,28}:|[^\W\d]{2,20} |\d{1,6}[.)\]] )|[-=*_]{3,}$")
@@ -48,6 +48,7 @@ class Entries(Shape):
         excerpt.take(chain(spans[0][:_MOST_LINES], range(self._starts[0])), 0.3)
         excerpt.take(chain([len(texts) - 1], spans[-1][:_MOST_LINES]), 0.15, _WIDTH)
         excerpt.take((at for index in self._odd() for at in (self._headline(self._span(index)), index)), 0.2, _WIDTH)
+        self.take_oddities(excerpt)
         headlines = map(self._headline, chain(spans[:12], spread(spans)))
         excerpt.take(headlines, 0.7 - excerpt.used, _WIDTH)
         if len(spans) <= _FEW_ENTRIES:
@@ -124,7 +125,7 @@ class Entries(Shape):
         short = [lines[0] for values in self._values.values() for value, lines in values.items() if len(value) < 80]
         fields = [index for index in short[:_MOST_SCANNED] if not texts[index].startswith(f"{self._title}:")]
         failures = (
-            found for found in templates([texts[index] for index in fields]) if found.severity is Severity.ERROR
+            found for found in templates([texts[index] for index in fields]) if found.severity >= Severity.ERROR
         )
         yield from islice((fields[found.indexes[0]] for found in failures), 4)
         for label in self._fields:
@@ -157,7 +158,7 @@ def parse(source: Source) -> Entries | None:
     openers = filter(None, dict.fromkeys(keys[:_OPENING_LINES]))
     for key in sorted(openers, key=lambda key: not _RULE.match(key.decode())):
         starts = [index for index, other in enumerate(keys) if other == key]
-        if len(starts) >= _FEWEST_ENTRIES and _are_entries(opening, starts) and not is_stamped(source):
+        if len(starts) >= _FEWEST_ENTRIES and _are_entries(opening, starts) and not source.is_stamped:
             starts = [index for index, line in enumerate(lines) if _key(line) == key]
             if _RULE.match(lines[starts[0]]):
                 starts = _after_rules(lines, starts)

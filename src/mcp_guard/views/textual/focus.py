@@ -7,11 +7,12 @@ from itertools import islice
 from mcp_guard.views.relevance import rank
 from mcp_guard.views.textual.cutting import pieces, shorten, stretch
 from mcp_guard.views.textual.excerpt import Excerpt, Quote
+from mcp_guard.views.textual.ordering import in_turns
 from mcp_guard.views.textual.shape import Shape
 from mcp_guard.views.textual.templates import without_digits
 
 _BEST, _BEST_WIDTH, _OTHER_WIDTH, _CONTEXT_WIDTH = 3, 900, 360, 200
-_MOST_ALIKE = 3
+_MOST_ALIKE, _CAVEAT_WIDTH = 3, 500
 # After the first few, a match that scores far below the best is mostly a common word on its own.
 _SURE, _WEAKEST = 5, 0.5
 _MOST_HITS, _MOST_CONSIDERED = 40, 2000
@@ -32,6 +33,7 @@ def fill(excerpt: Excerpt, shape: Shape, hits: dict[int, float], words: str) -> 
     chosen = list(islice(_varied(strong, shape), _MOST_HITS))
     best, others = chosen[:_BEST], chosen[_BEST:]
     shown = [index for index in best if show(index, min(_BEST_WIDTH, excerpt.tokens * 2), 1.0)]
+    excerpt.take(in_turns(map(shape.caveats, shown)), 0.25, _CAVEAT_WIDTH)
     for place, index in enumerate(shown):
         excerpt.take((at for at in shape.nearby(index) if at not in best), 0.25 / (place + 1))
     for index in others:

@@ -19,6 +19,7 @@ _TITLE = re.compile(
 )
 _FOLDER = re.compile(r"(?:[A-Za-z]:)?(?=\S*[./\\])[^\s:]++:\s*+$")
 _PATH = re.compile(r"(?=\S*[./\\]\w)[^\s:]++\s*+$")
+_FIRST_WORD = re.compile(r"\s*+(?:(?P<number>\d)|[A-Z][A-Za-z]++(?= ))")
 _BRANCH = re.compile(r"[ |]*[|`+\\]-- |[-+]/(?=[-+] )")
 _IN_DIFF = ("+", "-", " ", "@@", "\\")
 _MOST_LEVELS = 12
@@ -68,7 +69,7 @@ class Headings:
                 unclosed = _without_block(unclosed)
             fenced = (fenced ^ line.startswith("```")) and numbers[index] not in named
             rank = _FILE if numbers[index] in named else depth(line) or (0 if fenced else self._rank(index))
-            while unclosed[-1][0] >= rank or self._is_aligned_number(index, *unclosed[-1]):
+            while unclosed[-1][0] >= rank or self._is_aligned(index, *unclosed[-1]):
                 unclosed.pop()
             self.parents.append(unclosed[-1][1])
             unclosed.append((rank, index))
@@ -112,9 +113,12 @@ class Headings:
     def _follows_blank(self, index: int) -> bool:
         return not 0 < index < len(self._numbers) or self._numbers[index] - self._numbers[index - 1] > 1
 
-    def _is_aligned_number(self, index: int, rank: int, parent: int) -> bool:
-        """In a column of numbers aligned to the right, a shorter one is not under a longer one."""
-        return rank >= 0 and all(self._lines[at].lstrip()[:1].isdigit() for at in (index, parent))
+    def _is_aligned(self, index: int, rank: int, parent: int) -> bool:
+        """In a column that is aligned to the right, a shorter number or word is not under a longer one."""
+        if rank < 0:
+            return False
+        own, other = (_FIRST_WORD.match(self._lines[at], 0, 200) for at in (index, parent))
+        return bool(own and other and ((own["number"] and other["number"]) or own.end() == other.end()))
 
 
 def _without_block(unclosed: list[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -151,7 +155,7 @@ def file_titles(text: str) -> list[int]:
 
 def _frame(title: re.Match[str]) -> frozenset[str]:
     """The marks around a name. A search sets a bare name above its file's numbered lines."""
-    marks = frozenset(title["open"] + title["close"].partition(" Error")[0])
+    marks = frozenset([*title["open"], *title["close"].partition(" Error")[0], *re.findall("#+", title["open"])])
     return marks or (_OVER_NUMBERS if _NUMBERED.match(title.string, title.end()) else marks)
 
 

@@ -1,12 +1,14 @@
 """HTML as Markdown. Each passage keeps the number of the line that it has in the HTML.
 
 Words that the conversion leaves out, such as a menu's, are put back as asides: a view shows them last, but marks
-their place and finds them.
+their place and finds them. Where the converter is not installed, or a page is too large or too deep for it, the page
+is read as plain words under its headings.
 """
 
 from __future__ import annotations
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from html import unescape
 from itertools import chain
@@ -31,6 +33,18 @@ _MARKUP = re.compile(
     r"""|<[/!?]?[a-z](?:[^<>=]++|="[^"]{0,20000}+"|='[^']{0,20000}+'|=)*+>|\Z""",
     re.IGNORECASE | re.DOTALL,
 )
+_TAG = re.compile(r"<(?P<end>/?)(?P<name>[a-zA-Z][^\s/>]*+)")
+_COLSPAN = re.compile(r"""colspan\s*+=[\s"'+0]*+(\d{1,9})""", re.IGNORECASE)
+_INDENTING = frozenset(("blockquote", "ul", "ol", "dl", "menu", "table"))
+_NEEDS_NO_END = re.compile("p|li|d[dt]|t(?:head|body|foot)|option|col|[bh]r|img|input|link|meta|source|wbr|area")
+_MOST_CHARS, _MOST_TAGS, _MOST_GROWTH = 2_000_000, 50_000, 5_000_000
+_UNSEEN = re.compile(r"(?is)<(?:!--.*?(?:-->|\Z)|(script|style|svg|title)\b(?:[^<>]*/>|.*?(?:</\1\s*+>|\Z)))")
+_BREAK = r"(?:p|div|li|d[dt]|tr|br|pre|blockquote|section|article|header|footer|nav|main)\b"
+_BLOCK = re.compile(
+    rf"(?:<(?:h(?P<level>[1-6])\b|/h[1-6]\b|{_BREAK})[^<>]*+>?)?(?P<text>(?:[^<]++|<(?!/?h[1-6]\b|{_BREAK}))*+)", re.I
+)
+_CELL_END = re.compile(r"</(?:t[dh]|T[DH]|option|button|label)>")
+_ANY_TAG = re.compile(r"<[/!?]?[a-zA-Z][^<>]*+>")
 _INPUT = re.compile(r"<(?:input|textarea)\b(?![^<>]*type=.?hidden)[^<>]*+>", re.IGNORECASE)
 _SHOWN_IN_INPUT = re.compile(r"""\s(?:placeholder|value)=(?:"([^"]++)"|'([^']++)')""", re.IGNORECASE)
 _CONTROL_END = re.compile(r"</(?:label|button)>", re.IGNORECASE)
@@ -74,13 +88,60 @@ class Page(Document):
 def parse(source: Source) -> Page | None:
     if not is_html(source.text):
         return None
-    marked, nodes = _marked(source.text)
-    if not (converted := _converted(marked)).strip():
-        return None
-    page = Page(*markdown.read(*_unmarked(converted, nodes)))
+    page = Page(*markdown.read(*(_as_markdown(source.text) or _as_plain_text(source.text))))
     if title := _TITLE.search(source.text):
         page.title = shorten(" ".join(unescape(title[1]).split()), 200)
     return page if page.passages else None
+
+
+def _as_markdown(html: str) -> tuple[list[str], Sequence[int]] | None:
+    if not _is_safe_to_convert(html):
+        return None
+    marked, nodes = _marked(html)
+    return _unmarked(converted, nodes) if (converted := _converted(marked)).strip() else None
+
+
+def _is_safe_to_convert(html: str) -> bool:
+    """The converter copies a line for each quote or list around it, and pads every row to the widest one.
+
+    It is native code, and ends the process when memory runs out. An end tag counts only if it surely ends something.
+    """
+    if len(html) > _MOST_CHARS or (tags := html.count("<")) > _MOST_TAGS:
+        return False
+    unclosed: list[str] = []
+    depth = deepest = rows = cells = widest = spanning = 0
+    for markup in _MARKUP.finditer(html):
+        if markup[1] or not (tag := _TAG.match(markup[0])):
+            continue
+        name = tag["name"].lower()
+        if tag["end"]:
+            if unclosed[-1:] == [name]:
+                depth -= unclosed.pop() in _INDENTING
+        elif name == "tr":
+            rows, cells = rows + 1, 0
+        elif name in ("td", "th"):
+            span = int(found[1]) if (found := _COLSPAN.search(markup[0])) else 1
+            cells, spanning = cells + span, spanning + span * ("rowspan" in markup[0].lower())
+            widest = max(widest, cells)
+        elif not _NEEDS_NO_END.fullmatch(name):
+            unclosed.append(name)
+            depth += name in _INDENTING
+            deepest = max(deepest, depth)
+    return deepest**2 * (tags + html.count("\n")) + (rows + 1) * (widest + spanning) <= _MOST_GROWTH
+
+
+def _as_plain_text(html: str) -> tuple[list[str], Sequence[int]]:
+    """The page's words, a paragraph for each block, and the line on which each paragraph begins."""
+    lines: list[str] = []
+    numbers, number = array("I"), 1
+    for block in _BLOCK.finditer(_UNSEEN.sub(lambda unseen: "\n" * unseen[0].count("\n"), html)):
+        if words := (text := _ANY_TAG.sub("", _CELL_END.sub(" | ", block["text"]))).split():
+            first = number + block[0].count("\n", 0, block.start("text") - block.start())
+            first += text.count("\n", 0, text.find(words[0]))
+            lines += "#" * int(block["level"] or 0) + " " * bool(block["level"]) + unescape(" ".join(words)), ""
+            numbers.extend((first, first))
+        number += block[0].count("\n")
+    return lines, numbers
 
 
 def _marked(html: str) -> tuple[str, list[_Node]]:
@@ -159,7 +220,10 @@ def _joined(nodes: Sequence[_Node]) -> Iterator[_Node]:
 
 
 def _converted(html: str) -> str:
-    from html_to_markdown import ConversionError, ConversionOptions, PreprocessingOptions, convert
+    try:
+        from html_to_markdown import ConversionError, ConversionOptions, PreprocessingOptions, convert
+    except ImportError:  # it has no wheel for some platforms
+        return ""
 
     options = ConversionOptions(
         skip_images=True,

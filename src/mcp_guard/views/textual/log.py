@@ -1,31 +1,29 @@
-"""Logs and command output: both ends, errors with their traces, what is usual and what is rare."""
+"""Logs and command output: why a run failed, or else both ends, what is usual and what is rare."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import accumulate, chain, islice, takewhile
+from functools import cached_property
+from itertools import accumulate, chain, islice
 
 from mcp_guard.core.amounts import counted
+from mcp_guard.views.textual.cutting import shorten
 from mcp_guard.views.textual.excerpt import Excerpt, Quote
-from mcp_guard.views.textual.measures import peaks
+from mcp_guard.views.textual.failures import Failures
+from mcp_guard.views.textual.oddities import oddities
 from mcp_guard.views.textual.ordering import in_turns, spread
+from mcp_guard.views.textual.severity import Severity, is_pass, severity
 from mcp_guard.views.textual.shape import Shape, Source, share_of
-from mcp_guard.views.textual.templates import Severity, Template, plain_words, without_digits
+from mcp_guard.views.textual.templates import Template, plain_words, without_digits
 
-_STAMP = r"\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ]|[A-Z][a-z]{2} [ \d]\d |[IWEF]\d{4} )?\d\d:\d\d:\d\d[\d.,:+Z-]{0,16}\]? "
-# After a time, a space or a padded number only lines up the next column, and is no indentation.
-_TRACE = re.compile(
-    rf"\s|{_STAMP}(?:\t|  ++\D)"
-    rf"|(?:{_STAMP})?(?: ?at |Caused by|E  |goroutine |[\w.]{{0,80}}(?:Error|Exception)\b|\d* +\|)"
-)
-_STEP = re.compile(rf"(?:{_STAMP})?(?:\$ |\+ |> \w|##\[group|(?:---|~~~|\+\+\+|==>) \w|.{{0,12}}(?:Step|STEP) \d)")
 _LOCATION = re.compile(r"([^\s:(]{1,200}[./][^\s:(]{1,80})[:(]\d+[:,)]")
 _POINTER = re.compile(r" *--> ")
 _ADDRESS = re.compile(r"(?:[lL]istening|[sS]erving|[rR]unning|[sS]tarted|[rR]eady)\b.{0,40}(?:\bport \d|\S:\d{2,5}\b)")
-_REPORTED = {"errors": Severity.ERROR, "warnings": Severity.WARNING}
-_END_LINES, _TRACE_LINES, _LONGEST_TRACE = 5, 4, 200
+_VERDICT = re.compile(r"(?:\W*+|Tests:? +)(?:FAIL(?:ED|URE)?(?: |$)|[1-9]\d* fail(?:ed|ing)\b)")
+_INTRODUCES = re.compile(r"\s*+\S++\s*+$|.*[:{(\[]\s*+$")
+_END_LINES, _VERDICT_LINES, _OFTEN = 5, 12, 5
 _USUAL, _MOST_FILES, _MOST_SCANNED = 5, 12, 5000
 _WIDTH, _ERROR_WIDTH = 200, 400
 
@@ -40,47 +38,66 @@ class Log(Shape):
         self._located = share_of(_LOCATION, source.sample) > 0.3
 
     def describe(self) -> str:
-        counts = {noun: sum(map(_size, self._of(level))) for noun, level in _REPORTED.items()}
+        counts = {"errors": self._of(Severity.ERROR, Severity.FAILURE), "warnings": self._of(Severity.WARNING)}
         # Only a line's opening words are looked at, so there may be more.
-        remarks = [f"{count:,}+ mention {noun}" for noun, count in counts.items() if count]
+        remarks = [f"{sum(map(_size, found)):,}+ mention {noun}" for noun, found in counts.items() if found]
         return f"output ({', '.join(remarks)})" if remarks else "output"
 
     def fill(self, excerpt: Excerpt) -> None:
         def take(indexes: Iterable[int], share: float, width: int = _WIDTH) -> None:
             excerpt.take(indexes, share, quote=lambda index: self._source.decisive.quote(index, width))
 
-        errors, warnings = self._of(Severity.ERROR), self._of(Severity.WARNING)
+        errors, warnings = self._of(Severity.ERROR, Severity.FAILURE), self._of(Severity.WARNING)
         worded = [template for template in self._templates if template.words]
-        failures = self._telling(errors)
         take([len(self._lines) - 1, 0], 0.4)
         if self._located:
             excerpt.say([self._files()], 0.15)
-        take(failures, 0.3, _ERROR_WIDTH)
-        take(self._source.decisive.verdicts(), 0.15)
+        failed = self._failures.is_failed_run
+        excerpt.take(self._failures.ranked(), 0.85 if failed else 0.45, quote=self._in_failure)
+        take(self._source.decisive.verdicts(), 0.15 if not failed else 0.8 - excerpt.used)
+        if failed and excerpt.used > 0.5:
+            return
         take(self._ends(), 0.2)
-        take(chain.from_iterable(map(self._trace, failures[:_MOST_SCANNED])), 0.25)
         take(self._telling(warnings), 0.2)
-        take(_firsts(usual := _commonest(worded, _USUAL)), 0.15)
-        take(in_turns(peaks(self._lines, template.indexes) for template in usual), 0.1)
+        take(_firsts(_commonest(worded, _USUAL)), 0.15)
+        take((at for at in oddities(self._lines) if severity(self._lines[at]) < Severity.WARNING), 0.3)
         take(self._addresses(worded), 0.08)
         take(self._with_pointers(in_turns([self._rarest(self._of(Severity.SUSPECT)), self._rarest(worded)])), 0.2)
-        take(chain(failures, in_turns(map(self._variants, errors))), 0.2, _ERROR_WIDTH)
-        take(in_turns(map(self._variants, warnings)), 0.1)
-        take(spread([index for index in _firsts(self._templates) if _STEP.match(self._lines[index])]), 0.15)
+        take(in_turns(map(self._variants, errors + warnings)), 0.8 - excerpt.used, _ERROR_WIDTH)
         take(self._with_pointers(self._rarest(worded)), 0.8 - excerpt.used)
         take(in_turns(map(self._variants, self._templates)), 0.5 - excerpt.used)
 
     def nearby(self, index: int) -> Iterable[int]:
-        return *self._trace(index), index + 1, index - 1
+        is_trouble = severity(self._lines[index]) > Severity.NONE
+        return *(self._failures.block(index) if is_trouble else ()), index + 1, index - 1
 
     def above(self, index: int) -> list[int]:
-        return self._source.headings.above(index)
+        """Programs indent for many reasons, so a less indented line heads others only if it reads as if it did."""
+        headings = self._source.headings
+        return [
+            at
+            for at in headings.above(index)
+            if at in headings.titles or _INTRODUCES.match(self._lines[at], 0, _ERROR_WIDTH) or self._is_failure(at)
+        ]
 
     def heading(self, index: int) -> Quote:
         return self._source.decisive.quote(index)
 
-    def _of(self, severity: Severity) -> list[Template]:
-        return [template for template in self._templates if template.severity is severity]
+    @cached_property
+    def _failures(self) -> Failures:
+        return Failures(self._lines, self._templates, is_stamped=self._source.is_stamped)
+
+    def _is_failure(self, index: int) -> bool:
+        return severity(self._lines[index]) is Severity.FAILURE
+
+    def _in_failure(self, index: int) -> Quote:
+        """That a report comes often is news, but not that a line of its trace does."""
+        if severity(self._lines[index]) > Severity.NONE:
+            return self._source.decisive.quote(index, _ERROR_WIDTH, least=_OFTEN)
+        return Quote(index, shorten(self._lines[index], _WIDTH))
+
+    def _of(self, *levels: Severity) -> list[Template]:
+        return [template for template in self._templates if template.severity in levels]
 
     def _ends(self) -> list[int]:
         """The first and last lines, but not those that repeat one another."""
@@ -118,21 +135,10 @@ class Log(Shape):
             if index + 1 < len(self._lines) and _POINTER.match(self._lines[index + 1]):
                 yield index + 1
 
-    def _trace(self, index: int) -> list[int]:
-        """Both ends of the indented lines that follow, and the end of those that lead up to it."""
-
-        def run(indexes: range) -> list[int]:
-            trace = takewhile(lambda at: _TRACE.match(self._lines[at]), indexes[:_LONGEST_TRACE])
-            return [at for at in trace if self._lines[at].strip(" E?^~|+-")]  # not the marks under a line
-
-        below, above = run(range(index + 1, len(self._lines))), run(range(index - 1, -1, -1))
-        leads_up = above[:2] if not below or self._lines[index].startswith("E ") else []
-        return [*below[:_TRACE_LINES], *reversed(below[-_TRACE_LINES:]), *leads_up]
-
     def _variants(self, template: Template) -> Iterator[int]:
         """A template's lines that do not repeat one another, the rarest first."""
         forms: dict[Hashable, list[int]] = defaultdict(list)
-        for index in template.indexes:
+        for index in template.indexes[:: _size(template) // _MOST_SCANNED + 1]:
             forms[_form(self._lines[index])].append(index)
         return (indexes[0] for indexes in sorted(islice(spread(list(forms.values())), _MOST_SCANNED), key=len))
 
@@ -144,9 +150,10 @@ class Log(Shape):
         return f"Lines point to {counted(len(files), 'file')}: {', '.join(most + ['…'] * (len(files) > len(most)))}"
 
 
-def is_stamped(source: Source) -> bool:
-    """Whether lines begin with the time of day, which makes a log of whatever else they look like."""
-    return share_of(re.compile(_STAMP), source.sample) > 0.2
+def parse(source: Source) -> Log | None:
+    """A run of tests, or one that ends in a failure, is a log however much code or how many entries it quotes."""
+    is_failed = any(map(_VERDICT.match, source.filled.texts[-_VERDICT_LINES:]))
+    return Log(source) if is_failed or sum(map(is_pass, source.sample)) > len(source.sample) * 0.1 else None
 
 
 def _form(line: str) -> Hashable:

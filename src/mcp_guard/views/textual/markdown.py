@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from mcp_guard.views.textual.cutting import marked_pieces
 from mcp_guard.views.textual.document import Document
 from mcp_guard.views.textual.excerpt import Passages
-from mcp_guard.views.textual.log import is_stamped
 from mcp_guard.views.textual.shape import Source, share_of
 from mcp_guard.views.textual.templates import without_digits
 
@@ -41,7 +40,7 @@ def parse_prose(source: Source) -> Document | None:
 
 def _document(source: Source) -> Document | None:
     """A program's output stays that, also under a few headings."""
-    if is_stamped(source) or (share_of(_HEADING, source.sample) < 0.05 and source.is_repetitive):
+    if source.is_stamped or (share_of(_HEADING, source.sample) < 0.05 and source.is_repetitive):
         return None
     return Document(*read(source.lines, range(1, len(source.lines) + 1)))
 

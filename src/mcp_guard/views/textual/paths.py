@@ -46,6 +46,7 @@ class Paths(Shape):
         remarks = (at for at in range(len(texts)) if at not in self._paths and at not in self._source.headings.titles)
         rare = (kinds[kind] for kind in reversed(commonest) if len(kinds[kind]) <= _RARE)
         excerpt.take(in_turns([remarks, in_turns(rare)]), 0.25, quote=self._quote)
+        self.take_oddities(excerpt, 0.1)
         shallowest = sorted(self._folders, key=lambda folder: folder.count(self._slash))
         excerpt.take(
             in_turns(self._entry_first(self._folders[at]) for at in shallowest),

@@ -8,10 +8,10 @@ from itertools import chain
 
 from mcp_guard.views.textual.excerpt import Excerpt, Quote
 from mcp_guard.views.textual.headings import INDENT, TOP, depth
-from mcp_guard.views.textual.log import is_stamped
 from mcp_guard.views.textual.ordering import in_turns, spread
+from mcp_guard.views.textual.severity import Severity
 from mcp_guard.views.textual.shape import Shape, Source, share_of
-from mcp_guard.views.textual.templates import Severity, without_digits
+from mcp_guard.views.textual.templates import without_digits
 
 _LABEL = re.compile(r"[^\W\d][\w ./()-]{0,60}:(?:\s|$)|[\[\]{}]")
 _BRANCH = re.compile(r"[ \xa0│|]*(?:[├└]─|[|`+\\]-- )")
@@ -33,9 +33,10 @@ class Sections(Shape):
 
     def fill(self, excerpt: Excerpt) -> None:
         top, decisive = self._children[TOP], self._source.decisive
-        failures = [template for template in decisive.templates if template.severity is not Severity.NONE]
+        failures = [template for template in decisive.templates if template.severity > Severity.NONE]
         failures.sort(key=lambda template: -template.severity)
         excerpt.take(decisive.lines(), 0.25, quote=decisive.quote)
+        self.take_oddities(excerpt)
         excerpt.take(chain(top[:20], spread(top)), 0.45, quote=self.heading)
         troubles = (at for each in failures for at in (*self.context(each.indexes[0]), each.indexes[0]))
         excerpt.take(troubles, 0.2, quote=self.heading)
@@ -77,4 +78,4 @@ def parse(source: Source) -> Sections | None:
     sectioned = len(labels) > len(top) * 0.7 and len(set(labels)) > len(labels) / 3
     nested = len(top) < len(sample) * 0.05
     drawn = share_of(_BRANCH, sample) > 0.6
-    return Sections(source) if (sectioned or nested or drawn) and not is_stamped(source) else None
+    return Sections(source) if (sectioned or nested or drawn) and not source.is_stamped else None

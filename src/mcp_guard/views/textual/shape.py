@@ -8,7 +8,6 @@ from bisect import bisect_right
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from heapq import nlargest
-from itertools import compress
 
 from mcp_guard.parsers.screen import visible
 from mcp_guard.views.relevance import Query, best_first, total
@@ -16,6 +15,9 @@ from mcp_guard.views.textual.cutting import shorten
 from mcp_guard.views.textual.decisive import Decisive
 from mcp_guard.views.textual.excerpt import Excerpt, Passages, Quote
 from mcp_guard.views.textual.headings import Headings, file_titles
+from mcp_guard.views.textual.lines import split
+from mcp_guard.views.textual.margins import is_stamped
+from mcp_guard.views.textual.oddities import oddities
 
 _SAMPLE_RUNS, _RUN_LINES, _SAMPLE_WIDTH = 8, 40, 300
 _MOST_CONSIDERED, _CONTEXT_WORTH = 2000, 0.7
@@ -28,13 +30,9 @@ class Source:
     def __init__(self, original: str) -> None:
         self.original = original
         self.text = visible(original)
-        self.lines = self.text.removesuffix("\n").split("\n")
-
-    @cached_property
-    def filled(self) -> Passages:
+        self.lines, texts, numbers = split(self.text)
+        self.filled = Passages(texts, numbers, numbers)
         """The lines that are not blank, one passage each."""
-        numbers = list(compress(range(1, len(self.lines) + 1), map(str.strip, self.lines)))
-        return Passages(list(filter(str.strip, self.lines)), numbers, numbers)
 
     @cached_property
     def sample(self) -> list[str]:
@@ -59,6 +57,10 @@ class Source:
     def is_repetitive(self) -> bool:
         """Whether it is a program's output, whatever else it looks like."""
         return Decisive(self.sample).is_repetitive
+
+    @cached_property
+    def is_stamped(self) -> bool:
+        return is_stamped(self.sample)
 
     def index_of(self, number: int) -> int:
         """A line's place among those that are not blank."""
@@ -92,6 +94,10 @@ class Shape(ABC):
         """The passages without which a match cannot be understood."""
         return self.above(index)
 
+    def caveats(self, index: int) -> Iterable[int]:
+        """The warnings and exceptions that govern a passage, the surest first."""
+        return []
+
     def above(self, index: int) -> list[int]:
         """The headings that a passage stands under, the outermost first. It is never shown without them."""
         return []
@@ -101,6 +107,9 @@ class Shape(ABC):
 
     def excerpt(self, tokens: int, shown: Collection[int] = ()) -> Excerpt:
         return Excerpt(self.passages, tokens, lambda index: map(self.heading, self.above(index)), shown)
+
+    def take_oddities(self, excerpt: Excerpt, share: float = 0.2) -> None:
+        excerpt.take(oddities(self.passages.texts), share)
 
     def nearby(self, index: int) -> Iterable[int]:
         """What else to show beside one of the best matches, as room allows."""

@@ -48,6 +48,7 @@ class Snapshot(Outlined):
         excerpt.take(self._with({""}), 0.15, _WIDTH)
         excerpt.take(chain.from_iterable(range(index, index + 4) for index in self._with(_ALERTS)), 0.15)
         excerpt.take(self._varied(self._with(_FIELDS) + self._with(_CONTROLS - _FIELDS)), 0.25, _WIDTH)
+        self.take_oddities(excerpt, 0.15)
         self.outline(excerpt, 0.35)
         lead = takewhile(lambda index: index == main or excerpt.has(index - 1), every[main:])
         excerpt.take(lead, 0.35, _LEAD_WIDTH)

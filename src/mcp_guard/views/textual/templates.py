@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import re
 import string
+from array import array
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from functools import cached_property
 from itertools import chain, filterfalse
+
+from mcp_guard.views.textual.lines import batches
+from mcp_guard.views.textual.margins import unstamped
+from mcp_guard.views.textual.severity import Severity, severity
 
 Words = tuple[bytes, ...]
 
 _WIDTH, _MOST_WORDS = 240, 16
 _FEWEST_VARIANTS, _FEWEST_SHORT_VARIANTS, _MOST_MERGED = 4, 12, 4000
+_MOST_TEMPLATES = 5000
 _DIGITS = b"0123456789"
 # Working on bytes lets `translate` and `split` do the work of a regular expression many times faster.
-_SEPARATORS = b"\"'`()[]{}<>,;:=|!?*#"
+_SEPARATORS = b"\"'`()[]{}<>,;:=|!?*#\t\r\v\f"
 _LETTERS = string.ascii_lowercase.encode()
 _PLAIN = bytes.maketrans(
     _SEPARATORS + _DIGITS + bytes(range(0x80, 0x100)),
@@ -24,72 +30,71 @@ _PLAIN = bytes.maketrans(
 )
 _CALENDAR = frozenset(b"jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun".split())
 _UNSPACED_NUMBER = re.compile(r"[0-9](?:(?<=[^\x00-\x7f][0-9])|(?=[^\x00-\x7f]))")
-# Numbers and signs that decide whether a line is bad news are spelled as words before they are masked.
-# So is a level that is one letter before the date, as in E0131.
-# So is a sign in the margin that tells an addition from a change or a removal.
+_NO_WORD = re.compile(rb" [a-z]*+[^a-z \n][^ \n]*+")
+# What tells good news from bad, or an addition from a removal, is spelled as a word before numbers and signs go.
 # Source that a compiler quotes behind a gutter says nothing of its own, and a CONSTANT_NAME is plain words.
 _SPELLED = [
     (re.compile(pattern), word)
     for pattern, word in [
-        (r"\n(?: {0,8}\d{1,6})? {1,8}\|.*", "\n"),
-        (r"\n {0,16}+\+ ", "\nplus "),
-        (r"\n {0,16}+~ ", "\ntilde "),
-        (r"\n[EF]\d{4} (?=\d\d:)", "\nerror "),
-        (r"\nW\d{4} (?=\d\d:)", "\nwarning "),
-        (r"\nI\d{4} (?=\d\d:)", "\ninfo "),
+        (r"\n (?: {0,8}\d{1,6})? {1,8}\|.*", "\n"),
+        (r"\+(?<=\s\+) ", "plus "),
+        (r"~(?<=\s~) ", "tilde "),
         (r"_(?<=[A-Z]_)(?=[A-Z])", " "),
+        (r"\n ([EFWI])\d{4} (?=\d\d:)", r"\n \1 "),
         (r'" [45]\d\d ', " failed "),
         (r"""status(?:_?[cC]ode)?["=: ]{1,3}[45]\d\d\b""", " failed "),
-        (r"exit(?:ed with)? (?:code|status):? [1-9]", " failed "),
-        (r" (?:0|[nN]o) (?:[eE]rror|[fF]ail|[wW]arning)", " none"),
-        (r"""rrors?["=: ]{1,4}(?:0|null|nil|None|false)\b""", "none"),
+        (r"exit(?:ed with)? (?:code|status)\W{1,3}[1-9]", " failed "),
+        (r"E(?:rror|xception)(?::|\b(?=\n))", " error "),
+        (r" 0 (?:[eE]rror|[fF]ail|[wW]arning)", " none"),
+        (r"""rrors?["=: ]{1,4}0\b""", "none"),
         (r"ail(?:ed|ures?)[=:] {0,8}0\b", "none"),
     ]
 ]
-_FOREIGN_FAILURE = re.compile("错误|失败|异常|錯誤|失敗|エラー|오류|실패|[Оо]шибка|[✗✖✘❌]")
-_QUIET = re.compile(rb"\b(?:info|debug|trace|verb|verbose|sill|silly|note|passed|ok)\b")
-_ERROR = re.compile(
-    rb"(?:error|exception)\b|^e\b|\bnot ok\b"
-    rb"|\b(?:err|erro|errors|fatal|panic|panicked|fail|failed|failures?|traceback|crit|critical|severe|emerg)\b"
-)
-_WARNING = re.compile(rb"warn|deprecat|^w\b")
-_SUSPECT = re.compile(
-    rb"\b(?:denied|refused|killed|abort|segfault|segmentation|timeout|timed out|cannot|unable|could not|not found"
-    rb"|no such|out of memory|invalid|unhealthy|vulnerab|conflict|corrupt)"
-)
-
-
-class Severity(IntEnum):
-    NONE = 0
-    SUSPECT = 1
-    WARNING = 2
-    ERROR = 3
+_TROUBLE = re.compile(rb"err|fail|fatal|panic|warn|exception")
 
 
 @dataclass(frozen=True)
 class Template:
     words: Words
-    severity: Severity
-    indexes: list[int]
+    first_line: str
+    indexes: Sequence[int]
     varying: str = ""
     """The word of the first line in whose place the others have other words."""
 
+    @cached_property
+    def severity(self) -> Severity:
+        return severity(unstamped(self.first_line))
+
 
 def templates(lines: Sequence[str]) -> list[Template]:
-    """The lines' templates, in the order of their first lines."""
-    text = "\n".join(["", *[line[:_WIDTH] for line in lines]])
+    """The lines' templates, in the order of their first lines. Of very many, the later ones only if they may matter."""
+    groups: dict[Words, array[int]] = {}
+    start = 0
+    for batch in batches(lines):
+        forms = _forms(batch)
+        found: dict[bytes, array[int]] = {}
+        for form in dict.fromkeys(forms):
+            words = _words(form)[:_MOST_WORDS]
+            if words not in groups and len(groups) < _MOST_TEMPLATES * (2 if _TROUBLE.search(form) else 1):
+                groups[words] = array("I")
+            if words in groups:
+                found[form] = groups[words]
+        for index, indexes in enumerate(map(found.get, forms), start):
+            if indexes is not None:
+                indexes.append(index)
+        start += len(batch)
+    every = [Template(words, lines[indexes[0]][: 2 * _WIDTH], indexes) for words, indexes in groups.items()]
+    return _merged(every) if len(every) <= _MOST_MERGED else every
+
+
+def _forms(lines: list[str]) -> list[bytes]:
+    """Each line's plain words. One pass over many lines is much quicker than one over each."""
+    text = "\n ".join(["", *([line[:_WIDTH] for line in lines] if max(map(len, lines)) > _WIDTH else lines)])
     for pattern, word in _SPELLED:
         text = pattern.sub(word, text)
     if not text.isascii():
-        text = _UNSPACED_NUMBER.sub(" 0 ", _FOREIGN_FAILURE.sub(" failed ", text))
-    forms: dict[bytes, list[int]] = defaultdict(list)
-    for index, form in enumerate(_masked(text).split(b"\n")[1:]):
-        forms[form].append(index)
-    groups: dict[Words, list[int]] = defaultdict(list)
-    for form, indexes in forms.items():
-        groups[_words(form)[:_MOST_WORDS]] += indexes
-    found = [Template(words, _severity(words), sorted(indexes)) for words, indexes in groups.items()]
-    return _merged(found, lines) if len(found) <= _MOST_MERGED else found
+        text = _UNSPACED_NUMBER.sub(" 0 ", text)
+    return _NO_WORD.sub(b"", _masked(text)).split(b"\n")[1:]
 
 
 def without_digits(line: str) -> bytes:
@@ -110,18 +115,7 @@ def _masked(text: str) -> bytes:
     return masked.replace(b"...", b" ").replace(b". ", b" ").replace(b".\n", b"\n")
 
 
-def _severity(words: Words) -> Severity:
-    """A level that stands first decides: "INFO retried after an error" is no error, though worth a look."""
-    line = b" ".join(words)
-    error, warning = _ERROR.search(line), _WARNING.search(line)
-    if warning and not (error and error.start() < warning.start()):
-        return Severity.WARNING
-    if error and not _QUIET.search(line, 0, error.start()):
-        return Severity.ERROR
-    return Severity.SUSPECT if error or _SUSPECT.search(line) else Severity.NONE
-
-
-def _merged(found: list[Template], lines: Sequence[str]) -> list[Template]:
+def _merged(found: list[Template]) -> list[Template]:
     """Templates that differ in one word only are one, if that word is a name: it has many values, and none usual."""
     variants: dict[tuple[Severity, Words, Words], list[int]] = defaultdict(list)
     for number, template in enumerate(found):
@@ -130,13 +124,13 @@ def _merged(found: list[Template], lines: Sequence[str]) -> list[Template]:
             variants[template.severity, words[:at], words[at + 1 :]].append(number)
     left = dict(enumerate(found))
     merged = []
-    for (severity, before, after), numbers in sorted(variants.items(), key=lambda item: -len(item[1])):
+    for (_, before, after), numbers in sorted(variants.items(), key=lambda item: -len(item[1])):
         members = [number for number in numbers if number in left]
         sizes = [len(left[number].indexes) for number in members]
         fewest = _FEWEST_VARIANTS if len(before + after) > 3 else _FEWEST_SHORT_VARIANTS
         if len(members) >= fewest and (len(members) >= _FEWEST_SHORT_VARIANTS or max(sizes) <= 4 * min(sizes)):
             first = left[min(members)]
-            word = re.search(rf"\b{first.words[len(before)].decode()}\b", lines[first.indexes[0]], re.IGNORECASE)
-            indexes = sorted(chain.from_iterable(left.pop(number).indexes for number in members))
-            merged.append(Template(before + after, severity, indexes, word[0] if word else "one"))
+            word = re.search(rf"\b{first.words[len(before)].decode()}\b", first.first_line, re.IGNORECASE)
+            indexes = array("I", sorted(chain.from_iterable(left.pop(number).indexes for number in members)))
+            merged.append(Template(before + after, first.first_line, indexes, word[0] if word else "one"))
     return sorted([*merged, *left.values()], key=lambda template: template.indexes[0])
