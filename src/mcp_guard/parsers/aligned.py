@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from itertools import pairwise
-from operator import itemgetter
+from operator import eq, itemgetter
 
 from mcp_guard.parsers.data import Data
-from mcp_guard.parsers.grid import MAX_TITLE_LINES, MIN_ROWS, is_header, records_of, without_header
+from mcp_guard.parsers.grid import MAX_TITLE_LINES, MIN_ROWS, grid_of, is_header
 
 _WORD = re.compile(r"\S+")
 _RULE = re.compile(r"[\s=+─-]*+")
@@ -19,10 +19,13 @@ _GLANCE = 20
 def parse_aligned(text: str) -> Data | None:
     first = _lines(text[: _GLANCE * _MAX_HEADER_LENGTH])[:_GLANCE]
     for start, header in enumerate(first[: MAX_TITLE_LINES + 1]):
-        if _looks_like_header(header) and _cells(header, first[start + 1 : -1] or first[start + 1 :]):
-            body = without_header(_lines(text)[start + 1 :], header)
-            cells = _cells(header, body) if len(body) >= MIN_ROWS else None
-            return Data(records_of(cells[0], cells[1:]), "table", "\n".join(first[:start])) if cells else None
+        if _looks_like_header(header) and _slices(header, first[start + 1 : -1] or first[start + 1 :]):
+            # A table that was printed page by page repeats its header.
+            body = list(filter(header.__ne__, _lines(text)[start + 1 :]))
+            if len(body) < MIN_ROWS or not (slices := _slices(header, body)):
+                return None
+            grid = grid_of([header[each].strip() for each in slices], map(itemgetter(*slices), body))
+            return Data(grid, "table", "\n".join(first[:start])) if grid else None
     return None
 
 
@@ -37,8 +40,8 @@ def _looks_like_header(line: str) -> bool:
     return not any(name.endswith((":", ",")) or name[0].isdigit() for name in names) and "\t" not in line
 
 
-def _cells(header: str, body: list[str]) -> list[list[str]] | None:
-    """The header's cells and the rows', cut where every line has a space. None if a value crosses between columns."""
+def _slices(header: str, body: list[str]) -> list[slice] | None:
+    """The columns, cut where every line has a space. None if a value crosses between columns."""
     words = list(_WORD.finditer(header))
     cuts = [0]
     for left, right in pairwise(words):
@@ -53,13 +56,12 @@ def _cells(header: str, body: list[str]) -> list[list[str]] | None:
     names = [header[each].strip() for each in slices]
     if len(names) < _MIN_COLUMNS or not is_header(names):
         return None
-    rows = [[line[each].strip() for each in slices] for line in body]
+    cells = itemgetter(*slices)
     # Units and totals fill few cells.
-    inner = rows[1:-1] if len(rows) > _MIN_COLUMNS + 1 else rows
-    full = all(2 * row.count("") <= len(names) for row in inner)
-    if not full or any(name == cell for row in rows[:_GLANCE] for name, cell in zip(names, row, strict=True)):
-        return None
-    return [names, *rows]
+    inner = body[1:-1] if len(body) > _MIN_COLUMNS + 1 else body
+    full = all(2 * sum(map(bool, map(str.strip, cells(line)))) >= len(names) for line in inner)
+    repeats = any(any(map(eq, names, map(str.strip, cells(line)))) for line in body[:_GLANCE])
+    return slices if full and not repeats else None
 
 
 def _starts_cell(word: re.Match[str], body: list[str]) -> bool:

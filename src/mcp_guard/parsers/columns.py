@@ -5,7 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, compress, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -29,6 +29,41 @@ class Column:
         """The value in a record, or None if the record lacks the field."""
         at = bisect_left(self.rows, row)
         return self.values[at] if at < len(self.rows) and self.rows[at] == row else None
+
+
+class Grid(Sequence[Json]):
+    """Records with the same fields, held as one list for each field. A record is made when it is asked for.
+
+    A dict for each row of a narrow table would take ten times the room of its text.
+    """
+
+    def __init__(self, fields: dict[str, list[Any]]) -> None:
+        self.fields = fields
+        self._length = len(next(iter(fields.values())))
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, at: Any) -> Any:
+        part = {name: values[at] for name, values in self.fields.items()}
+        return Grid(part) if isinstance(at, slice) else part
+
+    def __iter__(self) -> Iterator[Json]:
+        return map(dict, map(zip, repeat(self.fields), zip(*self.fields.values(), strict=True)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grid | list) and list(self) == list(other)
+
+
+def values_of(records: Sequence[Json], name: str) -> Sequence[Any]:
+    """One field of each record, or None where a record lacks it."""
+    return records.fields[name] if isinstance(records, Grid) else [record.get(name) for record in records]
+
+
+def selected(records: Sequence[Json], flags: Sequence[bool]) -> Sequence[Json]:
+    if isinstance(records, Grid):
+        return Grid({name: list(compress(values, flags)) for name, values in records.fields.items()})
+    return list(compress(records, flags))
 
 
 def columns(records: Sequence[Json], *, pairs: bool = True) -> list[Column]:
@@ -106,6 +141,8 @@ def _spread(
 
 def _members(objects: Sequence[Json], rows: Sequence[int]) -> dict[str, tuple[Sequence[int], list[Any]]]:
     """For each key, the rows that have it and their values."""
+    if isinstance(objects, Grid):
+        return {key: (rows, values) for key, values in objects.fields.items()}
     if objects and set(map(len, objects)) == {len(objects[0])}:
         try:
             return {key: (rows, list(map(itemgetter(key), objects))) for key in objects[0]}

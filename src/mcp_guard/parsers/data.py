@@ -3,29 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import filterfalse
 from typing import Any
 
 from mcp_guard.core import jsontext
+from mcp_guard.parsers.columns import Grid
 from mcp_guard.parsers.records import Records, main_records
-from mcp_guard.parsers.sampling import spaced
 from mcp_guard.parsers.typed.readings import Notation
 
-_SAMPLE = 100
-_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?")
-# A postal code with a zero in front, a short hash or a version: in such a column nothing is a number.
-_CODE = re.compile(r"[a-f.]*+[0-9][0-9a-f.]*+", re.IGNORECASE)
-_NUMBER_LINES = re.compile(rf"(?:(?:{_NUMBER.pattern})?+\n)*+")
+NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][+-][0-9]+)?")
+
+_SHORT_INTEGER = 18
 
 
 @dataclass(frozen=True)
 class Data:
     """A text read as JSON values."""
 
-    value: Any
+    parsed: Any
+    """The value, or for a table the `Grid` that stands for it."""
     syntax: str
     """JSON, JSON Lines, JSON log, Python, YAML, XML, CSV, TSV, table or HTML table."""
     lead: str = ""
@@ -38,6 +35,10 @@ class Data:
     omits: str = ""
     """What the text has and the value lacks, such as comments."""
 
+    @cached_property
+    def value(self) -> Any:
+        return list(self.parsed) if isinstance(self.parsed, Grid) else self.parsed
+
     @property
     def is_exact(self) -> bool:
         """Whether the value says all that the text did. Other syntaxes have comments, order or layout as well."""
@@ -49,26 +50,11 @@ class Data:
 
     @cached_property
     def records(self) -> Records | None:
-        return main_records(self.value, self.notation)
+        return main_records(self.parsed, self.notation)
 
 
 def typed(text: str) -> Any:
     """A bare word as a number if it is spelled like one. `007` and the hash `12e45` stay text."""
-    return jsontext.number(text) if _NUMBER.fullmatch(text) else text
-
-
-def typed_column(cells: Sequence[str]) -> Sequence[Any]:
-    """A table's column as JSON values that keep its spelling. An empty cell is null.
-
-    Among mostly numbers, an `n/a` is text and the numbers stay numbers. What the cells mean is for `typed/` to say.
-    """
-    lines = "\n".join(cells) + "\n"
-    if _NUMBER_LINES.fullmatch(lines) and lines.count("\n") == len(cells):
-        numbers: list[Any] = jsontext.loads("[" + ",".join([cell or "null" for cell in cells]) + "]")
-        return numbers
-    sample = list(filter(None, spaced(cells, _SAMPLE)))
-    if 2 * sum(map(bool, map(_NUMBER.fullmatch, sample))) > len(sample) or not sample:
-        words = set(filterfalse(_NUMBER.fullmatch, filter(None, cells)))
-        if not any(map(_CODE.fullmatch, words)):
-            return [cell if cell in words else typed(cell) if cell else None for cell in cells]
-    return cells if all(cells) else [cell or None for cell in cells]
+    if text.isdigit() and text[0] != "0" and len(text) <= _SHORT_INTEGER and text.isascii():
+        return int(text)
+    return jsontext.number(text) if text[-1:].isdigit() and NUMBER.fullmatch(text) else text

@@ -8,14 +8,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import compress, islice, tee
+from itertools import chain, compress, groupby, islice, tee
 
 from mcp_guard.parsers.data import Data
-from mcp_guard.parsers.grid import MAX_TITLE_LINES, MIN_ROWS, is_header, records_of, without_header
+from mcp_guard.parsers.grid import MAX_TITLE_LINES, MIN_ROWS, grid_of, is_header, pieces
 
 _SYNTAXES = {"\t": "TSV", ",": "CSV", ";": "CSV", "|": "table"}
 _SEPARATOR_HINT = re.compile(r'\A"?sep=."?\r?\n', re.IGNORECASE)
 _RULE = re.compile(r"[\s:+|-]*+")
+_LINE_END = re.compile(r"\r\n?|\n")
+_BAR = re.compile(r"(?<!\\)\|")
 _GLANCE = 30
 _GLANCE_LENGTH = 200_000
 _MAX_TRAIL_LINES = 2
@@ -29,17 +31,17 @@ def parse_delimited(text: str) -> Data | None:
     widths = {separator: width for separator in _SYNTAXES if separator in head and (width := _width(head, separator))}
     best: Data | None = None
     for separator in sorted(widths, key=widths.__getitem__, reverse=True):
-        columns = len(best.value[0]) if best else 0
+        columns = len(best.parsed[0]) if best else 0
         if widths[separator] >= columns and (data := _read(text, separator, widths[separator])):
-            if len(data.value[0]) == columns:
+            if len(data.parsed[0]) == columns:
                 return None
-            best = data if len(data.value[0]) > columns else best
+            best = data if len(data.parsed[0]) > columns else best
     return best
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
     """The rows that are not empty."""
-    lines = io.StringIO(text, newline="")
+    lines = chain.from_iterable(io.StringIO(piece, newline="") for piece in pieces(text, _LINE_END))
     if separator == "|":
         return (_between_bars(line) for line in lines if not _RULE.fullmatch(line))
     rows, again = tee(csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True))
@@ -51,7 +53,7 @@ def _between_bars(line: str) -> Row:
     line = line.strip()
     if line.startswith("|") and line.endswith("|"):
         line = line[1:-1]
-    return [cell.replace("\\|", "|") for cell in re.split(r"(?<!\\)\|", line)]
+    return [cell.replace("\\|", "|") for cell in _BAR.split(line)] if "\\" in line else line.split("|")
 
 
 def _width(head: str, separator: str) -> int:
@@ -65,27 +67,28 @@ def _width(head: str, separator: str) -> int:
 
 
 def _read(text: str, separator: str, width: int) -> Data | None:
-    try:
-        rows = list(_rows(text, separator))
-    except csv.Error:
-        return None
-    start = next((at for at, row in enumerate(rows[: MAX_TITLE_LINES + 1]) if not _is_title(row, width)), None)
-    if start is None:
-        return None
-    end = len(rows)
-    while len(rows) - end < _MAX_TRAIL_LINES and len(rows[end - 1]) == 1:
-        end -= 1
-    header, body = [cell.strip() for cell in rows[start]], without_header(rows[start + 1 : end], rows[start])
-    if len(body) < MIN_ROWS or set(map(len, body)) != {width}:
-        return None
-    while header and not header[-1] and not any(row[len(header) - 1].strip() for row in body):
-        header.pop()  # a separator at the end of every line
-    if not is_header(header) or _is_prose(rows[start], body, separator):
-        return None
-    if len(header) < width:
-        body = [row[: len(header)] for row in body]
-    lead, trail = ("\n".join(separator.join(filter(None, row)) for row in part) for part in (rows[:start], rows[end:]))
-    return Data(records_of(header, body), _SYNTAXES[separator], lead, trail, separator=separator)
+    with suppress(csv.Error):
+        rows = _rows(text, separator)
+        head = list(islice(rows, MAX_TITLE_LINES + 1 + _GLANCE))
+        start = next((at for at, row in enumerate(head[: MAX_TITLE_LINES + 1]) if not _is_title(row, width)), None)
+        if start is None:
+            return None
+        names = [cell.strip() for cell in head[start]]
+        named = names[: max((at + 1 for at, name in enumerate(names) if name), default=0)]
+        # A table that was printed or joined page by page repeats its header.
+        first, rows = (filter(head[start].__ne__, each) for each in (head[start + 1 :], rows))
+        body = list(first)
+        if not is_header(named) or _is_prose(head[start], [row for row in body if len(row) == width], separator):
+            return None
+        runs = groupby(chain(body, rows), key=len)
+        length, run = next(runs, (0, iter(())))
+        grid = grid_of(names, run) if length == width else None
+        footer = list(islice(chain.from_iterable(run for _, run in runs), _MAX_TRAIL_LINES + 1)) if grid else []
+        if grid and len(footer) <= _MAX_TRAIL_LINES and all(len(row) == 1 for row in footer):
+            parts = head[:start], footer
+            lead, trail = ("\n".join(separator.join(filter(None, row)) for row in part) for part in parts)
+            return Data(grid, _SYNTAXES[separator], lead, trail, separator=separator)
+    return None
 
 
 def _is_title(row: Row, width: int) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from html import unescape
-from itertools import compress
+from itertools import chain, islice
 
 from mcp_guard.parsers.data import Data
-from mcp_guard.parsers.grid import MAX_TITLE_LINES, MIN_ROWS, is_header, records_of, without_header
+from mcp_guard.parsers.grid import MAX_TITLE_LINES, MIN_ROWS, grid_of, is_header, pieces
 from mcp_guard.parsers.markup import html_lines
 
 _ATTRIBUTES = r"""(?:[^<>"']++|"[^"]*+"|'[^']*+')*+"""
@@ -20,8 +21,12 @@ _CELL_END = re.compile(r"</t[dhr]>", re.IGNORECASE)
 _SPAN = re.compile(r"""\b(col|row)span\s*+=\s*+["']?([0-9]{1,3})""", re.IGNORECASE)
 _BREAK = re.compile(r"<(?:br|/p|/li|/div)\b[^<>]*+>", re.IGNORECASE)
 _TAG = re.compile(rf"</?[a-zA-Z]{_ATTRIBUTES}>")
-_SPACES = re.compile(r"[ \t\r\n]{2,}+|[\t\r\n]")
+_BEFORE_ROW = re.compile(r"(?=<tr[\s>])", re.IGNORECASE)
+_AS_SPACE = str.maketrans("\t\r\n", "   ")
+_SPACES = re.compile("  +")
 _NEW_ROW, _NEW_CELL = "\x1e", "\x1f"
+_COMMON_TAGS = (("</td>", ""), ("</tr>", ""), ("<td>", _NEW_CELL), ("<tr>", _NEW_ROW))
+"""A replacement does these several times faster than a pattern."""
 _MAX_PROSE = 1000
 _MAX_MARKUP = 200_000
 _MAX_TRIES = 5
@@ -60,35 +65,57 @@ def _read(table: str, lead: str = "", trail: str = "") -> Data | None:
     if _NEW_ROW in table or _NEW_CELL in table:
         return None
     table = _FOOTNOTE_MARK.sub("", _UNSEEN.sub("", table))
-    caption, *lines = _words(table).split(_NEW_ROW)
-    rows = [line.split(_NEW_CELL)[1:] for line in lines]
-    if _SPAN.search(table):
-        rows = _spread(rows, _ROW.split(table)[1:], len(table))
-    rows = list(compress(rows, map(str.strip, map("".join, rows))))
-    width = max(map(len, rows), default=0)
-    start = next((at for at, row in enumerate(rows[:MAX_TITLE_LINES]) if len(set(row) - {""}) > 1), len(rows))
-    body = without_header(rows[start + 1 :], rows[start]) if rows[start:] else []
-    if len(body) < MIN_ROWS or width * len(body) > len(table) or (header := _header(rows[start], body, width)) is None:
+    first = _ROW.search(table)
+    caption = _words(table[: first.start()]) if first else ""
+    rows = _rows(table)
+    if any(word in table for word in ("span", "Span", "SPAN")) and _SPAN.search(table):
+        rows = iter(_spread(list(rows), _ROW.split(table)[1:], len(table)))
+    rows = (row for row in rows if "".join(row).strip())
+    head = list(islice(rows, MAX_TITLE_LINES + MIN_ROWS + 1))
+    start = next((at for at, row in enumerate(head[:MAX_TITLE_LINES]) if len(set(row) - {""}) > 1), None)
+    if start is None or not (body := list(filter(head[start].__ne__, head[start + 1 :]))):
         return None
-    body = [row if len(row) == width else row + [""] * (width - len(row)) for row in body]
-    titles = [lead, caption, *(" ".join(row) for row in rows[:start])]
+    if not is_header(header := _header(head[start], body)):
+        return None
+    try:
+        # A table that was joined page by page repeats its header.
+        grid = grid_of(header, _padded(chain(body, filter(head[start].__ne__, rows)), len(header), len(table)))
+    except ValueError:
+        return None
+    titles = [lead, caption, *(" ".join(row) for row in head[:start])]
     lead = "\n".join(filter(None, map(str.strip, titles)))
-    return Data(records_of(header, body), "HTML table", lead, trail, omits="links and markup")
+    return Data(grid, "HTML table", lead, trail, omits="links and markup") if grid else None
 
 
-def _words(table: str) -> str:
-    """The table's text, with a mark where each row and cell starts."""
-    marked = _CELL.sub(_NEW_CELL, _ROW.sub(_NEW_ROW, _CELL_END.sub("", table)))
-    return unescape(_SPACES.sub(" ", _TAG.sub("", _BREAK.sub(" ", marked))))
+def _rows(table: str) -> Iterator[Row]:
+    for piece in pieces(table, _BEFORE_ROW):
+        yield from (line.split(_NEW_CELL)[1:] for line in _words(piece).split(_NEW_ROW)[1:])
 
 
-def _header(first: Row, body: list[Row], width: int) -> Row | None:
+def _padded(rows: Iterable[Row], width: int, most: int) -> Iterator[Row]:
+    """Raises ValueError for a row that is wider than the header, or if short rows make more than `most` cells."""
+    for row in rows:
+        if len(row) > width or (most := most - width) < 0:
+            raise ValueError("not a table")
+        yield row if len(row) == width else row + [""] * (width - len(row))
+
+
+def _words(markup: str) -> str:
+    """The text, with a mark where each row and cell starts."""
+    for tags, mark in _COMMON_TAGS:
+        markup = markup.replace(tags, mark)
+    marked = _CELL.sub(_NEW_CELL, _ROW.sub(_NEW_ROW, _CELL_END.sub("", markup)))
+    words = _TAG.sub("", _BREAK.sub(" ", marked)).translate(_AS_SPACE)
+    return unescape(_SPACES.sub(" ", words) if "  " in words else words)
+
+
+def _header(first: Row, body: list[Row]) -> Row:
     """The names. Where one spans several columns, the row below has their second parts, and is taken from the body."""
     names = [name.strip() for name in first]
     if len(set(names)) < len(names) == len(body[0]):
         pairs = zip(names, map(str.strip, body.pop(0)), strict=True)
         names = [upper if upper == lower else f"{upper} {lower}".strip() for upper, lower in pairs]
-    return names if len(names) == width and is_header(names) else None
+    return names
 
 
 def _spread(rows: list[Row], markup: list[str], most: int) -> list[Row]:

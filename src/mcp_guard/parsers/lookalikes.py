@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 from mcp_guard.core.model import Json, as_object
+from mcp_guard.parsers.columns import Grid
 
 KEY = "#key"
 
@@ -34,11 +37,11 @@ def holds_records(value: Any) -> bool:
     return len(value) >= _MIN_VALUES and types.isdisjoint((dict, list))
 
 
-def as_records(holder: Any, beside: Any) -> list[Json]:
+def as_records(holder: Any, beside: Any) -> Sequence[Json]:
     """The items as objects. `beside` is the object that has the list, and may have its column names too."""
     if type(holder) is dict:
         return [{KEY: key} | item | {KEY: key} for key, item in holder.items()]
-    records: list[Json] = holder
+    records: Sequence[Json] = holder
     if not holder:
         return records
     if type(holder[0]) is list:
@@ -47,9 +50,11 @@ def as_records(holder: Any, beside: Any) -> list[Json]:
         if names is None and _starts_with_header(holder, width):
             names, holder = holder[0], holder[1:]
         names = names or [f"c{at}" for at in range(width)]
+        if set(map(len, holder)) == {width}:
+            return Grid({name: list(map(itemgetter(at), holder)) for at, name in enumerate(names)})
         records = [dict(zip(names, row, strict=False)) for row in holder]
     elif type(holder[0]) is not dict:
-        records = [{"value": item} for item in holder]
+        records = Grid({"value": holder})
     return records
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json, as_object
-from mcp_guard.parsers.columns import as_pairs
+from mcp_guard.parsers.columns import Grid, as_pairs, selected
 from mcp_guard.parsers.lookalikes import KEY, as_records, holds_records
 from mcp_guard.parsers.sampling import spaced
 from mcp_guard.parsers.typed.readings import Notation
@@ -51,16 +51,17 @@ class Records:
         return self.steps.count(None) == 1 and type(self._holder) is list and type(self._holder[0]) is dict
 
     @cached_property
-    def items(self) -> list[Json]:
+    def items(self) -> Sequence[Json]:
         """Every row as an object. One from an inner list also has its parents' fields, under their lists' names."""
         if self.steps.count(None) == 1:
             return as_records(self._holder, next(_follow(self.root, self.steps[:-2]))[1] if self.steps[1:] else None)
         return [item | {k: v for k, v in parents.items() if k not in item} for _, item, parents in self._found]
 
     @cached_property
-    def rows(self) -> list[Json]:
+    def rows(self) -> Sequence[Json]:
         """The items that are records, which a total or a row of units is not."""
-        return [item for at, item in enumerate(self.items) if at not in self._apart] if self._apart else self.items
+        items, apart = self.items, self._apart
+        return selected(items, [at not in apart for at in range(len(items))]) if apart else items
 
     @cached_property
     def table(self) -> TypedTable:
@@ -104,7 +105,7 @@ class Records:
 
 def main_records(value: Any, notation: Notation | None = None) -> Records | None:
     """The list of objects that holds most of the value, if there is one."""
-    steps = _descend([value], (), weight(value) * _MAIN_SHARE)
+    steps = (None,) if isinstance(value, Grid) else _descend([value], (), weight(value) * _MAIN_SHARE)
     if steps is None:
         return None
     notation = notation or Notation()

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from typing import Any
-from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
 from mcp_guard.core import jsontext
@@ -14,71 +14,95 @@ from mcp_guard.parsers.data import Data, typed
 _OPENING = re.compile(r"\s*<[?!\w]")
 _DOCUMENT_TAGS = frozenset(("html", "body", "div", "article", "main", "section", "p", "ul", "svg"))
 _MAX_MIXED_SHARE = 0.5
+# An element may add two levels: its object, and the list of its namesakes.
+_MAX_DEPTH = jsontext.MAX_DEPTH // 2 - 1
 
 
 def parse_xml(text: str) -> Data | None:
     if not _OPENING.match(text) or "<!ENTITY" in text:
         return None
     try:
-        root = _tree(text.lstrip())
-        if (
-            root.tag.lower() in _DOCUMENT_TAGS
-            or (root.find(".//tr") is not None and root.tag == "table")
-            or len(root) == 0
-            or _is_mixed(root)
-        ):
-            return None
-        parents = list(filter(len, root.iter()))
-        if (mixed := sum(map(_is_mixed, parents))) > _MAX_MIXED_SHARE * len(parents):
-            return None  # prose
-        repeated = {(parent.tag, tag) for parent in parents for tag in _repeated_tags(parent)}
-        omits = {"comments": "<!--" in text, "markup inside text": mixed > 0}
-        value = jsontext.with_deep_stack(lambda: _value(root, repeated, 1))
-        return Data({root.tag: value}, "XML", omits=", ".join(filter(omits.get, omits)))
+        builder = _Builder(text.lstrip())
     except (expat.ExpatError, ValueError):
         return None
+    parents = sum(map(len, builder.parents.values()))
+    ((tag, root),) = builder.document.items()
+    has_parts = any(root is members for members in builder.parents[tag][-1:])
+    if not has_parts or builder.mixed > _MAX_MIXED_SHARE * (parents + builder.mixed):
+        return None  # prose
+    if tag.lower() == "table" and not {"tr", "tbody", "thead"}.isdisjoint(map(str.lower, root)):
+        return None
+    omits = {"comments": "<!--" in text, "markup inside text": builder.mixed > 0}
+    return Data(builder.document, "XML", omits=", ".join(filter(omits.get, omits)))
 
 
-def _tree(text: str) -> Element:
-    """Parsed without namespaces, so that tags keep the prefixes that they were written with."""
-    builder = TreeBuilder()
-    parser = expat.ParserCreate()
-    parser.buffer_text = True
-    parser.StartElementHandler = builder.start
-    parser.EndElementHandler = builder.end
-    parser.CharacterDataHandler = builder.data
-    parser.Parse(text, True)
-    return builder.close()
+class _Builder:
+    """Makes the values as the parser goes, with no tree of elements between. Tags keep their prefixes as written."""
 
+    def __init__(self, text: str) -> None:
+        self.document: Json = {}
+        self.parents: dict[str, list[Json]] = defaultdict(list)
+        """The objects of the elements that hold only other elements, by tag."""
+        self.mixed = 0
+        """How many elements hold text between others. Such a one becomes its text."""
+        self._repeated: dict[str, set[str]] = defaultdict(set)
+        self._attribute_names: dict[str, str] = {}
+        self._texts: list[str] = []
+        self._read = 0
+        """The texts from this one on stand after the last tag."""
+        self._open: list[list[Any]] = [["", {}, 0, self.document, False]]
+        """For each open element: its tag, its attributes, its first text, its children, and whether it is mixed."""
+        parser = expat.ParserCreate()
+        parser.buffer_text = True
+        parser.specified_attributes = True  # a long default in the DTD would be copied into every element
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
+        parser.CharacterDataHandler = self._texts.append
+        parser.Parse(text, True)
+        self._texts.clear()
+        for tag, repeated in self._repeated.items():
+            for members in self.parents[tag]:
+                for child in filter(repeated.__contains__, members):
+                    if type(members[child]) is not list:
+                        members[child] = [members[child]]
 
-def _is_mixed(element: Element) -> bool:
-    texts = [element.text, *(child.tail for child in element)]
-    return len(texts) > 1 and any(text and not text.isspace() for text in texts)
+    def _start(self, tag: str, attributes: dict[str, str]) -> None:
+        texts, parent = self._texts, self._open[-1]
+        if parent[3] is None:
+            parent[3] = dict(parent[1])
+            if len(self._open) > _MAX_DEPTH:
+                raise ValueError("nested too deeply")
+        elif not parent[0] and tag.lower() in _DOCUMENT_TAGS:
+            raise ValueError("a document")
+        if len(texts) > self._read:
+            parent[4] = parent[4] or not "".join(texts[self._read :]).isspace()
+            self._read = len(texts)
+        if attributes:
+            names = self._attribute_names
+            attributes = {names.setdefault(name, f"@{name}"): typed(value) for name, value in attributes.items()}
+        self._open.append([tag, attributes, self._read, None, False])
 
-
-def _repeated_tags(parent: Element) -> set[str]:
-    seen: set[str] = set()
-    repeated = set()
-    for child in parent:
-        if child.tag in seen:
-            repeated.add(child.tag)
-        seen.add(child.tag)
-    return repeated
-
-
-def _value(element: Element, repeated: set[tuple[str, str]], depth: int) -> Any:
-    if 2 * depth > jsontext.MAX_DEPTH:
-        raise ValueError("nested too deeply")
-    members: Json = {f"@{name}": typed(value) for name, value in element.attrib.items()}
-    if len(element) == 0 or _is_mixed(element):
-        text = "".join(element.itertext()).strip()
-        if not members:
-            return typed(text) if text else None
-        return members | {"#text": typed(text)} if text else members
-    for child in element:
-        value = _value(child, repeated, depth + 1)
-        if (element.tag, child.tag) in repeated:
-            members.setdefault(child.tag, []).append(value)
+    def _end(self, _: str) -> None:
+        tag, attributes, first, value, is_mixed = self._open.pop()
+        texts = self._texts
+        if value is not None and not (is_mixed or "".join(texts[self._read :]).strip()):
+            self.parents[tag].append(value)
         else:
-            members[child.tag] = value
-    return members
+            text = "".join(texts[first:])
+            if value is not None:
+                self.mixed += 1
+                texts[first:] = [text]
+            text = text.strip()
+            value = typed(text) if text else None
+            if attributes:
+                value = attributes | {"#text": value} if text else attributes
+        self._read = len(texts)
+        parent = self._open[-1]
+        members = parent[3]
+        if tag not in members:
+            members[tag] = value
+        elif type(members[tag]) is list:
+            members[tag].append(value)
+        else:
+            members[tag] = [members[tag], value]
+            self._repeated[parent[0]].add(tag)

@@ -11,6 +11,7 @@ from typing import Any
 
 from mcp_guard.core.model import as_object
 from mcp_guard.core.words import words
+from mcp_guard.parsers.columns import Grid
 from mcp_guard.parsers.lookalikes import holds_records
 from mcp_guard.parsers.records import Steps
 from mcp_guard.views.view import Origin
@@ -73,7 +74,7 @@ def _members(parent: Any) -> Sequence[tuple[str | int, Any]]:
     if type(parent) is dict:
         members = list(parent.items())
         return members if len(members) <= 200 else members[:100] + members[-100:]
-    if type(parent) is not list:
+    if type(parent) not in (list, Grid):
         return ()
     return list(enumerate(parent)) if len(parent) <= _FEW_ITEMS else [(len(parent) - 1, parent[-1])]
 

@@ -35,7 +35,7 @@ _SAMPLE_SLACK = 1.5
 
 def project(data: Data, brief: ViewRequest) -> View:
     pruning = Pruning(brief.settings)
-    cursors = {path: value for path, value in cursors_in(data.value).items() if not pruning.is_told_to_drop(path)}
+    cursors = {path: value for path, value in cursors_in(data.parsed).items() if not pruning.is_told_to_drop(path)}
     if view := _pruned(data, brief, cursors):
         return view
     lead, trail = (_prose(text, brief) for text in (data.lead, data.trail))
@@ -68,7 +68,7 @@ def may_fit(data: Data, tokens: int, pruning: Pruning | None = None) -> bool:
         return False
     if data.records is None:
         return True
-    sample = spaced(data.records.rows, 8)
+    sample = list(spaced(data.records.rows, 8))
     if pruning:
         sample = pruning.apply(sample)
     varying = (each for each in columns(sample) if not is_constant(each, len(sample)))
@@ -81,7 +81,7 @@ def _pruned(data: Data, brief: ViewRequest, cursors: Collection[Steps]) -> View 
     pruning = Pruning(settings)
     if settings.max_items and any(type(step) is int and step >= settings.max_items for at in cursors for step in at):
         return None  # the cursor would go with the end of its list
-    if pruning.is_asked_of(data.value):
+    if pruning.is_asked_of(data.parsed):
         # What is left after the user's own rules is whole for their purpose, so it gets the budget of a whole result.
         tokens = max(tokens, tokens * settings.budget.tokens * 4 // (5 * settings.budget.view))
         if data.records and min(len(data.records.rows), settings.max_items or tokens + 1) > tokens:
@@ -90,7 +90,7 @@ def _pruned(data: Data, brief: ViewRequest, cursors: Collection[Steps]) -> View 
         return None
     elif is_page(brief.origin, cursors) and data.records and len(data.records.rows) >= report.MIN_RECORDS:
         return None  # a short page gets the same report as a full one
-    kept = replace(data, value=pruning.apply(data.value, keep=cursors))
+    kept = replace(data, parsed=pruning.apply(data.value, keep=cursors))
     text = rewrite(kept, settings.format, within=tokens).text
     if estimate(text) > tokens:
         return None

@@ -38,9 +38,9 @@ class _Branch:
 
 def project(data: Data, brief: ViewRequest, pruning: Pruning) -> View | None:
     """None unless the data is a tree of nodes that say little but their names, most of them below its top level."""
-    top = [data.value] if type(data.value) is dict else data.value
+    top = [data.parsed] if type(data.parsed) is dict else data.parsed
     keys = _keys(top) if _are_nodes(top) else None
-    if keys is None or pruning.is_asked_of(data.value):
+    if keys is None or pruning.is_asked_of(data.parsed):
         return None
     branches = list(_branches(data.value, *keys))
     nodes = [node for branch in branches for node in branch.nodes]

@@ -13,6 +13,7 @@ from mcp_guard.config.shaping import Shaping
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
 from mcp_guard.core.words import words
+from mcp_guard.parsers.columns import Grid
 from mcp_guard.parsers.records import Steps, json_path
 from mcp_guard.views.profiles import BOOKKEEPING, MAIN_URL_KEYS
 
@@ -73,7 +74,7 @@ class Pruning:
         """Whether `fields.drop` or `max_items` has anything to take from the value."""
         if self._drop is None and self.max_items is None:
             return False
-        level: dict[tuple[str, ...], list[Any]] = {(): [value]}
+        level: dict[tuple[str, ...], list[Any]] = {(): [list(value) if isinstance(value, Grid) else value]}
         while level:
             below = defaultdict(list)
             for keys, values in level.items():

@@ -76,7 +76,7 @@ def _changed(
     pretty = settings.pretty_above is not None and _size(text) > settings.pretty_above and data is not None
     if pretty:
         settings = settings.model_copy(update={"format": "json-pretty"})
-    if not (data and Pruning(settings).is_asked_of(data.value)):
+    if not (data and Pruning(settings).is_asked_of(data.parsed)):
         may_cut = _may_cut(result, evidence, settings, origin)
         any_size = pretty and not may_cut
         whole = _rewritten(result, evidence, data, settings, ref, origin, at_any_size=any_size)

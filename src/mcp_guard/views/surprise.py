@@ -63,8 +63,8 @@ def rare_types(values: Sequence[Any]) -> Iterator[Rarity]:
 def rare_parts(texts: Sequence[str]) -> Iterator[Rarity]:
     """Texts that lack the words that the others share, or that start, end or are written unlike them."""
     sample = spaced(texts, _SAMPLE)
-    if _recur(_without_digits(sample)):
-        forms = _without_digits(texts)
+    if _recur(_forms(sample)):
+        forms = _forms(texts)
         counts = Counter(forms)
         yield from _rare(forms, counts, _PART_WEIGHT)
         if len(counts) <= _FEW_VALUES and not sample[0][:1].isdigit():
@@ -90,8 +90,13 @@ def _parts(sample: Sequence[str]) -> Iterator[Callable[[str], Hashable]]:
     yield lambda text: frozenset(_PLAIN.sub("", text[:_MAX_LENGTH]))
 
 
-def _without_digits(texts: Sequence[str]) -> Sequence[Hashable]:
-    forms = "\0".join(texts).encode(errors="replace").translate(None, _DIGITS).split(b"\0")
+def _forms(texts: Sequence[str]) -> Sequence[Hashable]:
+    """Each text without its digits. Where all are then alike, as ids and times are, two stand for all."""
+    joined = "\0".join(texts).encode(errors="replace").translate(None, _DIGITS) + b"\0"
+    first = joined[: joined.index(b"\0") + 1]
+    if len(joined) == len(first) * len(texts) and joined == first * len(texts):
+        return [first, first]
+    forms = joined.split(b"\0")[:-1]
     return forms if len(forms) == len(texts) else texts
 
 

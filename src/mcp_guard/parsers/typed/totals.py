@@ -6,6 +6,7 @@ A label alone is not enough, as Total is also a company. Only the ends of a tabl
 from __future__ import annotations
 
 import re
+from array import array
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -13,6 +14,7 @@ from typing import Any
 
 from mcp_guard.core.jsontext import Number
 from mcp_guard.core.model import Json
+from mcp_guard.parsers.columns import values_of
 from mcp_guard.parsers.sampling import spaced
 from mcp_guard.parsers.typed.numbers import COMMA, POINT, pattern_of, read_number
 from mcp_guard.parsers.typed.readings import is_missing
@@ -158,9 +160,9 @@ class _Rows:
         """The labelled rows that the other rows' amounts bear out."""
         rows, mentions = self._rows, set[int]()
         for name in [name for name in self._names if name not in self._amounts[1:]] if self._amounts else ():
-            cells = {at: cell for at in indexes if type(cell := rows[at].get(name)) is str}
-            if labels := set(filter(_mentions_sum, set(cells.values()))):
-                mentions.update(at for at, cell in cells.items() if cell in labels)
+            cells = values_of(rows, name)
+            if labels := set(filter(_mentions_sum, {cell for cell in cells if type(cell) is str})):
+                mentions.update(at for at in indexes if type(cells[at]) is str and cells[at] in labels)
         exact = {at for at in mentions if any(_is_label(cell, _IS_SUM) for cell in rows[at].values())}
         # As in "North Total". In a row that has all that a record has, that is a name.
         loose = {at for at in mentions - exact if len(self._labels) < 2 or self._lacks_a_label(rows[at])}
@@ -181,7 +183,7 @@ class _Rows:
         for name in self._amounts[:_MAX_SUMMED]:
             for mark in (POINT,) if all(type(row.get(name)) is int for row in self._sample) else (POINT, COMMA):
                 if found != labelled:
-                    amounts = _Amounts({at: self._rows[at].get(name) for at in indexes}, mark, labelled)
+                    amounts = _Amounts(values_of(self._rows, name), indexes, mark, labelled)
                     found.update(amounts.sums(exact), filter(amounts.is_mean, means))
         return found
 
@@ -189,13 +191,13 @@ class _Rows:
 class _Amounts:
     """One column, read with one decimal mark. The labelled rows are what the others may add up to."""
 
-    def __init__(self, cells: dict[int, Any], mark: str, labelled: set[int]) -> None:
+    def __init__(self, cells: Sequence[Any], indexes: range, mark: str, labelled: set[int]) -> None:
         self._cells = cells
         self._mark = mark
         self._labelled = sorted(labelled)
-        self._first, self._end = min(cells), max(cells) + 1
-        self._parts = [0.0 if at in labelled else _amount(cell, mark) for at, cell in cells.items()]
-        self._running = [0.0, *accumulate(self._parts)]
+        self._first, self._end = indexes.start, indexes.stop
+        self._parts = array("d", (0.0 if at in labelled else _amount(cells[at], mark) for at in indexes))
+        self._running = array("d", accumulate(self._parts, initial=0.0))
 
     def sums(self, exact: set[int]) -> Iterator[int]:
         """The rows that are the sum of those above, of those below or of all. An `exact` label needs less proof."""

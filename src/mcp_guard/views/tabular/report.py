@@ -102,15 +102,15 @@ def _outside(
     whole: Data, data: Data, records: Records, brief: ViewRequest, pruning: Pruning, elsewhere: Collection[Steps]
 ) -> tuple[list[str], list[str]]:
     """What stands around the list, in room that goes by its size: an outline, or else a report on a second list."""
-    rest = replace(data, value=without(data.value, records.steps))
-    share = min(max(weight(rest.value) / weight(data.value), _OUTSIDE_SHARES[0]), _OUTSIDE_SHARES[1])
+    rest = replace(data, parsed=without(data.parsed, records.steps))
+    share = min(max(weight(rest.parsed) / weight(data.parsed), _OUTSIDE_SHARES[0]), _OUTSIDE_SHARES[1])
     brief = replace(brief, tokens=int(brief.tokens * share))
     elsewhere = {*elsewhere, records.steps[: records.steps.index(None)]}
     if brief.tokens > _MIN_REPORT_TOKENS and rest.records and len(rest.records.rows) > SAMPLE_ROWS:
         inner = replace(brief, tokens=brief.tokens - _TITLE_TOKENS)
         if view := _report(whole, rest, inner, pruning, elsewhere):
             return [], [f"\nAlso {view.summary}:", *view.text.split("\n")]
-    return outline.lines(whole.value, brief, pruning, elsewhere), []
+    return outline.lines(whole.parsed, brief, pruning, elsewhere), []
 
 
 def _apart(records: Records) -> list[str]:
