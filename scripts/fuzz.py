@@ -15,7 +15,7 @@ import atheris
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-NAMES = ("framing", "jsonc", "shapes", "shrinking", "cursors")
+NAMES = ("framing", "jsonc", "shapes", "yaml", "typing", "sql", "shrinking", "cursors")
 MOST_SECONDS_AN_INPUT = 20
 
 

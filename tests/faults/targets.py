@@ -4,6 +4,7 @@ scripts/fuzz.py drives these with a coverage-guided fuzzer, and test_parsers.py 
 """
 
 import json
+import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,14 +16,17 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError
 from mcp_guard.installer.formats.document import Document
 from mcp_guard.parsers.detect import parse_data
+from mcp_guard.parsers.yaml_data import by_events, by_lines
 from mcp_guard.protocol.jsonrpc import Unreadable
 from mcp_guard.protocol.stdio import Framer
 from mcp_guard.query.cursor import Cursors
 from mcp_guard.query.job import Job
 from mcp_guard.query.paging import Frame, answer_page, text_page
 from mcp_guard.query.request import parse_request
+from mcp_guard.query.sql import select_rows, typed_rows
 from support import texts
 from support.reading import next_cursor
+from support.tables import delimited, records
 from support.views import REF, orders, shrunk, text_of, true_tokens
 
 FORMATS = ("auto", "json", "toon", "markdown-table", "json-pretty", "auto", "auto", "auto")
@@ -75,6 +79,34 @@ def shapes(data):
         written = jsontext.dumps(parsed.value)
         assert jsontext.dumps(jsontext.loads_exact(written)) == written
         assert parsed.records is None or parsed.records.rows
+
+
+def yaml_lines(data):
+    """What is read line by line is what libyaml reads."""
+    if quick := by_lines(text := as_text(data)):
+        assert jsontext.dumps(quick) == jsontext.dumps(by_events(text))
+
+
+def typing(data):
+    """Each line is a cell. A program's rows and `sql` agree on them, or the query is refused with a message."""
+    cells = unfolded(as_text(data[1:])).split("\n")
+    rows = [["ref", "cell"], *([f"r{n}", cell] for n, cell in enumerate(cells))]
+    text = delimited(rows, ",;\t"[sum(data[:1]) % 3]) if sum(data[:1]) % 4 else json.dumps(records(rows))
+    with suppress(GuardError):
+        typed = typed_rows(text)
+        assert select_rows("select count(*) as n from t", {"t": text}) == [{"n": len(typed)}]
+        values = [row["cell"] for row in typed if row.get("cell") is not None]
+        if values and all(type(value) in (int, float) and abs(value) < 1e15 for value in values):
+            (found,) = select_rows("select min(cell) as low, max(cell) as high, sum(cell) as sum from t", {"t": text})
+            assert (found["low"], found["high"]) == (min(values), max(values))
+            assert math.isclose(found["sum"], sum(values), abs_tol=1e-9 * max(map(abs, values)))
+
+
+def sql(data):
+    """Any query gives rows or a message, and changes nothing."""
+    with suppress(GuardError):
+        assert all(type(row) is dict for row in select_rows(as_text(data), TABLES))
+    assert select_rows("select count(*) as n from rows", TABLES) == [{"n": 3}]
 
 
 def shrinking(data):
@@ -149,6 +181,28 @@ RESULTS = [
     *(make(3) for make in (texts.markdown, texts.prose, texts.html, texts.snapshot, texts.commits, texts.code)),
     *(texts.diff(2), texts.paths(40), texts.report(20), texts.blob(600)),
 ]
+CELLS = [
+    "«¤.50\n»n/a",
+    "1.234,50 €\n(12,00)\n-3\n999",
+    "$1,200\n$5\n<5\n12%\n1e3",
+    "03/04/2025\n13/04/2025 10:00\n2025-01-01T00:00:00+02:00\n4 Mar 2025",
+    "3.9\n3.10\nv1.2.3\n007",
+    "true\nFALSE\n\nDecimal('1.5')",
+]
+TABLES = {
+    "rows": 'id;price;day;v\n1;1,50;03/04/2025;3.9\n2;n/a;13/04/2025;3.10\n3;"1.200,00";01/05/2025;3.2\n',
+    "carts": [{"id": n, "by": {"name": "a"}, "lines": [{"sku": "007", "n": n}] * n} for n in range(3)],
+}
+STATEMENTS = [
+    "select id, sum(price) as total from rows where day > '2025-04-05' group by 1 having total > 1 order by v desc",
+    'select "by.name", count(*), sum("lines[].n") from carts c left join rows r on r.id = c.id limit 2',
+    "with a(x) as (select max(day) from rows) select * from a, rows where x in (day, '1') union select 1, 2, 3, 4, 5",
+    "select case when price between 1 and '2' then cast(v as real) end, row_number() over (order by day) from rows;",
+]
+YAML = [
+    "a:\n- b: 1\n  c:\n  - x\n  - 'y: z'\n  d: {}\n-\n- 1.10\n# note\n---\ne: null\n",
+    '- a: |+\n    one\n\n  b: folded\n    twice\n  "c": [1, {d: 2}] # note\n- - x\n  - "\\n"\n',
+]
 QUERIES = ["lines 2-9,-3", "search failed 74", "grep [a-c]\\d?", "path $..[?@.id > 1]", "sql select * from rows"]
 
 
@@ -160,6 +214,9 @@ TARGETS = {
     "framing": Target(framing, encoded(MESSAGES)),
     "jsonc": Target(jsonc, encoded(SETTINGS)),
     "shapes": Target(shapes, encoded(RESULTS[:13])),
+    "yaml": Target(yaml_lines, encoded(YAML)),
+    "typing": Target(typing, encoded(chr(n) + each for n in range(4) for each in CELLS)),
+    "sql": Target(sql, encoded(STATEMENTS)),
     "shrinking": Target(shrinking, encoded(chr(n * 29 % 128) + each for n, each in enumerate(RESULTS * 2))),
     "cursors": Target(
         cursors,

@@ -21,7 +21,17 @@ def mutated(seeds, random):
 
 
 @pytest.mark.parametrize(
-    ("name", "runs"), [("framing", 500), ("jsonc", 1000), ("shapes", 500), ("shrinking", 100), ("cursors", 60)]
+    ("name", "runs"),
+    [
+        ("framing", 500),
+        ("jsonc", 1000),
+        ("shapes", 500),
+        ("yaml", 1000),
+        ("typing", 150),
+        ("sql", 80),
+        ("shrinking", 100),
+        ("cursors", 60),
+    ],
 )
 def test_a_parser_keeps_its_promise_on_mutated_input(name, runs):
     target, random = TARGETS[name], Random(name)

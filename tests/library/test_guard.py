@@ -371,3 +371,12 @@ def test_the_process_is_left_as_it_was_found():
         for format in ("compact-markdown", "compact-json", "toon"):
             guard_result(text, max_tokens=300, format=format, pinned_fields=["b"])
             assert state() == before
+
+
+@pytest.mark.parametrize(("length", "is_kept"), [(300, True), (30_000, False)])
+def test_a_cursor_is_whole_or_absent(length, is_kept):
+    cursor = ("ZZ9x" * length)[:length]
+    page = {"items": orders(50, note="long text " * 400), "next_cursor": cursor}
+    text = text_of(guard_result(result_of(page), max_tokens=600))
+    assert (cursor in text) == is_kept
+    assert "ZZ9x" not in text.replace(cursor, "")

@@ -4,6 +4,9 @@ import pytest
 
 from mcp_guard.core.jsontext import Number, dumps
 from mcp_guard.parsers.detect import parse_data
+from mcp_guard.parsers.yaml_data import by_events, by_lines
+from mcp_guard.query.sql import typed_rows
+from support.tables import WRITERS
 
 ROWS = [
     {"sku": "007", "name": "Bolt, long", "stock": 12},
@@ -142,3 +145,33 @@ def test_aligned_names_and_values_may_hold_single_spaces():
 def test_a_rule_with_plus_signs_under_an_aligned_header_is_no_row():
     text = "St   Name    Version\n+++-=======-=======\nii   amber   1.2-1\nii   birch   3.0-2\n"
     assert [row["Name"] for row in parse_data(text).value] == ["amber", "birch"]
+
+
+def test_an_xml_root_named_table_is_data_unless_it_has_the_rows_of_html():
+    assert parse_data("<table><row><a>1</a></row><row><a>2</a></row></table>").records.rows == [{"a": 1}, {"a": 2}]
+    assert parse_data("<table><tr><td>1</td></tr><tr><td>2</td></tr></table>") is None
+
+
+def test_a_default_in_a_dtd_is_not_copied_into_every_element():
+    assert parse_data('<!DOCTYPE r [<!ATTLIST a x CDATA "long">]><r><a/><a/></r>').value == {"r": {"a": [None, None]}}
+
+
+@pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
+def test_a_table_that_is_read_in_pieces_is_typed_as_a_whole(write):
+    rows = [["ref", "zip", "name"], *([str(n), str(10_000 + n), f"name {n % 7}"] for n in range(5000))]
+    rows[-1][1] = "02134"
+    records = parse_data(write(rows)).records
+    assert [str(row["ref"]) for row in records.rows] == [row[0] for row in rows[1:]]
+    assert typed_rows(write(rows))[0]["zip"] == "10000"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a:\n- b: 1\n  c:\n  - x\n  - 'y: z'\n  d: {}\n-\n- 1.10\n# note\ne: null\n",
+        "- a: |\n    one\n\n    two\n  b: folded\n    on two lines\n  c: [1, {d: 2}]\n- - x\n  - y\n",
+        '---\n"a b": "\\u00e9"\nc: d # note\n---\ne: http://x.example:80/#f\n',
+    ],
+)
+def test_yaml_read_by_its_lines_is_what_libyaml_reads(text):
+    assert by_lines(text) == by_events(text) != []

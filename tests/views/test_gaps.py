@@ -204,3 +204,10 @@ def test_a_total_is_shown_but_not_counted():
 def test_a_count_of_lists_does_not_pass_for_a_count_of_items():
     rows = [{"id": n, "labels": [{"name": "bug"}, {"name": "ui"}][: 1 + (n % 3 == 0)]} for n in range(900)]
     assert "labels[].name: [bug] ×600, [bug, ui] ×300" in view(rows)
+
+
+def test_long_prose_after_data_gets_no_line_numbers_of_its_own():
+    trail = "\n".join(f"Shard {title(n)} answered late." for n in range(45))
+    seen = view(f"{json.dumps(orders(600), indent=1)}\n{trail}\nRetry later.", budget=SMALL)
+    assert re.search(r"^Shard amber amber amber.*….*Retry later.", seen, re.M | re.S)
+    assert not re.search(r"^\d+: ", seen, re.M)

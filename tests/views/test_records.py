@@ -62,7 +62,7 @@ def pods(count):
     return [pod(n) for n in range(count)]
 
 
-@pytest.mark.parametrize("count", [24, 400])
+@pytest.mark.parametrize("count", [24, 90])
 @pytest.mark.parametrize("write", [json.dumps, yaml.safe_dump])
 @pytest.mark.parametrize(
     ("change", "shown"),

@@ -30,12 +30,13 @@ BREAK = re.compile(r"[0-9]{3}(?=[0-9])|  (?=\S)")
 
 _UTF_16 = "utf-16-le" if sys.byteorder == "little" else "utf-16-be"
 _SAMPLES, _SAMPLE_CHARS = 192, 256
-_MARGIN = 1.15
+# Much of the error that the margin covers comes from what is counted as a risk, so the two are not added in full.
+_MARGIN, _MARGIN_BESIDE_RISK = 1.13, 1.09
 # Likely pairs in an unlikely order cost more than the pairs say: a made-up word, a gene sequence, "&&&&&&".
 _STRANGE_WORD = re.compile("[A-Za-z]{4,}")
 _STRANGE_LETTER_TOKENS = 0.15
 _JUMBLE = re.compile(r"([^ =*#_.-].??)\1{3}|[\[\]{}()<>\"':;,]{8}")
-_JUMBLE_TOKENS = 2
+_JUMBLE_TOKENS = 3
 # The tokenizer first splits a text about like this, and no token spans two pieces.
 _PIECE = re.compile(r"[^\w\r\n]?[^\W\d]+|\d{1,3}| ?[^\s\w]+[\r\n/]*|\s+(?!\S)|\s")
 _PIECES_CHARS = 20_000
@@ -62,7 +63,7 @@ def ceiling(text: str) -> int:
     count = _count(folded)
     strange_letters = sum(map(len, _STRANGE_WORD.findall(folded)))
     risk = strange_letters * _STRANGE_LETTER_TOKENS + len(_JUMBLE.findall(text)) * _JUMBLE_TOKENS
-    bound = count * _MARGIN + 2 * math.sqrt(count) + risk
+    bound = max(count * _MARGIN, count * _MARGIN_BESIDE_RISK + risk) + 2 * math.sqrt(count)
     return min(math.ceil(max(bound, len(text) / MOST_CHARS_PER_TOKEN)), len(text.encode(errors="surrogatepass")))
 
 

@@ -69,7 +69,7 @@ def _read(table: str, lead: str = "", trail: str = "") -> Data | None:
     caption = _words(table[: first.start()]) if first else ""
     rows = _rows(table)
     if any(word in table for word in ("span", "Span", "SPAN")) and _SPAN.search(table):
-        rows = iter(_spread(list(rows), _ROW.split(table)[1:], len(table)))
+        rows = iter(_spread(list(rows), _ROW.split(table)[1:], len(table) // len("<td>")))
     rows = (row for row in rows if "".join(row).strip())
     head = list(islice(rows, MAX_TITLE_LINES + MIN_ROWS + 1))
     start = next((at for at, row in enumerate(head[:MAX_TITLE_LINES]) if len(set(row) - {""}) > 1), None)

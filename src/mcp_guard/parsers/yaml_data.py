@@ -22,6 +22,7 @@ _TITLE = re.compile(r"\w+ \w[^\r\n]{0,300}[\r\n]")
 _COMMENT = re.compile(r"(?<!\S)#")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _GLANCE = 4000
+_FEW_OTHERS, _CHARACTERS_AN_OTHER = 200, 200
 
 _PLAIN = r"""(?:[^\s\-?:,\[\]{}#&*!|>'"%@`.]|[-.](?=\w))(?:[^\s:]++|:(?=\S)| ++(?=[^\s#:]))*+"""
 _QUOTED = r""""[^"\\\n]*+"|'[^'\n]*+'"""
@@ -85,9 +86,11 @@ class _Blocks:
         self._keys: dict[str, str] = {}
 
     def documents(self) -> list[Any]:
-        at = 0
+        at = others = 0
         while at < len(self._text):
-            at = self._read_from(at)
+            at, others = self._read_from(at), others + 1
+            if others > _FEW_OTHERS + at // _CHARACTERS_AN_OTHER:
+                raise ValueError("libyaml reads this faster in one go")
         return [document for document in self._documents if document is not None]
 
     def _read_from(self, at: int) -> int:

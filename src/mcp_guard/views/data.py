@@ -19,7 +19,7 @@ from mcp_guard.views.note import listing
 from mcp_guard.views.prune import Pruning
 from mcp_guard.views.table import cell, is_constant, line
 from mcp_guard.views.tabular import report
-from mcp_guard.views.values import name_of, shown
+from mcp_guard.views.values import name_of, shorten, shown
 from mcp_guard.views.view import View, ViewRequest
 
 PRUNED = "pruned"
@@ -38,7 +38,7 @@ def project(data: Data, brief: ViewRequest) -> View:
     cursors = {path: value for path, value in cursors_in(data.parsed).items() if not pruning.is_told_to_drop(path)}
     if view := _pruned(data, brief, cursors):
         return view
-    lead, trail = (_prose(text, brief) for text in (data.lead, data.trail))
+    lead, trail = _prose(data.lead, brief, is_lead=True), _prose(data.trail, brief, is_lead=False)
     onward = _within_budget(cursors, brief)
     lines = [f"{json_path(path[:-1])}: {name_of(str(path[-1]))}={shown(value)}" for path, value in onward.items()]
     named = {"next": {json_path(path): value for path, value in onward.items()}} if onward else {}
@@ -112,11 +112,15 @@ def _within_budget(cursors: Mapping[Steps, Any], brief: ViewRequest) -> dict[Ste
     return kept
 
 
-def _prose(text: str, brief: ViewRequest) -> str:
+def _prose(text: str, brief: ViewRequest, *, is_lead: bool) -> str:
+    """A view of text numbers lines from 1, which is true only of what stands before the data."""
     tokens = brief.tokens // _PROSE_SHARE
     if estimate(text) <= tokens:
         return text
-    short = text_shapes.project(text, replace(brief, tokens=tokens)).text or "…"
+    if is_lead:
+        short = text_shapes.project(text, replace(brief, tokens=tokens)).text or "…"
+    else:
+        short = shorten(text, len(text) * tokens // estimate(text), around=len(text))
     affordable = (line for line in cursor_lines(text) if estimate(line) <= brief.settings.budget.view // _PROSE_SHARE)
     return "\n".join([short, *(line for line in affordable if line not in short)])
 

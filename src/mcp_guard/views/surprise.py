@@ -9,8 +9,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, chain, compress, count
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ MIN_SURPRISE = 1.2
 
 _MIN_VALUES = 6
 _MAX_KINDS = 40
-_SAMPLE = 64
+_SAMPLE, _CACHED = 64, 1024
 _MAX_UNIQUE_SHARE = 0.5
 _USUAL_SHARE = 0.85
 _MAX_LENGTH = 200
@@ -71,8 +72,8 @@ def rare_parts(texts: Sequence[str]) -> Iterator[Rarity]:
             return  # the forms have told all that the words could
     for part in _parts(sample):
         if _recur(list(map(part, sample))):
-            known = {text: part(text) for text in set(texts)}
-            kinds = list(map(known.__getitem__, texts))
+            numbers: dict[Hashable, int] = defaultdict(count().__next__)
+            kinds = list(map(numbers.__getitem__, map(lru_cache(_CACHED)(part), texts)))
             yield from _rare(kinds, Counter(kinds), _PART_WEIGHT)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,8 @@ from mcp_guard.library.bounded.reduce import Losses, Parts, Plan, TooBigError, r
 from mcp_guard.library.bounded.render import encodable, render, with_note
 from mcp_guard.library.bounded.source import Source
 from mcp_guard.library.bounded.tombstone import Detail, Original, note, tombstone
-from mcp_guard.parsers.records import main_records
+from mcp_guard.parsers.records import Steps, main_records
+from mcp_guard.views.cursors import cursors_in
 
 _MIN_CHARS = 8
 _MAX_NOTE_SHARE = 0.5
@@ -60,6 +61,11 @@ class _Ladder:
         self._source = source
         self._rules = rules
         self._budget = rules.budget
+
+    @cached_property
+    def _cursors(self) -> Collection[Steps]:
+        value = self._source.value
+        return cursors_in(list(value) if isinstance(value, Parts) else value)
 
     def descend(self) -> Bounded:
         if self._rules.format == "raw" and self._budget.load(text := encodable(self._source.text)) <= 1:
@@ -129,7 +135,12 @@ class _Ladder:
         pins = {} if plan == Plan() else self._pins
         try:
             value, losses = reduce(
-                self._source.value, plan, pins, self._budget.max_chars, sort=self._rules.format != "raw"
+                self._source.value,
+                plan,
+                pins,
+                self._budget.max_chars,
+                sort=self._rules.format != "raw",
+                cursors=self._cursors,
             )
         except TooBigError:
             return _Attempt(None)

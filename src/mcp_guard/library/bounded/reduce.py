@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -49,9 +49,11 @@ class TooBigError(Exception):
     """What the plan keeps would, in any format, take more characters than there is room for."""
 
 
-def reduce(value: Any, plan: Plan, pins: Pins, room: float, *, sort: bool) -> tuple[Any, Losses]:
+def reduce(
+    value: Any, plan: Plan, pins: Pins, room: float, *, sort: bool, cursors: Collection[Steps]
+) -> tuple[Any, Losses]:
     """Gives up as soon as the room is spent, so the time taken goes by the budget and not by the value."""
-    return jsontext.with_deep_stack(lambda: _Pass(plan, room, sort).run(value, pins))
+    return jsontext.with_deep_stack(lambda: _Pass(plan, room, sort, cursors).run(value, pins))
 
 
 def clamp(text: str, chars: float) -> str:
@@ -63,7 +65,8 @@ def clamp(text: str, chars: float) -> str:
 
 
 class _Pass:
-    def __init__(self, plan: Plan, room: float, sort: bool) -> None:
+    def __init__(self, plan: Plan, room: float, sort: bool, cursors: Collection[Steps]) -> None:
+        self._cursors = cursors
         self._plan = plan
         self._room = room
         self._sort = sort
@@ -80,11 +83,17 @@ class _Pass:
             return self._object(value, at, rules, pins, only_pins)
         if value and isinstance(value, list):
             return self._list(value, at, rules, pins, only_pins)
-        if isinstance(value, str) and pins is not True and (clamped := clamp(value, self._plan.chars)) is not value:
+        if isinstance(value, str) and pins is not True and (clamped := self._clamped(value, at)) is not value:
             self._losses.clamped.append(at)
             value = clamped
         self._spend(len(value) if isinstance(value, str) else 1)
         return value
+
+    def _clamped(self, text: str, at: Steps) -> str:
+        """A part of a cursor would be sent back as all of it. It is whole for as long as any item is, and then gone."""
+        if at not in self._cursors:
+            return clamp(text, self._plan.chars)
+        return text if self._plan.items or len(text) <= self._plan.chars else clamp(text, 0)
 
     def _object(self, value: dict[str, Any], at: Steps, rules: Priorities | None, pins: Pins, only_pins: bool) -> Any:
         if len(value) > self._room and not only_pins and rules is None:

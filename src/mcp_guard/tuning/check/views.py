@@ -116,11 +116,11 @@ class View:
 
     @cached_property
     def _numbered_texts(self) -> list[Source]:
-        """What line numbers may refer to: the original, the prose after its data, or a long text within it."""
+        """What line numbers may refer to: the original, or a long text within it."""
         if self._data is None:
             return [self._source]
         inner = max((bare(leaf) for _, leaf in leaves(self._data.value)), key=len)
-        return [self._source, Source(inner), Source(self._data.trail)]
+        return [self._source, Source(inner)]
 
 
 def _words(text: str) -> Iterator[str]:
