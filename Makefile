@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 NODE_SERVERS := @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
 
-.PHONY: demo test test-all lint wheel bench soak fuzz test-conformance test-hosts test-ollama test-lowest clean
+.PHONY: demo test test-all lint wheel bench soak fuzz test-conformance test-hosts test-windows test-ollama test-lowest clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/mcp-guard demo
@@ -44,6 +44,9 @@ test-conformance: .venv/installed
 
 test-hosts: .venv/installed
 	PYTHON=$(CURDIR)/$(BIN)/python bash tests/external/hosts/run.sh
+
+test-windows:
+	PYTHON=$(PYTHON) bash tests/external/windows/run.sh
 
 test-ollama: .venv/installed
 	bash tests/external/ollama/run.sh $(BIN)/python

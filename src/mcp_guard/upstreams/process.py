@@ -71,6 +71,7 @@ class ProcessTransport(asyncio.SubprocessProtocol):
         program = _find_program(str(server.command), folder or spec.folder, environment.get("PATH", os.defpath))
         stderr = None if self._share_stderr else asyncio.subprocess.PIPE
         options: dict[str, Any] = {"cwd": folder, "env": environment, "stderr": stderr, "start_new_session": True}
+        options["creationflags"] = self._reaper.creation_flags
         loop = asyncio.get_running_loop()
         try:
             with anyio.CancelScope(shield=True):

@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 
 if sys.platform == "win32":
+    import psutil
     import win32api
     import win32con
     import win32job
@@ -17,6 +18,8 @@ if sys.platform == "win32":
         """A job object, which Windows empties when its last handle closes."""
 
         launcher: tuple[str, ...] = ()
+        creation_flags = win32con.CREATE_SUSPENDED | subprocess.CREATE_NO_WINDOW
+        """A launcher such as npx would start its child before it is in the job."""
 
         def __init__(self) -> None:
             self._job = win32job.CreateJobObject(None, "")
@@ -25,8 +28,11 @@ if sys.platform == "win32":
             win32job.SetInformationJobObject(self._job, win32job.JobObjectExtendedLimitInformation, limits)
 
         def watch(self, pid: int) -> None:
-            process = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
-            win32job.AssignProcessToJobObject(self._job, process)
+            try:
+                process = win32api.OpenProcess(win32con.PROCESS_SET_QUOTA | win32con.PROCESS_TERMINATE, False, pid)
+                win32job.AssignProcessToJobObject(self._job, process)
+            finally:
+                psutil.Process(pid).resume()
 
         def terminate(self) -> None:
             win32job.TerminateJobObject(self._job, 1)
@@ -60,6 +66,8 @@ else:
 
     class ProcessTreeReaper:
         """A shell that waits on a pipe from the gateway, and ends the server's processes when the pipe closes."""
+
+        creation_flags = 0
 
         def __init__(self) -> None:
             self._group: int | None = None
