@@ -1,16 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
-NODE_SERVERS := @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31
+CONDA = micromamba create --yes --quiet --always-copy --channel conda-forge --prefix $(CURDIR)/$@
+NODE_SERVERS := @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 oidc-provider@9.16.1
 
-.PHONY: demo test test-all lint wheel bench soak fuzz test-conformance test-hosts test-windows test-ollama test-lowest clean
+.PHONY: demo team test test-all lint wheel bench soak fuzz test-conformance test-hosts test-windows test-ollama test-lowest clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/mcp-guard demo
 
-test: .venv/installed .tools/servers .tools/model
+team: .venv/installed .tools/postgres .tools/caddy
+	bash scripts/team.sh
+
+test: .venv/installed .tools/servers .tools/model .tools/postgres
 	$(BIN)/pytest -n auto --dist worksteal -q -m "not slow"
 
-test-all: .venv/installed .tools/servers .tools/model
+test-all: .venv/installed .tools/servers .tools/model .tools/postgres
 	$(BIN)/pytest -n auto --dist worksteal -q
 
 lint: .venv/installed
@@ -33,10 +37,10 @@ fuzz: .venv/installed
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python scripts/fuzz.py
 
-test-lowest: .tools/servers .tools/model
+test-lowest: .tools/servers .tools/model .tools/postgres
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/pip install --quiet uv
-	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --compile-bytecode --editable '.[semantic,bench,dev]'
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --compile-bytecode --editable '.[semantic,team,bench,dev]'
 	.venv-lowest/bin/pytest -n auto --dist worksteal -q
 
 test-conformance: .venv/installed
@@ -62,7 +66,7 @@ clean:
 # The tests start the gateway hundreds of times, so it is compiled even where PYTHONDONTWRITEBYTECODE is set.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[semantic,bench,dev]'
+	$(BIN)/pip install --quiet --editable '.[semantic,team,bench,dev]'
 	$(BIN)/python -m compileall -q src
 	touch $@
 
@@ -73,6 +77,15 @@ clean:
 	$(PYTHON) -m venv .tools/git-server
 	.tools/git-server/bin/pip install --quiet mcp-server-git
 	touch $@
+
+# From conda-forge, unless the machine has them. Without PostgreSQL, its tests skip.
+.tools/postgres:
+	command -v pg_ctl || ls /usr/lib/postgresql/*/bin/pg_ctl || ! command -v micromamba || $(CONDA) postgresql
+	mkdir -p $@
+
+.tools/caddy:
+	command -v caddy || ! command -v micromamba || $(CONDA) caddy
+	mkdir -p $@
 
 # Without the models, the tests of search by meaning skip.
 .tools/model: src/mcp_guard/search/modernbert.py | .venv/installed

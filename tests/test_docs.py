@@ -13,6 +13,7 @@ from mcp_guard.config.load import load_config
 from mcp_guard.config.model import Config, ToolSettings
 from mcp_guard.config.parse import parse_config
 from mcp_guard.config.servers import Server
+from mcp_guard.config.team import Jwt
 from support import ROOT
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -39,6 +40,11 @@ def written_keys(mapping, prefix=""):
             yield from written_keys(value, f"{prefix}{name}.")
 
 
+def options_of(command):
+    own = {option for each in command.params for option in each.opts}
+    return own.union(*map(options_of, getattr(command, "commands", {}).values()))
+
+
 def test_the_example_has_every_key_at_its_default():
     apart = {"servers", "hosts", "tools"}
 
@@ -49,7 +55,8 @@ def test_the_example_has_every_key_at_its_default():
 def test_the_configuration_page_has_every_key_and_no_other():
     cells = re.findall(r"^\| (`.*?) \|", page("configuration.md").partition("## Variables")[0], re.MULTILINE)
     documented = {key for cell in cells for key in re.findall(r"`(.*?)`", cell)} - {"timeouts"}
-    real = {*keys(Config), *keys(Server), *keys(ToolSettings)} - {"servers", "tools"}
+    real = {*keys(Config), *keys(Server), *keys(ToolSettings), *keys(Jwt, "auth.jwt.")}
+    real -= {"servers", "tools", "auth.jwt"}
     elsewhere = {key for key in real if key.startswith("summarize.")}
 
     assert documented == real - elsewhere
@@ -60,7 +67,7 @@ def test_the_commands_page_has_every_command_and_option_and_no_other():
     rows = re.findall(r"^\| `(\w+)(.*?)` \|", page("commands.md"), re.MULTILINE)
     where = "--host --file --scan --no-builtin"
     documented = {name: set(re.findall(r"--[a-z][a-z-]*", usage.replace("WHERE", where))) for name, usage in rows}
-    options = {name: {opt for each in command.params for opt in each.opts} for name, command in COMMANDS.items()}
+    options = {name: options_of(command) for name, command in COMMANDS.items()}
 
     assert all("--config" in own for own in options.values())
     assert documented == {

@@ -133,4 +133,4 @@ def test_the_file_is_looked_for_in_order(tmp_path, state, monkeypatch):
 def test_only_a_remote_server_is_stopped_when_idle_unless_a_limit_is_given(written, remote, local):
     timeouts = parse_config(f"timeouts:\n  idle: {written}").timeouts
 
-    assert (timeouts.idle_seconds(is_remote=True), timeouts.idle_seconds(is_remote=False)) == (remote, local)
+    assert (timeouts.idle_seconds(is_personal=False), timeouts.idle_seconds(is_personal=True)) == (remote, local)

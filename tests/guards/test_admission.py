@@ -6,7 +6,7 @@ import pytest
 from mcp_guard.config.parse import ConfigError, parse_config
 from mcp_guard.config.policy import Policy
 from mcp_guard.guards.guards import Guards
-from mcp_guard.guards.rates import CallTimes, Limit
+from mcp_guard.guards.rates import CallTimes, Limit, rate_refusal
 from support.guards import guards_for, refusal_of, tool
 
 
@@ -102,13 +102,13 @@ async def test_each_tool_has_its_own_limit_and_all_share_the_overall_one():
 
 def test_a_limit_frees_each_call_one_period_later_and_says_when():
     times, limits = CallTimes(), [Limit("limit", Policy(rate_limit="2 per 10s").rate_limit)]
-    times.count(limits, now=0)
-    times.count(limits, now=6)
+    rate_refusal(times, limits, 0, count=True)
+    rate_refusal(times, limits, 6, count=True)
 
-    assert "Retry in 3 s" in times.refusal(limits, now=7.5).message
-    assert times.refusal(limits, now=10) is None
-    times.count(limits, now=10)
-    assert "Retry in 6 s" in times.refusal(limits, now=10).message
+    assert "Retry in 3 s" in rate_refusal(times, limits, 7.5, count=False).message
+    assert rate_refusal(times, limits, 10, count=False) is None
+    rate_refusal(times, limits, 10, count=True)
+    assert "Retry in 6 s" in rate_refusal(times, limits, 10, count=False).message
 
 
 async def test_a_reload_does_not_reset_a_limit():

@@ -120,7 +120,7 @@ def test_a_changed_configuration_reaches_the_gateway_and_the_routes_and_drops_no
 
 def test_sigterm_ends_it_cleanly_with_streams_open_and_leaves_no_child(rig):
     stubborn, wiki, old = rig.server("local", stubborn=True), Remote(rig, "wiki"), SseRemote(rig, "old")
-    url = serve(rig) + "/mcp"
+    url = serve(rig.configure(limits={"drain": 0.2})) + "/mcp"
     for host in (HttpHost(rig, url).listen(), HttpHost(rig, url, version=MODERN)):
         in_background(host.call, "local.hang")
     for host in (HttpHost(rig, f"{url}/wiki"), SseHost(rig, f"{url}/old")):

@@ -108,7 +108,7 @@ def test_the_same_relative_script_in_two_projects_has_two_keys(tmp_path, monkeyp
 
 
 async def test_a_repaired_server_is_found_by_the_next_search(rig, monkeypatch):
-    monkeypatch.setattr("mcp_guard.upstreams.pool._RETRY_SECONDS", 0)
+    monkeypatch.setattr("mcp_guard.upstreams.upstream._RETRY_SECONDS", 0)
     kitchen = rig.server("kitchen", crash="no power")
     async with rig.embed() as gateway:
         assert "no power" in text_of(await gateway.find_tool("kettle"))

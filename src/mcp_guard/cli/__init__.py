@@ -29,6 +29,7 @@ _SECTIONS = {
         "completion": "completion",
     },
     "Servers": {**dict.fromkeys(("add", "list", "enable", "disable", "remove"), "servers"), "secret": "secret"},
+    "A team": {"keys": "keys"},
     "Changing a host": {
         "plan": "installing",
         "install": "installing",

@@ -46,11 +46,12 @@ def approve_command(
     mcp-guard approve --allowed
     mcp-guard approve --revoke db.drop_table
     """
-    approvals = Approvals(state_folder())
+    config = load_config(config_path)
+    approvals = Approvals(state_folder(), config.store.url)
     if allowed or revoke:
         _always_allowed(approvals, globs, revoke=revoke, dry_run=dry_run, as_json=as_json)
         return
-    waiting = _of_interest(approvals.waiting(), load_config(config_path), others_too=config_path is None)
+    waiting = _of_interest(approvals.waiting(), config, others_too=config_path is None)
     reports = []
     for each in _chosen(waiting, globs):
         report = _report(each)

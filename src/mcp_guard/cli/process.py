@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import ctypes
 import gc
+import json
 import logging
 import os
 import signal
@@ -12,6 +13,7 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import anyio
 
@@ -27,17 +29,25 @@ class _OneLine(logging.Formatter):
         return f"mcp-guard: {one_line(record.getMessage())}"
 
 
-def log_to_stderr(level: int = logging.INFO) -> None:
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        moment = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        return json.dumps({"time": moment, "level": record.levelname.lower(), "message": record.getMessage()})
+
+
+def log_to_stderr(level: int = logging.INFO, *, as_json: bool = False) -> None:
     """Only our own records: the libraries' can quote a message, a header or an address."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_OneLine())
+    handler.setFormatter(_Json() if as_json else _OneLine())
     logging.getLogger().addHandler(logging.NullHandler())
     own = logging.getLogger("mcp_guard")
     own.handlers[:] = [handler]
     own.setLevel(level)
 
 
-def run_until_stopped(work: Callable[[], Awaitable[int | None]]) -> None:
+def run_until_stopped(
+    work: Callable[[], Awaitable[int | None]], *, drain_seconds: float = 0, json_logs: bool = False
+) -> None:
     """The work may return an exit code. A signal cancels it, so that it can close its servers and flush its records."""
 
     async def main() -> int | None:
@@ -45,7 +55,7 @@ def run_until_stopped(work: Callable[[], Awaitable[int | None]]) -> None:
 
         def stop(number: int, _: object) -> None:
             # A host that has stopped reading can block the way out. The reapers still end the servers.
-            deadline = threading.Timer(_SHUTDOWN_SECONDS, os._exit, [128 + number])
+            deadline = threading.Timer(drain_seconds + _SHUTDOWN_SECONDS, os._exit, [128 + number])
             deadline.daemon = True
             deadline.start()
             if not loop.is_closed():
@@ -57,7 +67,7 @@ def run_until_stopped(work: Callable[[], Awaitable[int | None]]) -> None:
             return await work()
         return None
 
-    log_to_stderr()
+    log_to_stderr(as_json=json_logs)
     # Small calls wait this long for their turn, several times over, while a thread shrinks a large result.
     sys.setswitchinterval(0.0005)
     _return_large_buffers()

@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import os
-import secrets
 import sys
-from contextlib import suppress
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 
 import click
 
@@ -16,7 +13,7 @@ from mcp_guard.cli.process import run_until_stopped
 from mcp_guard.cli.units import launchd_unit, systemd_unit
 from mcp_guard.config.load import load_config
 from mcp_guard.config.model import Config
-from mcp_guard.config.state import private_folder, state_folder
+from mcp_guard.config.state import random_key_file, state_folder
 from mcp_guard.core.model import GuardError
 from mcp_guard.server.access import AccessPolicy, host_name, is_loopback
 
@@ -61,6 +58,7 @@ def _address(written: str) -> str:
     metavar="NAME",
     help="Another name to accept in Host and Origin.",
 )
+@click.option("--json-logs", is_flag=True, help="Log one JSON object a line.")
 @click.option("--unit", type=click.Choice(list(_TO_INSTALL)), help="Print a service for this command, and exit.")
 @config_option
 def serve_command(
@@ -69,6 +67,7 @@ def serve_command(
     token_file: Path | None,
     no_auth: bool,
     names: tuple[str, ...],
+    json_logs: bool,
     unit: str | None,
     config_path: Path | None,
 ) -> None:
@@ -78,27 +77,26 @@ def serve_command(
         raise GuardError("--no-auth goes only with a loopback --host, and with no --token-file or MCP_GUARD_TOKEN.")
     if unit and token and not token_file:
         raise GuardError("A unit should not hold the key. Put it in a file, and give --token-file.")
-    if not (token or no_auth):
-        token = _token(own := _own_key_file())
+    if no_auth and (config.auth.jwt or config.groups):
+        raise GuardError("--no-auth would let anybody past the configuration's `auth` and `groups`.")
+    if not (token or no_auth or _has_users(config)):
+        token = _token(own := random_key_file(state_folder() / "serve.key"))
         say(f"Clients must send `Authorization: Bearer KEY`, with the key in {own}", err=True)
     if unit:
         options = ["--host", host, "--port", str(port), *(f"--allow-host={name}" for name in names)]
         options += ["--no-auth"] if no_auth else ["--token-file", str(token_file.absolute())] if token_file else []
-        _print_unit(unit, config, options)
+        _print_unit(unit, config, options + ["--json-logs"] * json_logs)
         return
-    from mcp_guard.server.app import serve_http
+    from mcp_guard.server.serving import serve_http
 
-    run_until_stopped(lambda: serve_http(config, AccessPolicy(host, token, frozenset(names)), port))
+    access = AccessPolicy(host, token, frozenset(names), is_open=no_auth)
+    run_until_stopped(lambda: serve_http(config, access, port), drain_seconds=config.limits.drain, json_logs=json_logs)
 
 
-def _own_key_file() -> Path:
-    """Made once. It is linked into place whole, so two gateways that start together get the same key."""
-    path = private_folder(state_folder()) / "serve.key"
-    if not path.exists():
-        with NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-            print(secrets.token_urlsafe(32), file=draft, flush=True)
-            path.hardlink_to(draft.name)
-    return path
+def _has_users(config: Config) -> bool:
+    from mcp_guard.storage.keys import KeyStore
+
+    return bool(config.auth.jwt or config.store.url or KeyStore(state_folder(), None).all())
 
 
 def _token(file: Path | None) -> str | None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -16,9 +16,10 @@ from mcp_guard.config.activity import Audit, Capture, Stats
 from mcp_guard.config.policy import Policy, Redaction, ToolGuards, stricter_modes, stricter_redaction
 from mcp_guard.config.search import Search
 from mcp_guard.config.section import KEYWORD, Seconds, Section, Size, Text
-from mcp_guard.config.servers import Server, Timeouts
+from mcp_guard.config.servers import Server, Timeouts, variables_in
 from mcp_guard.config.shaping import Shaping
 from mcp_guard.config.summarize import Summarize
+from mcp_guard.config.team import Auth, Group, Limits
 from mcp_guard.core.model import GuardError
 
 _Section = TypeVar("_Section", bound=Section)
@@ -27,6 +28,9 @@ _Section = TypeVar("_Section", bound=Section)
 class Store(Section):
     ttl: Seconds = 7 * 86400
     max_size: Size = 10**9
+    max_user_size: Size = 200 * 10**6
+    url: Text | None = None
+    """As written: its variables are filled in where it is opened."""
 
 
 class Scripts(Section):
@@ -82,6 +86,9 @@ class Settings(Shaping):
 
 class Config(Settings):
     hosts: dict[Text, Settings] = Field(default_factory=dict)
+    auth: Auth = Auth()
+    groups: dict[Text, Group] = Field(default_factory=dict)
+    limits: Limits = Limits()
 
     _origin: Origin = PrivateAttr(Origin())
     _bound_by: tuple[Config, ...] = PrivateAttr(())
@@ -142,6 +149,12 @@ class Config(Settings):
                 view = view.restricted_by(Config(policy=policy).with_origin(self.origin))
         return view
 
+    def for_groups(self, groups: Iterable[str]) -> Config:
+        view = self
+        for name in groups:
+            view = view.restricted_by(Config.model_construct(**dict(self.groups[name])).with_origin(self.origin))
+        return view
+
     def with_origin(self, origin: Origin) -> Config:
         copy = self.model_copy()
         copy._origin = origin
@@ -168,8 +181,8 @@ class Config(Settings):
 
     @cached_property
     def variables(self) -> set[str]:
-        """The names of the variables that the servers' entries use."""
-        return {name for server in self.servers.values() for name in server.variables()}
+        """The names of the variables that the servers' entries and the database's address use."""
+        return variables_in(self.store.url or "").union(*(server.variables() for server in self.servers.values()))
 
     def settings_for(self, tool_ref: str) -> ToolSettings:
         """The overall settings, with those of the first matching glob under `tools` laid over them."""

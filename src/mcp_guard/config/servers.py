@@ -25,7 +25,7 @@ RESERVED = "MCP_GUARD_RESERVED"
 
 EVERY_HOST = "*"
 
-_REMOTE_IDLE_SECONDS = 600
+_IDLE_SECONDS = 600
 _TRANSPORTS = {"local": "stdio", "remote": None}
 _HOST_ONLY_KEYS = {
     "alwaysAllow",
@@ -73,10 +73,10 @@ class Timeouts(Section):
     call: Seconds = 300
     idle: Annotated[float | Literal["auto", "off"], BeforeValidator(_idle)] = "auto"
 
-    def idle_seconds(self, *, is_remote: bool) -> float:
-        """A local server, such as a browser or a shell, holds state that a restart would lose."""
+    def idle_seconds(self, *, is_personal: bool) -> float:
+        """One's own local server, such as a browser or a shell, holds state that a restart would lose."""
         if self.idle == "auto":
-            return _REMOTE_IDLE_SECONDS if is_remote else math.inf
+            return math.inf if is_personal else _IDLE_SECONDS
         return math.inf if self.idle == "off" else self.idle
 
 
@@ -112,6 +112,7 @@ class Server(Section):
     )
     protocol: Literal["auto", "2026-07-28"] = "auto"
     disabled: bool = False
+    shared: bool = False
     timeouts: Timeouts = Timeouts()
     hosts: Texts = Field(default=(EVERY_HOST,), exclude=True)
     """Those that see it. This says nothing about what it is, so a dump of the entry leaves it out."""

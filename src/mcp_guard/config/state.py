@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -31,6 +31,18 @@ def private_folder(folder: Path) -> Path:
     if folder.stat().st_mode & 0o077:
         folder.chmod(0o700)
     return folder
+
+
+def random_key_file(path: Path) -> Path:
+    """Made once. It is linked into place whole, so two gateways that start together get the same key."""
+    import secrets
+    from tempfile import NamedTemporaryFile
+
+    if not path.exists():
+        with NamedTemporaryFile("w", dir=private_folder(path.parent)) as draft, suppress(FileExistsError):
+            print(secrets.token_urlsafe(32), file=draft, flush=True)
+            path.hardlink_to(draft.name)
+    return path
 
 
 @contextmanager

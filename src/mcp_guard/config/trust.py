@@ -35,6 +35,7 @@ def _reach_of(config: Config, servers: dict[str, Server]) -> Json:
         "servers": {name: server.model_dump(mode="json", exclude_defaults=True) for name, server in enabled.items()},
         "summarize.url": config.summarize.url if config.summarize.enabled else None,
         "search.model": config.search.model,
+        "store.url": config.store.url,
     }
 
 

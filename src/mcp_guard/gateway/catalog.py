@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -17,8 +16,9 @@ from mcp_guard.protocol.callers import Client
 class Catalog:
     """As of one moment. The hub makes a new one when anything changes."""
 
-    def __init__(self, tools: Iterable[Tool], config: Config, guards: Guards) -> None:
-        self.allowed = [tool for tool in tools if guards.allows(tool)]
+    def __init__(self, lists: list[list[Tool]], config: Config, guards: Guards) -> None:
+        self.allowed = [tool for tools in lists for tool in tools if guards.allows(tool)]
+        self._lists = lists  # the hub knows this catalog by their ids, so they must stay alive
         self._config, self._guards = config, guards
         self._held = {(tool.server, tool.name): tool for tool in self.allowed if guards.held(tool)}
 

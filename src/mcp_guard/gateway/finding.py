@@ -11,7 +11,7 @@ import anyio
 
 from mcp_guard.config.load import untrusted
 from mcp_guard.config.search import Search as SearchSettings
-from mcp_guard.core.model import GuardError, Json, error_result, text_result
+from mcp_guard.core.model import GuardError, Json, User, error_result, text_result
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.instructions import Instructions
 from mcp_guard.gateway.surface import Search, split_tool_ref
@@ -32,35 +32,37 @@ class FindToolHandler:
         hub.tasks.at_close(self._close)
 
     async def find(self, search: Search, client: Client) -> Json:
-        began, hub = time.perf_counter(), self._hub
+        began, hub, user = time.perf_counter(), self._hub, client.user
         hub.pool.survey()
-        await hub.settled()
+        await hub.settled(client)
         with anyio.move_on_after(_EXPIRED_LIST_SECONDS):
             await asyncio.gather(*(link.current(TOOLS) for link in hub.pool.links(client)))
         find = partial(
-            self._finder().find, hub.catalog.searchable, search.query, server=search.server, limit=search.limit
+            self._finder().find, hub.catalog(user).searchable, search.query, server=search.server, limit=search.limit
         )
         try:
             found = await anyio.to_thread.run_sync(find)
         except GuardError as error:
-            reply = error_result("\n".join([*self._outages(), str(error)]))
+            reply = error_result("\n".join([*self._outages(user), str(error)]))
         else:
             instructions = await self._instructions.with_search(found.top.server, client) if found.top else ""
-            reply = text_result("\n".join(filter(None, [found.text, instructions, *self._outages()])))
-        hub.pipeline.recorder.find(reply, time.perf_counter() - began)
+            reply = text_result("\n".join(filter(None, [found.text, instructions, *self._outages(user)])))
+        hub.pipeline.recorder.find(
+            reply, time.perf_counter() - began, user=user.name, host=client.name, arguments={"query": search.query}
+        )
         return reply
 
-    async def advice_on(self, tool_ref: str) -> str:
+    async def advice_on(self, tool_ref: str, client: Client) -> str:
         """What to do about a reference that names no tool."""
         from mcp_guard.search.suggest import near_refs
 
         hub, servers = self._hub, self._hub.config.servers
         if off := [server for server, _ in split_tool_ref(tool_ref, servers) if servers[server].disabled]:
             return f"The server {off[0]} is disabled in the configuration."
-        await hub.settled()
-        if near := await anyio.to_thread.run_sync(near_refs, tool_ref, hub.catalog.searchable):
+        await hub.settled(client)
+        if near := await anyio.to_thread.run_sync(near_refs, tool_ref, hub.catalog(client.user).searchable):
             return f"Did you mean {', '.join(near)}?"
-        return f"Use find_tool. The servers are: {', '.join(hub.pool.upstreams) or 'none'}."
+        return f"Use find_tool. The servers are: {', '.join(hub.servers(client.user)) or 'none'}."
 
     def _finder(self) -> Finder:
         from mcp_guard.search.finder import Finder
@@ -75,8 +77,8 @@ class FindToolHandler:
         if self._current:
             self._current[1].close()
 
-    def _outages(self) -> list[str]:
-        pool = self._hub.pool
+    def _outages(self, user: User) -> list[str]:
+        pool = self._hub.servers(user).values()
         lines = [
             f"Server {each.name} is down: {self._brief(str(each.failure))}"
             for each in pool
@@ -92,5 +94,5 @@ class FindToolHandler:
 
     def _brief(self, cause: str) -> str:
         """Both ends: the command stands first, and the end of its stderr last."""
-        line, half = " ".join(self._hub.guards.redact(cause).split()), _CAUSE_CHARACTERS // 2
+        line, half = " ".join(self._hub.pipeline.guards.redact(cause).split()), _CAUSE_CHARACTERS // 2
         return line if len(line) <= _CAUSE_CHARACTERS else f"{line[:half]} … {line[-half:]}"

@@ -32,7 +32,7 @@ class _Unobserved:
     async def review(self, tools: list[Tool]) -> None:
         pass
 
-    def changed(self, kind: Kind | None) -> None:
+    def changed(self, kind: Kind | None, user: str | None = None) -> None:
         pass
 
 

@@ -20,7 +20,7 @@ class Instructions:
     async def with_search(self, server: str, client: Client) -> str:
         """With a server's first top match. Behind a shared client the next host may be new, so it always gets them."""
         given = self._given.setdefault(client, set())
-        if server in given or not (advice := await self._advice(server)):
+        if server in given or not (advice := await self._advice(server, client)):
             return ""
         if not client.is_shared:
             given.add(server)
@@ -29,7 +29,9 @@ class Instructions:
     async def at_opening(self, client: Client) -> str:
         """For the native surface. The servers share the room, the shortest first."""
         sections = {
-            each.name: f"# {each.name}\n{text}\n\n" for each in self._hub.pool if (text := await self._of(each.name))
+            each.name: f"# {each.name}\n{text}\n\n"
+            for each in self._hub.pool
+            if (text := await self._of(each.name, client))
         }
         room, cut = _OPENING_CHARACTERS, self._cut.setdefault(client, set())
         for done, server in enumerate(sorted(sections, key=lambda name: len(sections[name]))):
@@ -44,14 +46,14 @@ class Instructions:
         if server not in self._cut.get(client, ()):
             return ""
         self._cut[client].discard(server)
-        return await self._advice(server)
+        return await self._advice(server, client)
 
-    async def _advice(self, server: str) -> str:
-        lines = [f"  {line}" for line in (await self._of(server)).splitlines() if line.strip()]
+    async def _advice(self, server: str, client: Client) -> str:
+        lines = [f"  {line}" for line in (await self._of(server, client)).splitlines() if line.strip()]
         return "\n".join([f"Server {server} advises:", *lines]) if lines else ""
 
-    async def _of(self, server: str) -> str:
-        upstream = self._hub.pool.upstreams.get(server)
+    async def _of(self, server: str, client: Client) -> str:
+        upstream = self._hub.servers(client.user).get(server)
         if not (upstream and upstream.listing and upstream.listing.instructions):
             return ""
-        return (await self._hub.pipeline.screen.instructions(upstream.listing.instructions)).strip()
+        return (await self._hub.pipeline.screen(client.user).instructions(upstream.listing.instructions)).strip()

@@ -18,7 +18,7 @@ class Prompts:
     async def list(self, params: Json, caller: Caller) -> Json:
         named = _by_name(await freshly_offered(self._hub, PROMPTS, caller.client))
         return {
-            "prompts": await self._hub.pipeline.screen.items(
+            "prompts": await self._hub.pipeline.screen(caller.client.user).items(
                 [{**item, "name": name} for name, (_, item) in named.items()]
             )
         }

@@ -32,7 +32,7 @@ class Resources:
             else {**item, key: _qualified(server, item[key])}
             for server, item in items
         ]
-        return {kind.member: await self._hub.pipeline.screen.items(shown)}
+        return {kind.member: await self._hub.pipeline.screen(caller.client.user).items(shown)}
 
     async def read(self, params: Json, caller: Caller) -> Json:
         shown = str(params.get("uri"))
@@ -56,7 +56,7 @@ class Resources:
         server, uri = await self._locate(shown, caller.client)
         try:
             return (
-                await self._hub.pool.upstreams[server]
+                await self._hub.servers(caller.client.user)[server]
                 .link(caller.client)
                 .subscribe(uri, shown if follow else None, caller)
             )
@@ -91,7 +91,7 @@ class Resources:
             if not owners:
                 await freshly_offered(self._hub, RESOURCES, client)
                 owners = self._claimants(shown, client) or self._likely_owners(shown, client)
-        match sorted(owners & self._hub.pool.upstreams.keys()):
+        match sorted(owners & self._hub.servers(client.user).keys()):
             case [server]:
                 return server, uri
             case []:
@@ -116,7 +116,9 @@ class Resources:
         scheme = uri.partition(":")[0] + ":"
         alike = {server for server, item in offered(self._hub, RESOURCES, client) if item["uri"].startswith(scheme)}
         return alike or {
-            each.name for each in self._hub.pool if each.listing and "resources" in each.listing.capabilities
+            each.name
+            for each in self._hub.servers(client.user).values()
+            if each.listing and "resources" in each.listing.capabilities
         }
 
 

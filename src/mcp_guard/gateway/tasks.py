@@ -39,7 +39,9 @@ class TaskRelay:
         known, shown = self._tasks.setdefault(call.caller.client, {}), own_id
         if shown in known and known[shown].call.tool.server != call.tool.server:
             shown = f"{call.tool.server}/{own_id}"
-        call.caller = Caller(Client())  # or the entry would keep its own key alive
+        call.caller = Caller(
+            Client(name=call.caller.client.name, user=call.caller.client.user)
+        )  # or the entry would keep its own key alive
         known[shown] = _Task(call, own_id)
         if len(known) > _MOST_REMEMBERED:
             del known[next(iter(known))]
@@ -49,9 +51,9 @@ class TaskRelay:
         """`tasks/get`, `tasks/result`, `tasks/update` or `tasks/cancel`. A result is delivered like any other."""
         shown, pipeline = str(params.get("taskId")), self._hub.pipeline
         task = self._tasks.get(caller.client, {}).get(shown)
-        if task is None or (server := task.call.tool.server) not in self._hub.pool.upstreams:
+        if task is None or (server := task.call.tool.server) not in (servers := self._hub.servers(caller.client.user)):
             raise ProtocolError(INVALID_PARAMS, "There is no such task")
-        link = self._hub.pool.upstreams[server].link(caller.client)
+        link = servers[server].link(caller.client)
         unlimited = Exchange(caller, token=shown) if method == "tasks/result" else None  # it waits for the task's end
         try:
             with link:
@@ -60,7 +62,9 @@ class TaskRelay:
             raise as_protocol_error(server, error) from None
         if method == "tasks/result":
             return with_meta(await pipeline.deliver_later(task.call, result), {RELATED_TASK_KEY: {"taskId": shown}})
-        status = await pipeline.screen.content({key: value for key, value in result.items() if key != "result"})
+        status = await pipeline.screen(caller.client.user).content(
+            {key: value for key, value in result.items() if key != "result"}
+        )
         if isinstance(result.get("result"), dict):
             status = status | {"result": await pipeline.deliver_later(task.call, result["result"])}
         return status | {"taskId": shown} if "taskId" in status else status

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mcp_guard.activity.call import Call as Record
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import META_KEY, Json, Tool, as_list, as_object, error_result, text_block
+from mcp_guard.core.model import META_KEY, Json, Tool, User, as_list, as_object, error_result, text_block
 from mcp_guard.gateway import surface
 from mcp_guard.gateway.finding import FindToolHandler
 from mcp_guard.gateway.hub import Hub
@@ -17,7 +17,7 @@ from mcp_guard.gateway.resources import Resources
 from mcp_guard.gateway.surface import BadRequestError, split_tool_ref
 from mcp_guard.gateway.tasks import TaskRelay
 from mcp_guard.pipeline.invoke import CallContext, Errored, NotRun, Outcome, Refused
-from mcp_guard.protocol.callers import Caller
+from mcp_guard.protocol.callers import Caller, Client
 from mcp_guard.protocol.errors import URL_ELICITATION_REQUIRED, NotRunError, ProtocolError
 from mcp_guard.protocol.headers import check_header_parameters
 from mcp_guard.protocol.messages import unknown_tool, with_meta
@@ -44,11 +44,11 @@ class Tools:
         if name == surface.RUN_SCRIPT and hub.config.surface == "native":
             return await self.call_own(name, arguments, caller)
         await hub.load()
-        if name not in hub.catalog.listed:
-            await hub.settled()
-        tool = hub.catalog.listed.get(name)
+        if name not in hub.catalog(caller.client.user).listed:
+            await hub.settled(caller.client)
+        tool = hub.catalog(caller.client.user).listed.get(name)
         if tool is None or not surface.is_listed_to(tool, caller.client):
-            return self._not_listed(name, arguments)
+            return self._not_listed(name, caller.client.user)
         if caller.is_modern and caller.http:
             check_header_parameters(tool.schema, arguments, caller.http.headers)
         outcome = await self._call_by_name(tool, arguments, caller, task)
@@ -81,20 +81,23 @@ class Tools:
 
     async def lookup(self, tool_ref: str, caller: Caller) -> Tool | str | None:
         """For scripts. On the native surface, a tool also goes by the name that it is listed under."""
-        hub = self.hub
-        await hub.settled()
-        if tool := hub.catalog.by_ref.get(tool_ref) or hub.catalog.listed.get(tool_ref.rpartition("mcp-guard__")[2]):
+        hub, user = self.hub, caller.client.user
+        catalog = hub.catalog(user)
+        if tool_ref not in catalog.by_ref:
+            await hub.settled(caller.client)
+            catalog = hub.catalog(user)
+        if tool := catalog.by_ref.get(tool_ref) or catalog.listed.get(tool_ref.rpartition("mcp-guard__")[2]):
             return tool
         for server, name in split_tool_ref(tool_ref, hub.config.enabled_servers):
-            if not (server in hub.pool.upstreams and hub.guards.allows_ref(f"{server}.{name}")):
+            if not (server in hub.pool.upstreams and hub.guards(user).allows_ref(f"{server}.{name}")):
                 return None
-            with hub.pool.upstreams[server].link(caller.client) as link:
+            with hub.pool.seen_by(hub.pool.upstreams[server], user).link(caller.client) as link:
                 try:
                     if (tool := await link.tool(name, caller)) and tool.is_for_the_model:
                         return tool
                 except NotRunError:
                     return None
-        return await self._finding.advice_on(tool_ref)
+        return await self._finding.advice_on(tool_ref, caller.client)
 
     async def call_in_script(self, tool_ref: str, arguments: Json, caller: Caller) -> Outcome:
         """On the native surface the host would have asked about each tool, so the user is asked about any write."""
@@ -108,21 +111,23 @@ class Tools:
 
     async def call_by_ref(self, tool_ref: str, caller: Caller, context: Callable[[Tool], CallContext]) -> Outcome:
         """The server is started before the guards decide, so that they judge the tool as it is now."""
-        hub = self.hub
+        hub, user = self.hub, caller.client.user
         for server, name in split_tool_ref(tool_ref, hub.config.enabled_servers):
             upstream = hub.pool.upstreams.get(server)
-            if not (upstream and hub.guards.allows_ref(f"{server}.{name}")):
+            if not (upstream and hub.pipeline.guards.of(user).allows_ref(f"{server}.{name}")):
                 # The refusal is the same whether or not there is such a tool.
                 return await hub.pipeline.invoke(context(Tool(server, {"name": name})), _unreachable)
-            with upstream.link(caller.client) as link:
+            with hub.pool.seen_by(upstream, user).link(caller.client) as link:
                 try:
                     tool = await link.tool(name, caller)
                 except NotRunError as error:
-                    return await self._not_started(server, name, error)
+                    if caller.http and error.retry_after:
+                        caller.http.adopt([(b"retry-after", b"%d" % error.retry_after)])
+                    return await self._not_started(server, name, error, caller.client)
                 if tool and tool.is_for_the_model:
                     call = context(tool)
                     return self._mistake_in(call) or await self._run(link, call)
-        return await self._unknown(tool_ref)
+        return await self._unknown(tool_ref, caller.client)
 
     async def _run_script(self, script: surface.Script, caller: Caller) -> Json:
         if not self.hub.config.scripts.enabled:
@@ -134,13 +139,13 @@ class Tools:
 
     async def _call_by_name(self, listed: Tool, arguments: Json, caller: Caller, task: Json | None) -> Outcome:
         """The host approves such a call by itself, and the server checks its arguments."""
-        with self.hub.pool.upstreams[listed.server].link(caller.client) as link:
+        with self.hub.servers(caller.client.user)[listed.server].link(caller.client) as link:
             try:
                 tool = await link.tool(listed.name, caller)
             except NotRunError as error:
-                return await self._not_started(listed.server, listed.name, error)
+                return await self._not_started(listed.server, listed.name, error, caller.client)
             if tool is None:
-                return await self._unknown(listed.ref)
+                return await self._unknown(listed.ref, caller.client)
             keeps_structure = surface.shows_output_schema(tool, self.hub.config.settings_for(tool.ref))
             call = CallContext(tool, arguments, caller, keeps_structure=keeps_structure)
             outcome = await self._run(link, call, task)
@@ -151,7 +156,7 @@ class Tools:
 
     async def _run(self, link: Link, call: CallContext, task: Json | None = None) -> Outcome:
         server = call.tool.server
-        call.siblings = upstream.tools if (upstream := self.hub.pool.upstreams.get(server)) else ()
+        call.siblings = link.tools
         outcome = await self.hub.pipeline.invoke(call, partial(link.call, call.tool, call.arguments, call.caller, task))
         if any(as_object(block).get("type") == "resource_link" for block in as_list(outcome.result.get("content"))):
             outcome.result = self.resources.with_readable_links(server, outcome.result, call.caller.client)
@@ -160,26 +165,30 @@ class Tools:
         return outcome
 
     def _mistake_in(self, call: CallContext) -> Refused | None:
-        tool, guards = call.tool, self.hub.guards
+        tool, client = call.tool, call.caller.client
         mistake = surface.argument_mistake(tool, call.arguments)
-        if not (mistake and guards.allows(tool) and not guards.held(tool)):
+        if not (mistake and (guards := self.hub.guards(client.user)).allows(tool) and not guards.held(tool)):
             return None
         from mcp_guard.search.signature import abridged_signature
 
-        self.hub.pipeline.recorder.call(Record(tool.ref, decision=mistake[0], outcome="refused"))
+        self._record(tool.ref, mistake[0], "refused", client)
         return Refused(error_result(f"Nothing ran: {mistake[1]}\n{abridged_signature(tool)}"))
 
-    async def _not_started(self, server: str, name: str, error: NotRunError) -> Outcome:
-        self.hub.pipeline.recorder.call(Record(f"{server}.{name}", outcome="error"))
-        return await self.hub.pipeline.failure(server, error)
+    async def _not_started(self, server: str, name: str, error: NotRunError, client: Client) -> Outcome:
+        self._record(f"{server}.{name}", "allow", "error", client)
+        return await self.hub.pipeline.failure(server, error, client.user)
 
-    async def _unknown(self, tool_ref: str) -> NotRun:
-        self.hub.pipeline.recorder.call(Record("(unknown)", decision="unknown_tool", outcome="refused"))
-        return NotRun(error_result(f"{_UNKNOWN_TOOL} {await self._finding.advice_on(tool_ref)}"))
+    async def _unknown(self, tool_ref: str, client: Client) -> NotRun:
+        self._record("(unknown)", "unknown_tool", "refused", client)
+        return NotRun(error_result(f"{_UNKNOWN_TOOL} {await self._finding.advice_on(tool_ref, client)}"))
 
-    def _not_listed(self, name: str, arguments: Json) -> Json:
+    def _record(self, tool_ref: str, decision: str, outcome: str, client: Client) -> None:
+        """A call that ended before it reached the pipeline."""
+        self.hub.pipeline.recorder.call(Record(tool_ref, decision, outcome, user=client.user.name, host=client.name))
+
+    def _not_listed(self, name: str, user: User) -> Json:
         """Models call a tool that they have found as if it were listed."""
-        tools = self.hub.catalog.searchable if self.hub.config.surface == "generic" else ()
+        tools = self.hub.catalog(user).searchable if self.hub.config.surface == "generic" else ()
         meant = [
             tool.ref
             for tool in tools

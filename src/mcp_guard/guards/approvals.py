@@ -5,24 +5,21 @@ Each configuration file has its own record, since two of them may give one name 
 
 from __future__ import annotations
 
-import sqlite3
 import time
-import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from mcp_guard.config.model import Config
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, Json, Tool
+from mcp_guard.core.model import Json, Tool
 from mcp_guard.guards.injection import signs_in_definition
-from mcp_guard.storage.sqlite.database import open_database, transaction
+from mcp_guard.storage.database import Execute, Schema, database_for
 
 FILE_NAME = "approvals.db"
 
@@ -41,8 +38,16 @@ _MIGRATIONS = [
             primary key (tool, config_file, digest)
         )"""
     ],
-    ["create table allowed_tools (tool blob not null, server_entry text not null, primary key (tool, server_entry))"],
+    [
+        """create table allowed_tools (
+            tool blob not null, server_entry text not null, owner text not null, primary key (tool, server_entry, owner)
+        )"""
+    ],
 ]
+_SCHEMA = Schema("approvals", _MIGRATIONS)
+_COPY = """insert into definitions
+    select tool, :config_file, digest, server_entry, standing, definition, since from definitions"""
+_SAME_ENTRY = "coalesce(server_entry, '') = coalesce(:server_entry, '')"
 _OF_THIS_TOOL = "tool = :tool and config_file = :config_file"
 _WITHDRAWN = "standing = 'changed' and digest != :digest"
 
@@ -88,34 +93,31 @@ class Waiting:
 
 
 class Approvals:
-    """Shared by every process on a state folder. Its methods block, and raise GuardError."""
+    """Shared by every process on a state folder, or on one database. Its methods block, and raise GuardError."""
 
-    def __init__(self, home: Path) -> None:
-        self._path = home / FILE_NAME
+    def __init__(self, home: Path, url: str | None = None) -> None:
+        self._database = database_for(_SCHEMA, home, url)
 
     def observe(self, versions: Sequence[Version]) -> list[Standing]:
         """Remember the definitions. A tool's first is trusted, and any other is a change until it is approved."""
-        with self._database() as database:
-            known = [_settled_standing(database, version) for version in versions]
-            if all(known):
-                return [standing for standing in known if standing]
-            with transaction(database):
-                return [_record(database, version) for version in versions]
+        with self._database.connection() as execute:
+            known = [_settled_standing(execute, version) for version in versions]
+        if all(known):
+            return [standing for standing in known if standing]
+        with self._database.connection(lock="") as execute:
+            return [_record(execute, version) for version in versions]
 
     def standing(self, version: Version) -> Standing | None:
-        """Quick enough to ask at every call: it keeps its connection, and never waits for a writer."""
-        with self._errors_explained():
-            return _standing(self._reader, version)
+        """Quick enough to ask at every call: it never waits for a writer."""
+        with self._database.connection() as execute:
+            return _standing(execute, version)
 
     def waiting(self) -> list[Waiting]:
         """The changes, and the first definitions with signs of injection that no approved one has replaced."""
-        if not self._path.exists():
-            return []
-        with self._database() as database:
-            rows = database.execute(
-                """select tool, definition, config_file, server_entry, standing from definitions
-                order by config_file, tool, standing = 'changed', since"""
-            ).fetchall()
+        rows = self._rows(
+            """select tool, definition, config_file, server_entry, standing from definitions
+            order by config_file, tool, standing = 'changed', since"""
+        )
         waiting = []
         for _, tool_rows in groupby(rows, key=itemgetter(0, 2)):
             *earlier, (*stored, server_entry, standing) = tool_rows
@@ -129,70 +131,44 @@ class Approvals:
 
     def approve(self, version: Version) -> None:
         """Exactly this definition: one that the server has put in its place meanwhile still waits."""
-        with self._database() as database:
-            _write(database, version, "approved")
+        with self._database.connection() as execute:
+            _write(execute, version, "approved")
 
-    def allow(self, version: Version) -> None:
+    def allow(self, version: Version, user: str = "") -> None:
         """Let a destructive tool run unasked, under any configuration with the same entry for its server."""
-        with self._database() as database:
-            database.execute("replace into allowed_tools values (:tool, coalesce(:server_entry, ''))", version.columns)
+        insert = "insert into allowed_tools values (:tool, coalesce(:server_entry, ''), :user) on conflict do nothing"
+        self._database.execute(insert, version.columns | {"user": user})
 
-    def is_allowed(self, version: Version) -> bool:
-        query = "select 1 from allowed_tools where tool = :tool and server_entry = coalesce(:server_entry, '')"
-        with self._errors_explained():
-            return bool(self._reader.execute(query, version.columns).fetchall())
+    def is_allowed(self, version: Version, user: str = "") -> bool:
+        query = f"select 1 from allowed_tools where tool = :tool and owner = :user and {_SAME_ENTRY}"
+        return bool(self._database.execute(query, version.columns | {"user": user}))
 
     def allowed(self) -> list[tuple[str, str]]:
-        """The server and name of each tool that may always run."""
-        if not self._path.exists():
-            return []
-        with self._database() as database:
-            rows = database.execute("select distinct tool from allowed_tools order by tool").fetchall()
+        """The server and name of each tool that may always run, for any user."""
+        rows = self._rows("select distinct tool from allowed_tools order by tool")
         return [(server, name) for server, name in (jsontext.loads(tool) for (tool,) in rows)]
 
     def revoke(self, server: str, name: str) -> None:
-        with self._database() as database:
-            database.execute("delete from allowed_tools where tool = ?", [jsontext.encode([server, name])])
+        self._database.execute(
+            "delete from allowed_tools where tool = :tool", {"tool": jsontext.encode([server, name])}
+        )
 
     def carry_over(self, file: Path, merged: Config) -> None:
         """When a file becomes one host's part of another, what waited for approval there goes on waiting."""
-        if not self._path.exists():
+        if not self._database.exists:
             return
-        with self._database() as database, transaction(database):
-            old = jsontext.encode(str(file.resolve()))
-            for (tool,) in database.execute(
-                "select distinct tool from definitions where config_file = ?", [old]
-            ).fetchall():
-                database.execute(
-                    f"""insert into definitions
-                    select tool, :config_file, digest, server_entry, standing, definition, since from definitions
-                    where tool = :tool and config_file = :old
+        old = {"old": jsontext.encode(str(file.resolve()))}
+        with self._database.connection(lock="") as execute:
+            for (tool,) in execute("select distinct tool from definitions where config_file = :old", old):
+                execute(
+                    f"""{_COPY} where tool = :tool and config_file = :old
                     and not exists (select 1 from definitions where {_OF_THIS_TOOL})""",
-                    {
-                        "tool": tool,
-                        "old": old,
-                        "config_file": jsontext.encode(_record_name(merged, jsontext.loads(tool)[0])),
-                    },
+                    old | {"tool": tool, "config_file": jsontext.encode(_record_name(merged, jsontext.loads(tool)[0]))},
                 )
-            database.execute("delete from definitions where config_file = ?", [old])
+            execute("delete from definitions where config_file = :old", old)
 
-    @cached_property
-    def _reader(self) -> sqlite3.Connection:
-        database = open_database(self._path, _MIGRATIONS)
-        weakref.finalize(self, database.close)
-        return database
-
-    @contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
-        with self._errors_explained(), closing(open_database(self._path, _MIGRATIONS)) as database:
-            yield database
-
-    @contextmanager
-    def _errors_explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error) as error:
-            raise GuardError(f"{self._path} cannot be used: {error}.") from None
+    def _rows(self, query: str) -> list[tuple[Any, ...]]:
+        return self._database.execute(query) if self._database.exists else []
 
 
 def config_file_of(config: Config) -> str:
@@ -210,47 +186,48 @@ def _digest(value: Json) -> str:
     return sha256(jsontext.dumps(value, sort_keys=True, ascii_only=True).encode()).hexdigest()
 
 
-def _standing(database: sqlite3.Connection, version: Version) -> Standing | None:
+def _standing(execute: Execute, version: Version) -> Standing | None:
     query = f"select standing from definitions where {_OF_THIS_TOOL} and digest = :digest"
-    return next((standing for (standing,) in database.execute(query, version.columns)), None)
+    return next((standing for (standing,) in execute(query, version.columns)), None)
 
 
-def _has_rows(database: sqlite3.Connection, version: Version, condition: str = "true") -> bool:
+def _has_rows(execute: Execute, version: Version, condition: str = "true") -> bool:
     query = f"select 1 from definitions where {_OF_THIS_TOOL} and ({condition})"
-    return bool(database.execute(query, version.columns).fetchall())
+    return bool(execute(query, version.columns))
 
 
-def _settled_standing(database: sqlite3.Connection, version: Version) -> Standing | None:
+def _settled_standing(execute: Execute, version: Version) -> Standing | None:
     """None if there is something to write."""
-    is_stale = _has_rows(database, version, f"{_WITHDRAWN} or server_entry is not :server_entry")
-    return None if is_stale else _standing(database, version)
+    is_stale = _has_rows(execute, version, f"{_WITHDRAWN} or not ({_SAME_ENTRY})")
+    return None if is_stale else _standing(execute, version)
 
 
-def _record(database: sqlite3.Connection, version: Version) -> Standing:
+def _record(execute: Execute, version: Version) -> Standing:
     """Only the latest change waits. One that the server has withdrawn must not be approved along with it."""
-    if not _has_rows(database, version):
-        _inherit(database, version)
-    database.execute(f"delete from definitions where {_OF_THIS_TOOL} and {_WITHDRAWN}", version.columns)
-    database.execute(f"update definitions set server_entry = :server_entry where {_OF_THIS_TOOL}", version.columns)
-    if known := _standing(database, version):
+    if not _has_rows(execute, version):
+        _inherit(execute, version)
+    execute(f"delete from definitions where {_OF_THIS_TOOL} and {_WITHDRAWN}", version.columns)
+    execute(f"update definitions set server_entry = :server_entry where {_OF_THIS_TOOL}", version.columns)
+    if known := _standing(execute, version):
         return known
-    standing: Standing = "changed" if _has_rows(database, version) else "first"
-    _write(database, version, standing)
+    standing: Standing = "changed" if _has_rows(execute, version) else "first"
+    _write(execute, version, standing)
     return standing
 
 
-def _inherit(database: sqlite3.Connection, version: Version) -> None:
+def _inherit(execute: Execute, version: Version) -> None:
     """Takes over what other files accepted of the same server, so that to move or copy a file trusts nothing anew."""
-    database.execute(
-        """insert or replace into definitions
-        select tool, :config_file, digest, server_entry, standing, definition, since from definitions
-        where tool = :tool and server_entry = :server_entry and standing != 'changed' order by since""",
+    execute(
+        f"""{_COPY} where tool = :tool and server_entry = :server_entry and standing != 'changed'
+        order by since desc on conflict do nothing""",
         version.columns,
     )
 
 
-def _write(database: sqlite3.Connection, version: Version, standing: Standing) -> None:
-    database.execute(
-        "replace into definitions values (:tool, :config_file, :digest, :server_entry, :standing, :text, :now)",
+def _write(execute: Execute, version: Version, standing: Standing) -> None:
+    execute(
+        """insert into definitions values (:tool, :config_file, :digest, :server_entry, :standing, :text, :now)
+        on conflict (tool, config_file, digest) do update
+        set server_entry = :server_entry, standing = :standing, since = :now""",
         version.columns | {"standing": standing, "text": jsontext.encode(version.tool.definition), "now": time.time()},
     )

@@ -28,14 +28,14 @@ class _Verdict:
 class Holds:
     def __init__(self, config: Config, approvals: Approvals) -> None:
         self._config = config
-        self._levels = {"changed_tools": config.policy.changed_tools, "injection": config.policy.injection}
-        self._blocks = "block" in self._levels.values()
+        self.levels = {"changed_tools": config.policy.changed_tools, "injection": config.policy.injection}
+        self._blocks = "block" in self.levels.values()
         self._approvals = approvals
         self._verdicts: dict[tuple[str, str], _Verdict] = {}
         """By server and name: the tools of two servers may have one reference."""
 
     def review(self, tools: Sequence[Tool]) -> list[Finding]:
-        if not tools or set(self._levels.values()) == {"off"}:
+        if not tools or set(self.levels.values()) == {"off"}:
             return []
         return [finding for verdict in self._judge(tools) for finding in verdict.findings]
 
@@ -73,11 +73,11 @@ class Holds:
 
     def _verdict(self, version: Version, standing: Standing | GuardError) -> _Verdict:
         causes = {}
-        if standing == "changed" and self._levels["changed_tools"] != "off":
+        if standing == "changed" and self.levels["changed_tools"] != "off":
             causes["changed_tools"] = f"has changed. {_APPROVE}"
-        elif isinstance(standing, GuardError) and self._levels["changed_tools"] == "block":
+        elif isinstance(standing, GuardError) and self.levels["changed_tools"] == "block":
             causes["changed_tools"] = f"cannot be checked: {standing}"
-        if standing != "approved" and self._levels["injection"] != "off" and version.signs:
+        if standing != "approved" and self.levels["injection"] != "off" and version.signs:
             causes["injection"] = f"has signs of injection ({', '.join(version.signs)}). {_APPROVE}"
         findings = tuple(
             Finding(rule, f"The definition of {revealed(version.tool.ref)} {cause}") for rule, cause in causes.items()
@@ -85,6 +85,6 @@ class Holds:
         refusals = (
             Refusal.of_call(each.rule, f"policy.{each.rule}", f"Tell the user: {each.message}")
             for each in findings
-            if self._levels[each.rule] == "block"
+            if self.levels[each.rule] == "block"
         )
         return _Verdict(version, standing, findings, next(refusals, None))

@@ -61,7 +61,11 @@ class Gateway:
     @property
     def definitions(self) -> list[Json]:
         """The three tools' definitions: `name`, `description` and `inputSchema`, a plain JSON Schema."""
-        return deepcopy(surface.generic_tools(self._hub.server_names, scripts=self._hub.config.scripts.enabled))
+        return deepcopy(
+            surface.generic_tools(
+                self._hub.server_names(self._caller.client.user), scripts=self._hub.config.scripts.enabled
+            )
+        )
 
     def definitions_for(self, api: Literal["anthropic", "openai"]) -> list[Json]:
         """The same, as the `tools` of Anthropic's Messages API or of OpenAI's Chat Completions API."""

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import anyio
 
 from mcp_guard.concurrency import off_the_loop
-from mcp_guard.config.policy import Redaction
 from mcp_guard.config.shaping import Budget, Shaping
 from mcp_guard.core.model import GuardError, Json, Snapshot, error_result, text_result, texts_of
 from mcp_guard.guards.guards import Guards
@@ -59,8 +58,8 @@ class Delivered(NamedTuple):
 class Screen:
     """The guards, applied to each kind of thing that a server sends. If a guard fails, the thing is withheld."""
 
-    def __init__(self, guards: Guards, redaction: Redaction) -> None:
-        self._guards, self._redaction = guards, redaction
+    def __init__(self, guards: Guards) -> None:
+        self._guards, self._redaction = guards, guards.config.redaction
 
     async def check(self, result: Json) -> Screened:
         try:

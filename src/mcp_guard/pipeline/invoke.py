@@ -14,20 +14,21 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from mcp_guard import telemetry
 from mcp_guard.activity.call import Call as Record
 from mcp_guard.activity.recorder import Recorder
 from mcp_guard.concurrency import Tasks
 from mcp_guard.config.model import Config
 from mcp_guard.config.state import state_folder
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, Json, Snapshot, Tool, as_list, error_result
+from mcp_guard.core.model import GuardError, Json, Snapshot, Tool, User, as_list, error_result
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.verdicts import Admission, Refusal
 from mcp_guard.pipeline.delivery import Delivery, DeliveryOptions, Screen, is_tiny, new_ref
 from mcp_guard.protocol.callers import Caller
 from mcp_guard.protocol.errors import NotRunError, OutcomeUnknownError, ProtocolError, RequestError
 from mcp_guard.protocol.messages import can_fill_forms
-from mcp_guard.storage.sqlite.snapshots import SqliteStore
+from mcp_guard.storage.snapshots import open_snapshots
 from mcp_guard.views.markers import holds_view
 from mcp_guard.views.view import Origin
 
@@ -111,7 +112,7 @@ class Pipeline:
         self.home = state_folder()
         self.tasks = Tasks()
         self.recorder = Recorder(config, self.home)
-        self.snapshots = SqliteStore(self.home, config.store)
+        self.snapshots = open_snapshots(self.home, config.store)
         self.script_tool = ""
         """How the agent runs a script here, if it can."""
         self._reader: Reader | None = None
@@ -139,11 +140,11 @@ class Pipeline:
                 record.decision, record.outcome = refusal.rule, "refused"
                 return Refused(error_result(refusal.message))
             try:
-                result = await send()
+                result = await (send() if telemetry.current is None else _measured(telemetry.current, call, send))
             except ProtocolError as error:
                 return Errored(await self._deliver(call, _as_result(call.tool.server, error), record), error)
             except Exception as error:
-                failure = await self.failure(call.tool.server, error)
+                failure = await self.failure(call.tool.server, error, call.caller.client.user)
                 record.outcome = "error" if isinstance(failure, NotRun) else "unknown"
                 return failure
             return Ok(await self._deliver(call, result, record))
@@ -160,15 +161,15 @@ class Pipeline:
         finally:
             self.recorder.call(record)
 
-    async def failure(self, server: str, error: Exception) -> NotRun | Unknown:
+    async def failure(self, server: str, error: Exception, user: User) -> NotRun | Unknown:
         """A call that got no result. The cause may quote the server's stderr, so it is screened too."""
         if isinstance(error, NotRunError):
-            return NotRun(await self._screened_error(f"Nothing ran. Server {server}: {error}"), error)
+            return NotRun(await self._screened_error(f"Nothing ran. Server {server}: {error}", user), error)
         cause = (
             error if isinstance(error, RequestError) else OutcomeUnknownError(f"the gateway met {type(error).__name__}")
         )
         message = f"The outcome is unknown: the tool may have run, and was not tried again. Server {server}: {cause}"
-        return Unknown(await self._screened_error(message), cause)
+        return Unknown(await self._screened_error(message, user), cause)
 
     async def deliver_output(
         self, output: Json, script: str, caller: Caller, *, focus: str, raw: bool, began: float
@@ -180,6 +181,7 @@ class Pipeline:
     async def read(self, arguments: Json, caller: Caller) -> Json:
         """Answer `read_result`."""
         began, selector, tool_ref = time.perf_counter(), dict(arguments), None
+        client = caller.client
         given = str(selector.pop("result_ref", ""))
         refs = list(dict.fromkeys(re.findall(r"\w+", given))) or [""]
         try:
@@ -190,7 +192,15 @@ class Pipeline:
             reply = await self.reader.read(first, selector, self._settings_for(tool_ref), further)
         except GuardError as error:
             reply = error_result(str(error))
-        self.recorder.read(tool_ref, refs[0], reply, time.perf_counter() - began)
+        self.recorder.read(
+            tool_ref,
+            refs[0],
+            reply,
+            time.perf_counter() - began,
+            user=client.user.name,
+            host=client.name,
+            arguments=arguments,
+        )
         return reply
 
     async def load(self, ref: str, caller: Caller) -> Snapshot:
@@ -212,8 +222,11 @@ class Pipeline:
         )
         return ref
 
+    def screen(self, user: User) -> Screen:
+        return Screen(self.guards.of(user))
+
     def may_read(self, tool_ref: str, caller: Caller) -> bool:
-        return tool_ref == SCRIPT or self.guards.allows_ref(tool_ref)
+        return tool_ref == SCRIPT or self.guards.of(caller.client.user).allows_ref(tool_ref)
 
     @property
     def reader(self) -> Reader:
@@ -233,17 +246,20 @@ class Pipeline:
         self._configure(config, guards)
 
     def _record_of(self, call: CallContext) -> Record:
-        return Record(call.tool.ref, outcome="cancelled", origin=Origin(call.tool, call.arguments), focus=call.focus)
+        client, origin = call.caller.client, Origin(call.tool, call.arguments)
+        return Record(
+            call.tool.ref, outcome="cancelled", origin=origin, focus=call.focus, user=client.user.name, host=client.name
+        )
 
     async def _admit(self, call: CallContext) -> Admission:
-        caller = call.caller
+        caller, user = call.caller, call.caller.client.user
         can_ask = caller.ask and can_fill_forms(caller.client.capabilities)
         ask = partial(caller.ask, "elicitation/create") if caller.ask and can_ask else None
         try:
             if call.arguments and not call.in_script and holds_view(call.arguments):
                 return Admission(Refusal("view_in_arguments", f"Nothing ran: {HOLDS_A_VIEW}"))
             allowed = caller.client.allowed_tools if call.needs_approval else None
-            return await self.guards.admit(call.tool, call.arguments, ask, allowed)
+            return await self.guards.of(user).admit(call.tool, call.arguments, ask, allowed, user.name)
         except RequestError:
             return Admission(_NO_ANSWER)
         except Exception as error:
@@ -251,7 +267,7 @@ class Pipeline:
             return Admission(_GUARD_FAILED)
 
     async def _deliver(self, call: CallContext, result: Json, record: Record) -> Json:
-        settings, screened = self._settings_for(call.tool.ref), await self.screen.check(result)
+        settings, screened = self._settings_for(call.tool.ref), await self.screen(call.caller.client.user).check(result)
         record.original, record.secrets, record.mode = screened.result, screened.secrets, settings.mode
         record.findings = (*record.findings, *screened.findings)
         if screened.refusal:
@@ -270,8 +286,8 @@ class Pipeline:
         record.delivered, record.cut, record.projected = await self._delivery.deliver(screened.result, options)
         return record.delivered
 
-    async def _screened_error(self, message: str) -> Json:
-        return (await self.screen.check(error_result(message))).result
+    async def _screened_error(self, message: str, user: User) -> Json:
+        return (await self.screen(user).check(error_result(message))).result
 
     async def _delete_expired(self) -> None:
         while True:
@@ -282,7 +298,7 @@ class Pipeline:
 
     def _configure(self, config: Config, guards: Guards) -> None:
         self.config = self.recorder.config = config
-        self.guards, self.screen = guards, Screen(guards, config.redaction)
+        self.guards = guards
         self._settings_for = lru_cache(maxsize=4096)(config.settings_for)
         self.snapshots.limits = config.store
         self._delivery = Delivery(self.snapshots, self._summarizer(config))
@@ -304,6 +320,10 @@ class Pipeline:
             await summarizer.aclose()
         await anyio.to_thread.run_sync(self.snapshots.close)
         await anyio.to_thread.run_sync(self.recorder.close)
+
+
+def _measured(measures: telemetry.Telemetry, call: CallContext, send: Send) -> Awaitable[Json]:
+    return measures.measure("client", "tools/call", call.tool.ref, call.caller.meta, send)
 
 
 def _as_result(server: str, error: ProtocolError) -> Json:

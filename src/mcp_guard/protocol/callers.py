@@ -32,7 +32,10 @@ class Client:
     log_level: str | None = None
     is_shared: bool = False
     """Sessionless HTTP clients cannot be told apart, so one Client stands for several."""
+    name: str = ""
     user: User = field(default_factory=User)
+    spans_users: bool = False
+    """It stands for all users, at a server that is marked `shared`."""
     is_terminal: bool = False
     """The user names each tool in person."""
     allowed_tools: set[str] = field(default_factory=set)

@@ -128,7 +128,8 @@ class ClientSession:
 
     def _likely_owner(self) -> Exchange | None:
         """Any request of one host leads to that host. On a shared connection, a guess could lead to another."""
-        if self.client.is_shared and (len(self._exchanges) > 1 or time.monotonic() < self._lingers_until):
+        is_doubtful = len(self._exchanges) > 1 or time.monotonic() < self._lingers_until
+        if self.client.spans_users or (self.client.is_shared and is_doubtful):
             return None
         return self._exchanges[-1] if self._exchanges else None
 

@@ -6,11 +6,14 @@ All that a host is sent beside a result passes through here, so this is where it
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
+from dataclasses import replace
 from functools import partial
 
+from mcp_guard import telemetry
 from mcp_guard.concurrency import Tasks
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, Json, as_object
+from mcp_guard.core.model import GuardError, Json, User, as_object
 from mcp_guard.protocol import messages
 from mcp_guard.protocol.callers import Caller, Client
 from mcp_guard.protocol.errors import INTERNAL_ERROR, ProtocolError
@@ -24,11 +27,11 @@ _MOST_MODERN_CLIENTS = 16
 class ServerSession(ABC):
     """`is_shared`: it serves HTTP requests that have no session, which may come from several clients."""
 
-    def __init__(self, transport: Transport, tasks: Tasks, *, is_shared: bool = False) -> None:
-        self.dispatcher = Dispatcher(transport, self._answer, self._hear, is_shared=is_shared)
-        self.client = Client(ask=partial(self.ask, None), notify=self.announce, is_shared=is_shared)
+    def __init__(self, transport: Transport, tasks: Tasks, user: User, *, is_shared: bool = False) -> None:
+        self.dispatcher = Dispatcher(transport, self._measured, self._hear, is_shared=is_shared)
+        self.client = Client(ask=partial(self.ask, None), notify=self.announce, is_shared=is_shared, user=user)
         """The host, if it speaks the older era."""
-        self.is_initialized = False
+        self.user, self.is_initialized = user, False
         self._modern_clients: dict[str, Client] = {}
         self._suspended = SuspendedRequests(tasks, self.redact)
 
@@ -55,6 +58,11 @@ class ServerSession(ABC):
     async def stream(self, caller: Caller) -> None:
         """An HTTP host's standing stream stays open for as long as this runs. Raises ProtocolError."""
 
+    @property
+    def is_suspended(self) -> bool:
+        """Whether a modern host has a question to answer."""
+        return bool(self._suspended)
+
     def relayable(self, capabilities: Json, *, is_modern: bool) -> Json:
         """Those of a host's capabilities that servers are told of."""
         names = messages.SERVER_REQUESTS.values()
@@ -79,16 +87,26 @@ class ServerSession(ABC):
         passed_on = {key: value for key, value in meta.items() if key not in messages.ONE_HOP_META}
         if messages.VERSION_KEY in meta:
             client, ask = self._modern_client(as_object(meta.get(messages.CAPABILITIES_KEY))), None
+            client.name = _name_in(meta.get(messages.CLIENT_KEY))
             level = meta[messages.LOG_LEVEL_KEY] if meta.get(messages.LOG_LEVEL_KEY) in LOG_LEVELS else None
         else:
             client, ask, level = self.client, partial(self.ask, request.via), self.client.log_level or "debug"
         return Caller(client, passed_on, ask, partial(self._notify, request, level), level, not ask, request.via)
+
+    def _measured(self, request: Request) -> Awaitable[Json]:
+        if telemetry.current is None:
+            return self._answer(request)
+        tool = request.params.get("name") if request.method == "tools/call" else None
+        meta = {**(request.via.headers if request.via else {}), **meta_of(request.params)}
+        work = partial(self._answer, request)
+        return telemetry.current.measure("server", request.method, tool if isinstance(tool, str) else None, meta, work)
 
     async def _answer(self, request: Request) -> Json:
         method, params = request.method, request.params
         if method == "initialize" and not (self.is_initialized or self.client.is_shared):
             self.is_initialized = True
             self.client.capabilities = self.relayable(as_object(params.get("capabilities")), is_modern=False)
+            self.client.name = _name_in(params.get("clientInfo"))
             self.client.version = messages.negotiated(params.get("protocolVersion"))
         caller = self.caller_of(request)
         try:
@@ -121,13 +139,17 @@ class ServerSession(ABC):
         """Without sessions, requests that declare the same capabilities share their connections."""
         capabilities = self.relayable(declared, is_modern=True)
         key = jsontext.dumps(capabilities, sort_keys=True) if capabilities else ""
-        client = self._modern_clients.pop(key, None) or Client(
-            capabilities, notify=self.announce, is_shared=self.client.is_shared, allowed_tools=self.client.allowed_tools
+        client = self._modern_clients.pop(key, None) or replace(
+            self.client, capabilities=capabilities, ask=None, log_level=None
         )
         self._modern_clients[key] = client
         if len(self._modern_clients) > _MOST_MODERN_CLIENTS:
             self.release(self._modern_clients.pop(next(iter(self._modern_clients))))
         return client
+
+
+def _name_in(info: object) -> str:
+    return str(as_object(info).get("name") or "")
 
 
 def _under_own_id(message: Json, request: Request) -> Json:

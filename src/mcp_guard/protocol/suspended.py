@@ -19,8 +19,10 @@ from mcp_guard.protocol.messages import SUSPENDABLE
 
 Work = Callable[[Caller], Awaitable[Json]]
 
+_MOST_SUSPENDED = 100
 _SPENT = (
-    "This suspended request has expired, or was already continued. Nothing ran again; "
+    "This suspended request has expired, was already continued, or began on another replica. "
+    "Nothing ran again; "
     "the outcome of the first run is unknown if it did not answer."
 )
 
@@ -50,17 +52,23 @@ class SuspendedRequests:
             return await work(caller)
         if not (questions := await run.next_questions(caller.notify)):
             return run.outcome.result()
+        if len(self._suspended) >= _MOST_SUSPENDED:
+            self._expire(next(iter(self._suspended)))
         token = secrets.token_urlsafe(24)
         self._suspended[token] = run, asyncio.get_running_loop().call_later(self._expiry_seconds, self._expire, token)
         return {"resultType": "input_required", "inputRequests": self._redact(questions), "requestState": token}
 
+    def __len__(self) -> int:
+        return len(self._suspended)
+
     def close(self) -> None:
-        for token, (_, expiry) in list(self._suspended.items()):
-            expiry.cancel()
+        for token in list(self._suspended):
             self._expire(token)
 
     def _expire(self, token: str) -> None:
-        self._suspended.pop(token)[0].stop()
+        run, expiry = self._suspended.pop(token)
+        expiry.cancel()
+        run.stop()
 
 
 class _Run:

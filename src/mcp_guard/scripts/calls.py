@@ -145,7 +145,7 @@ class Calls:
                 f"Send `resume` with that script's token to go on from there. {_REPEAT}"
             )
         self._account.ran.append(entry)  # before it goes out, so that a cancelled call is on the account
-        outcome = await self._tools.call_in_script(tool_ref, arguments, self._caller)
+        outcome = await self._tools.call_in_script(tool_ref, arguments, replace(self._caller, meta={**self._host.meta}))
         self._relay(PROGRESS, {"message": f"{tool_ref} has answered"})
         if isinstance(outcome, Unknown):
             raise ScriptError(_said(outcome.result))

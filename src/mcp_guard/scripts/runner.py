@@ -52,7 +52,7 @@ class ScriptRunner:
             source = await self._checked(script, caller)
             account = await self._resumed(resume, caller) if resume else Account()
         except GuardError as error:
-            return (await self._pipeline.screen.check(error_result(f"Nothing ran: {error}"))).result
+            return (await self._pipeline.screen(caller.client.user).check(error_result(f"Nothing ran: {error}"))).result
         printed = Printed()
         calls = Calls(source, account, caller, self._tools, self._pipeline, partial(self._was_written, caller))
         try:
@@ -93,7 +93,7 @@ class ScriptRunner:
         token = await asyncio.shield(self._keep(account, caller)) if account.entries else None
         going_on = f'. Send the corrected script with resume="{token}": it reuses their results, and runs only the rest'
         lines.append(f"[{account.summary()}{going_on if token else ''}]")
-        reply = (await self._pipeline.screen.check(error_result("\n".join(lines)))).result
+        reply = (await self._pipeline.screen(caller.client.user).check(error_result("\n".join(lines)))).result
         return reply | {"_meta": {META_KEY: {"resume": token}}} if token else reply
 
     async def _keep(self, account: Account, caller: Caller) -> str | None:

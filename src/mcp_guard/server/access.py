@@ -1,11 +1,11 @@
-"""Who may come in. A web page in the user's browser can reach loopback too, so Host and Origin are checked."""
+"""Which requests `serve` looks at. A web page in a browser can reach loopback too, so Host and Origin are checked."""
 
 from __future__ import annotations
 
-import hmac
 import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 
@@ -13,25 +13,25 @@ from urllib.parse import urlsplit
 class AccessPolicy:
     address: str = "127.0.0.1"
     token: str | None = None
+    """The key of the person who runs the gateway."""
     names: frozenset[str] = frozenset()
     """Further host names that clients reach the gateway by, as `host_name` gives them."""
+    is_open: bool = False
+    """Whether it needs no key."""
 
     def is_foreign(self, headers: Mapping[str, str]) -> bool:
-        host = host_name(headers.get("host", ""))
-        # A page can point a name of its own at this machine, but not an address.
-        by_address = _ip(host) is not None and not is_loopback(self.address)
-        if not (self._is_own(host) or by_address):
-            return True
-        return "origin" in headers and not self._is_own(host_name(headers["origin"]))
+        return _is_foreign(self, headers.get("host", ""), headers.get("origin"))
 
-    def is_authorized(self, headers: Mapping[str, str]) -> bool:
-        scheme, _, given = headers.get("authorization", "").partition(" ")
-        return not self.token or (
-            scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self.token.encode())
-        )
-
-    def _is_own(self, name: str) -> bool:
+    def is_own(self, name: str) -> bool:
         return is_loopback(name) or name == self.address or name in self.names
+
+
+@lru_cache(maxsize=64)
+def _is_foreign(policy: AccessPolicy, host_header: str, origin: str | None) -> bool:
+    host = host_name(host_header)
+    # A page can point a name of its own at this machine, but not an address.
+    by_address = _ip(host) is not None and not is_loopback(policy.address)
+    return not (policy.is_own(host) or by_address) or (origin is not None and not policy.is_own(host_name(origin)))
 
 
 def host_name(written: str) -> str:

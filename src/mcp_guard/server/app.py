@@ -1,40 +1,53 @@
-"""`serve`: the ASGI application, and running it on a socket."""
+"""`serve`: the ASGI application. It finds out who is calling, and leads each request to its route."""
 
 from __future__ import annotations
 
 import asyncio
-import gc
 import logging
-import socket
-from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 
-import anyio
-import uvicorn
-
-from mcp_guard.config.model import Config
+from mcp_guard import telemetry
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, first_cause
+from mcp_guard.core.model import GuardError, User, first_cause
 from mcp_guard.core.version import VERSION
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.tools import Tools
-from mcp_guard.protocol.http_server import HttpError, HttpExchange, HttpSessions, Receive, Scope, Send
+from mcp_guard.identity.keys import Keys
+from mcp_guard.identity.users import UnknownUserError, Users
+from mcp_guard.protocol.http_server import HttpError, HttpExchange, Receive, Scope, Send
+from mcp_guard.protocol.http_sessions import HttpSessions, Owner
 from mcp_guard.protocol.jsonrpc import Transport
-from mcp_guard.server.access import AccessPolicy
+from mcp_guard.server.access import AccessPolicy, host_name
 from mcp_guard.server.gateway import GatewaySession
+from mcp_guard.server.logins import LoginPages
 from mcp_guard.server.routes import Routes
+from mcp_guard.storage.keys import KeyStore
+from mcp_guard.upstreams.user_logins import UserLogins
 
 log = logging.getLogger(__name__)
 
-_KEEP_ALIVE_SECONDS = 75
-"""Longer than clients keep an idle connection, so that no request meets the moment when it is closed."""
-_IDLE_SESSION_SECONDS = 1800
+_METADATA = "/.well-known/oauth-protected-resource"
+_UPKEEP_SECONDS = 1.0
+_RETRY_SOON = {"retry-after": "2"}
 
 
 class App:
-    def __init__(self, hub: Hub, access: AccessPolicy) -> None:
-        self.sessions = HttpSessions()
-        self._hub, self._access, self._tools = hub, access, Tools(hub)
-        self._routes = Routes(hub.pipeline, self.sessions)
+    def __init__(self, hub: Hub, access: AccessPolicy, origin: str) -> None:
+        hub.pool.logins = logins = UserLogins(hub.home, hub.config, origin)
+        self.sessions = HttpSessions(hub.config.limits)
+        self._hub, self._given_access, self._tools = hub, access, Tools(hub)
+        self._users = Users(access.token, Keys(KeyStore(hub.home, hub.config.store.url)))
+        self._routes, self._logins = Routes(hub.pipeline, self.sessions), LoginPages(hub, logins)
+        self._open: dict[str, tuple[User, set[HttpExchange]]] = {}
+        """The requests in flight, by the credential that they came with."""
+        self._store_answers = True
+        gauges = {
+            "sessions": lambda: len(self.sessions),
+            "calls": self.sessions.calls.total,
+            "processes": lambda: hub.pool.processes.total,
+        }
+        self.telemetry = telemetry.start(gauges)
+        self._take_on_config()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         exchange = HttpExchange(scope, receive, send)
@@ -47,79 +60,107 @@ class App:
             log.error("A request failed with %s", type(first_cause(error)).__name__)
             raise
 
-    async def close_idle_sessions(self) -> None:
+    async def keep_up(self) -> None:
+        """Follow the configuration and the keys, and end what is idle, revoked or expired."""
         while True:
-            await anyio.sleep(60)
-            self.sessions.close_where(lambda _, session: session.idle_seconds > _IDLE_SESSION_SECONDS)
+            try:
+                await self._users.keys.refresh()
+                self._store_answers = True
+            except GuardError as error:
+                if self._store_answers:
+                    log.warning("The keys cannot be read: %s", error)
+                self._store_answers = False
+            self._take_on_config()
+            self.sessions.close_idle()
+            await self._end_withdrawn()
+            await asyncio.sleep(_UPKEEP_SECONDS)
 
     async def _route(self, exchange: HttpExchange) -> None:
+        path = exchange.path
         if self._access.is_foreign(exchange.headers):
             raise HttpError(403, "Foreign Host or Origin. `serve --allow-host NAME` admits another name.")
-        if exchange.path == "/health":
-            return await exchange.respond(200, jsontext.encode({"status": "ok", "version": VERSION}))
-        if not self._access.is_authorized(exchange.headers):
-            raise HttpError(401, "This gateway needs its key, as a bearer token.", {"www-authenticate": "Bearer"})
-        if self._access.token:
-            del exchange.headers["authorization"]  # it was meant for the gateway
+        if not path.startswith("/mcp") and await self._serve_public(exchange):
+            return
+        if self._access.is_open:
+            await self._serve_user(exchange, User())
+            return
+        credential = exchange.headers.pop("authorization", "")  # it was meant for the gateway alone
+        user = await self._user_of(credential)
+        exchanges = self._open.setdefault(credential, (user, set()))[1]
+        exchanges.add(exchange)
+        try:
+            await self._serve_user(exchange, user)
+        finally:
+            exchanges.discard(exchange)
+
+    async def _serve_public(self, exchange: HttpExchange) -> bool:
+        """Serve what needs no key, and say whether this was such a request."""
+        jwt, path = self._hub.config.auth.jwt, exchange.path
+        if path == "/health":
+            await exchange.respond(200, jsontext.encode({"status": "ok", "version": VERSION}))
+        elif path == "/ready":
+            is_ready = not self.sessions.is_draining and (self._store_answers or not self._hub.config.store.url)
+            status = "ready" if is_ready else "draining" if self.sessions.is_draining else "no database"
+            await exchange.respond(200 if is_ready else 503, jsontext.encode({"status": status}))
+        elif jwt and path.startswith(_METADATA):
+            resource = jwt.audience if "://" in jwt.audience else f"{self._hub.config.auth.origin}/mcp"
+            metadata = {
+                "resource": resource,
+                "authorization_servers": [jwt.issuer],
+                "bearer_methods_supported": ["header"],
+            }
+            scopes = {"scopes_supported": list(jwt.scopes)} if jwt.scopes else {}
+            await exchange.respond(200, jsontext.encode(metadata | scopes))
+        else:
+            return await self._logins.serve(exchange)
+        return True
+
+    async def _serve_user(self, exchange: HttpExchange, user: User) -> None:
         if exchange.path == "/mcp":
             exchange.headers.pop("authorization", None)
-            return await self.sessions.serve(exchange, None, self._open_session)
-        upstream = self._hub.pool.upstreams.get(exchange.path.removeprefix("/mcp/"))
-        if not (exchange.path.startswith("/mcp/") and upstream and upstream.spec.entry.url):
-            raise HttpError(404, "No such route. The gateway is at /mcp, and each remote server at /mcp/NAME.")
-        return await self._routes.serve(exchange, upstream.spec)
 
-    def _open_session(self, host: Transport, is_shared: bool) -> GatewaySession:
-        return GatewaySession(host, self._tools, is_shared=is_shared)
+            def open_session(host: Transport, is_shared: bool) -> GatewaySession:
+                return GatewaySession(host, self._tools, user, is_shared=is_shared)
 
+            await self.sessions.serve(exchange, Owner(user), open_session)
+        elif exchange.path == "/metrics":
+            if self.telemetry is None:
+                raise HttpError(501, "Metrics need the extra `team`.")
+            await exchange.respond(200, await asyncio.to_thread(self.telemetry.exposition), "text/plain; version=0.0.4")
+        else:
+            upstream = self._hub.servers(user).get(exchange.path.removeprefix("/mcp/"))
+            if not (exchange.path.startswith("/mcp/") and upstream and upstream.spec.entry.url):
+                raise HttpError(404, "No such route. The gateway is at /mcp, and each remote server at /mcp/NAME.")
+            await self._routes.serve(exchange, upstream, user)
 
-class _Server(uvicorn.Server):
-    def __init__(self, app: App) -> None:
-        options = uvicorn.Config(
-            app,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=1,
-        )
-        super().__init__(options)
+    async def _user_of(self, credential: str) -> User:
+        try:
+            return await self._users.user_of(credential)
+        except UnknownUserError as error:
+            auth = self._hub.config.auth
+            metadata = f' resource_metadata="{auth.origin}{_METADATA}/mcp"' if auth.jwt and auth.origin else ""
+            raise HttpError(401, str(error), {"www-authenticate": f"Bearer{metadata}"}) from None
+        except GuardError as error:
+            log.warning("A key or a token could not be checked: %s", error)
+            raise HttpError(503, "The gateway cannot check keys or tokens just now.", _RETRY_SOON) from None
 
-    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # the command handles them, for the servers' sake too
+    async def _end_withdrawn(self) -> None:
+        """A revoked key ends its user's sessions. An expired token ends only its streams, as its host will renew it."""
+        for credential, (user, exchanges) in list(self._open.items()):
+            is_key = self._users.is_key(credential)
+            if not (exchanges or is_key):
+                del self._open[credential]
+            elif self._store_answers and await self._users.is_withdrawn(credential):
+                for exchange in exchanges:
+                    if is_key or exchange.is_standing:
+                        exchange.hang_up()
+                if is_key:
+                    del self._open[credential]
+                    self.sessions.close_of(user)
 
-
-async def serve_http(config: Config, access: AccessPolicy, port: int) -> None:
-    """Until it is cancelled."""
-    with _listen(access.address, port) as listener:
-        async with Hub.open(config) as hub:
-            await hub.load()
-            hub.begin(None)
-            hub.follow_changes()
-            server = _Server(app := App(hub, access))
-            hub.tasks.spawn(app.close_idle_sessions())
-            serving = asyncio.create_task(server.serve([listener]))
-            gc.freeze()  # or each full collection walks every module again
-            host = f"[{access.address}]" if ":" in access.address else access.address
-            log.info("Serving http://%s:%d/mcp", host, listener.getsockname()[1])
-            try:
-                await asyncio.shield(serving)
-            finally:
-                server.should_exit = True
-                app.sessions.close_where(lambda *_: True)
-                with anyio.CancelScope(shield=True):
-                    await serving
-
-
-def _listen(address: str, port: int) -> socket.socket:
-    try:
-        listener = socket.create_server((address, port), family=socket.AF_INET6 if ":" in address else socket.AF_INET)
-    except OSError as error:
-        raise GuardError(
-            f"Cannot listen on {address}:{port}: {error.strerror}. Choose another --port or --host."
-        ) from None
-    # Connections inherit this. Without it, each reply waits some 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
+    def _take_on_config(self) -> None:
+        config, given = self._hub.config, self._given_access
+        public = {host_name(config.auth.origin)} if config.auth.origin else set()
+        self._access = replace(given, names=given.names | public)
+        self.sessions.limits = self._hub.pool.processes.limits = config.limits
+        self._users.accept_tokens(config.auth.jwt)

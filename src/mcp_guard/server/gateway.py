@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
-from mcp_guard.core.model import Json, as_list, as_object
+from mcp_guard.core.model import Json, User, as_list, as_object
 from mcp_guard.gateway.aggregation import forward
 from mcp_guard.gateway.prompts import Prompts
 from mcp_guard.gateway.tools import Tools
@@ -40,15 +40,15 @@ class GatewaySession(ServerSession):
     """`is_only_host`: the servers that are started to be listed stay connected for this session."""
 
     def __init__(
-        self, transport: Transport, tools: Tools, *, is_shared: bool = False, is_only_host: bool = False
+        self, transport: Transport, tools: Tools, user: User, *, is_shared: bool = False, is_only_host: bool = False
     ) -> None:
-        super().__init__(transport, tools.hub.tasks, is_shared=is_shared)
+        super().__init__(transport, tools.hub.tasks, user, is_shared=is_shared)
         self._hub, self._tools, self._prompts = tools.hub, tools, Prompts(tools.hub)
         self._is_only_host = is_only_host
         self._shown: tuple[Client, list[Json]] | None = None
         """The tool list that the host was last given."""
         self._subscriptions: dict[Caller, Json] = {}
-        self._hub.listeners.add(self._changed)
+        self._hub.listeners[self._changed] = user.name
 
     async def handle(self, method: str, params: Json, caller: Caller) -> Json:
         if caller.is_modern:
@@ -95,10 +95,10 @@ class GatewaySession(ServerSession):
         return relayed | {"extensions": extensions} if extensions else relayed
 
     def redact(self, params: Json) -> Json:
-        return self._hub.pipeline.screen.redact(params)
+        return self._hub.pipeline.screen(self.user).redact(params)
 
     async def screen_error(self, error: ProtocolError) -> ProtocolError:
-        return await self._hub.pipeline.screen.error(error)
+        return await self._hub.pipeline.screen(self.user).error(error)
 
     async def ask(self, via: Via, method: str, params: Json) -> Json:
         if params.get("mode") == "url" and "elicitationId" not in params:  # only the older era has one
@@ -109,7 +109,7 @@ class GatewaySession(ServerSession):
         self._hub.pool.release(client)
 
     def close(self) -> None:
-        self._hub.listeners.discard(self._changed)
+        self._hub.listeners.pop(self._changed, None)
         super().close()
 
     async def stream(self, caller: Caller) -> None:
@@ -162,7 +162,7 @@ class GatewaySession(ServerSession):
         shared = {
             upstream.name: upstream.listing.extensions.keys()
             & caller.client.extensions.keys() - messages.OWN_EXTENSIONS
-            for upstream in self._hub.pool
+            for upstream in self._hub.servers(self.user).values()
             if upstream.listing
         }
         servers = [name for name, extensions in shared.items() if extensions]
@@ -183,7 +183,7 @@ class GatewaySession(ServerSession):
         """The native surface also has the servers' extensions, and no find_tool to bring their instructions."""
         if not self._is_native:
             return {"capabilities": _CAPABILITIES}
-        listings = [upstream.listing for upstream in self._hub.pool if upstream.listing]
+        listings = [upstream.listing for upstream in self._hub.servers(self.user).values() if upstream.listing]
         extensions = {name: value for listing in listings for name, value in listing.extensions.items()}
         capabilities = _CAPABILITIES | native_capabilities | ({"extensions": extensions} if extensions else {})
         instructions = await self._tools.instructions.at_opening(caller.client)
@@ -191,7 +191,7 @@ class GatewaySession(ServerSession):
 
     async def _list_tools(self, params: Json, caller: Caller) -> Json:
         if self._hub.lists_upstream_tools:
-            await self._hub.settled()
+            await self._hub.settled(caller.client)
         self._shown = caller.client, (definitions := self._hub.definitions(caller.client))
         return {"tools": definitions if caller.is_modern else list(map(messages.older_definition, definitions))}
 

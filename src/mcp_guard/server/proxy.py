@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from mcp_guard.config.policy import Policy
-from mcp_guard.core.model import Json, Tool, as_list
+from mcp_guard.core.model import Json, Tool, User, as_list
 from mcp_guard.gateway import surface
 from mcp_guard.gateway.naming import listed_names
 from mcp_guard.pipeline.invoke import CallContext, Errored, Pipeline
@@ -35,9 +35,16 @@ _LAST_REPLIES_SECONDS = 2.0
 
 class ProxySession(ServerSession):
     def __init__(
-        self, transport: Transport, pipeline: Pipeline, name: str, server: Transport, *, is_shared: bool = False
+        self,
+        transport: Transport,
+        pipeline: Pipeline,
+        user: User,
+        name: str,
+        server: Transport,
+        *,
+        is_shared: bool = False,
     ) -> None:
-        super().__init__(transport, pipeline.tasks, is_shared=is_shared)
+        super().__init__(transport, pipeline.tasks, user, is_shared=is_shared)
         self.server = _ServerSide(server, self.client, self._forget_tools)
         self._name, self._pipeline = name, pipeline
         self._tools: dict[str, Tool] | None = None
@@ -64,10 +71,10 @@ class ProxySession(ServerSession):
             self.server.dispatcher.notify(method, params, Exchange(caller))
 
     def redact(self, params: Json) -> Json:
-        return self._pipeline.screen.redact(params)
+        return self._pipeline.screen(self.user).redact(params)
 
     async def screen_error(self, error: ProtocolError) -> ProtocolError:
-        return await self._pipeline.screen.error(error)
+        return await self._pipeline.screen(self.user).error(error)
 
     def release(self, client: Client) -> None:
         if client is self.client:
@@ -80,14 +87,16 @@ class ProxySession(ServerSession):
 
     @property
     def _is_allowed(self) -> bool:
-        return self._pipeline.guards.allows_server(self._name)
+        return self._pipeline.guards.of(self.user).allows_server(self._name)
 
     async def _forward(self, method: str, params: Json, caller: Caller, schema: Json | None = None) -> Json:
+        if caller.meta:  # it has the gateway's own trace context by now
+            params = messages.with_meta(params, caller.meta)
         exchange = Exchange(caller, messages.meta_of(params).get("progressToken"), schema=schema)
         return await self.server.request(method, params, exchange)
 
     async def _screened(self, method: str, result: Json) -> Json:
-        screen = self._pipeline.screen
+        screen = self._pipeline.screen(self.user)
         if method in _LISTS:
             return {**result, _LISTS[method].member: await screen.items(as_list(result.get(_LISTS[method].member)))}
         if method in _CARRIES_CONTENT:
@@ -107,7 +116,7 @@ class ProxySession(ServerSession):
             first.update({} if paging else result)
             return result
 
-        config, guards = self._pipeline.config, self._pipeline.guards
+        config, guards = self._pipeline.config, self._pipeline.guards.of(self.user)
         tools = {name: tool for name, tool in (await self._learn(page)).items() if guards.allows(tool)}
         shown = [
             surface.native_definition(tool, name, config.settings_for(tool.ref), strip=config.strip_schemas)
@@ -139,7 +148,8 @@ class ProxySession(ServerSession):
             meta = {key: value for key, value in messages.meta_of(params).items() if key != "progressToken"}
             tools = await self._learn(lambda method, paging: self._forward(method, {"_meta": meta, **paging}, caller))
         tool = tools.get(name) or Tool(self._name, {"name": name})
-        if name not in tools and any(_judges_definitions(layer.policy) for layer in pipeline.config.layers):
+        layers = pipeline.guards.of(self.user).config.layers
+        if name not in tools and any(_judges_definitions(layer.policy) for layer in layers):
             raise messages.unknown_tool(name)
         if caller.is_modern and caller.http:
             check_header_parameters(tool.schema, arguments, caller.http.headers)

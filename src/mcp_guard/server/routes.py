@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-
 import anyio
 
-from mcp_guard.core.model import GuardError
+from mcp_guard.core.model import GuardError, User
 from mcp_guard.pipeline.invoke import Pipeline
 from mcp_guard.protocol.callers import Caller
 from mcp_guard.protocol.client_session import Exchange
 from mcp_guard.protocol.errors import RequestError
 from mcp_guard.protocol.http_client import SseTransport, StreamableHttpTransport
-from mcp_guard.protocol.http_server import HttpError, HttpExchange, HttpSessions
+from mcp_guard.protocol.http_server import HttpError, HttpExchange
+from mcp_guard.protocol.http_sessions import HttpSessions, Owner
 from mcp_guard.protocol.jsonrpc import Transport
 from mcp_guard.server.proxy import ProxySession
 from mcp_guard.upstreams.remote import Remote, configured_headers, has_logins
-from mcp_guard.upstreams.spec import ServerSpec
+from mcp_guard.upstreams.upstream import Upstream
 
 
 class RouteSession(ProxySession):
@@ -28,10 +27,11 @@ class RouteSession(ProxySession):
         pipeline: Pipeline,
         name: str,
         server: SseTransport | StreamableHttpTransport,
+        user: User,
         *,
         is_shared: bool,
     ) -> None:
-        super().__init__(host, pipeline, name, server, is_shared=is_shared)
+        super().__init__(host, pipeline, user, name, server, is_shared=is_shared)
         self._transport = server
         self._has_ended = anyio.Event()
         pipeline.tasks.spawn(self._own())
@@ -63,16 +63,17 @@ class RouteSession(ProxySession):
 class Routes:
     def __init__(self, pipeline: Pipeline, sessions: HttpSessions) -> None:
         self._pipeline, self._sessions = pipeline, sessions
-        self._remotes: dict[Hashable, Remote] = {}
+        self._remotes: dict[Owner, Remote] = {}
 
-    async def serve(self, exchange: HttpExchange, spec: ServerSpec) -> None:
+    async def serve(self, exchange: HttpExchange, upstream: Upstream, user: User) -> None:
         """Raises HttpError."""
-        pipeline = self._pipeline
+        pipeline, spec = self._pipeline, upstream.spec
         try:
             # A session outlasts a change of the headers, but not one of the address or the login.
-            owner = spec.name, spec.server.url, spec.server.ca_file, has_logins(pipeline.home)
+            login = spec.entry.shared, bool(upstream.user) or has_logins(pipeline.home)
+            owner = Owner(user, (spec.name, spec.server.url, spec.server.ca_file, login))
             if owner not in self._remotes:
-                self._remotes[owner] = await anyio.to_thread.run_sync(Remote, spec, pipeline.home)
+                self._remotes[owner] = await anyio.to_thread.run_sync(upstream.remote, spec)
         except GuardError as error:
             raise HttpError(502, pipeline.guards.redact(f"Server {spec.name}: {error}")) from None
         remote, kind = self._remotes[owner], spec.transports[0]
@@ -80,6 +81,6 @@ class Routes:
 
         def open_session(host: Transport, is_shared: bool) -> RouteSession:
             server = remote.proxy_transport(kind, exchange.headers)
-            return RouteSession(host, pipeline, spec.name, server, is_shared=is_shared)
+            return RouteSession(host, pipeline, spec.name, server, user, is_shared=is_shared)
 
         await (self._sessions.serve_sse if kind == "sse" else self._sessions.serve)(exchange, owner, open_session)

@@ -11,6 +11,7 @@ from pathlib import Path
 from mcp_guard.config.model import Config
 from mcp_guard.config.reloading import follow_config
 from mcp_guard.config.servers import Server
+from mcp_guard.core.model import User
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.tools import Tools
 from mcp_guard.pipeline.invoke import Pipeline
@@ -31,7 +32,7 @@ _LAST_REPLIES_SECONDS = 0.5
 async def serve_stdio(config: Config) -> None:
     host = StdioTransport()
     async with Hub.open(config) as hub:
-        session = GatewaySession(host, Tools(hub), is_only_host=True)
+        session = GatewaySession(host, Tools(hub), User(), is_only_host=True)
         host.start()
         hub.follow_changes()
         gc.freeze()  # or each full collection walks every module again
@@ -48,7 +49,7 @@ async def wrap_stdio(name: str, command: Sequence[str], config: Config) -> int:
     spec = ServerSpec(name, Server(command=program, args=tuple(arguments)), Path(), config.timeouts, os.environ)
     host, server = StdioTransport(), ProcessTransport(spec, share_stderr=True)
     async with Pipeline.open(config) as pipeline:
-        session = ProxySession(host, pipeline, name, server)
+        session = ProxySession(host, pipeline, User(), name, server)
 
         async def reconfigure(changed: Config) -> None:
             await pipeline.reconfigure(changed)

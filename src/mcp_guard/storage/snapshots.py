@@ -7,16 +7,14 @@ import time
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from pathlib import Path
 
 from mcp_guard.config.model import Store
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, Snapshot
+from mcp_guard.core.model import Snapshot
+from mcp_guard.storage.database import StoreError, require_postgres
 
 _NONCE_BYTES = 12
-
-
-class StoreError(GuardError):
-    pass
 
 
 class Key:
@@ -31,19 +29,22 @@ class Key:
         derived = HKDF(SHA256(), 64, salt=None, info=purpose).derive(ref.encode(errors="replace"))
         self.digest, self._cipher = derived[:32], AESGCM(derived[32:])
 
-    def encrypt(self, tool: bytes, packed: bytes) -> bytes:
-        """The tool's reference as JSON, and the result's JSON compressed with zlib."""
+    def encrypt(self, plain: bytes) -> bytes:
         nonce = secrets.token_bytes(_NONCE_BYTES)
-        return nonce + self._cipher.encrypt(nonce, b"%b\n%b" % (tool, packed), None)
+        return nonce + self._cipher.encrypt(nonce, plain, None)
 
-    def decrypt(self, body: bytes) -> tuple[bytes, bytes]:
+    def decrypt(self, body: bytes) -> bytes:
         from cryptography.exceptions import InvalidTag
 
         try:
-            tool, _, packed = self._cipher.decrypt(body[:_NONCE_BYTES], body[_NONCE_BYTES:], None).partition(b"\n")
+            return self._cipher.decrypt(body[:_NONCE_BYTES], body[_NONCE_BYTES:], None)
         except (InvalidTag, TypeError, ValueError):
             raise StoreError("it is damaged") from None
-        return tool, packed
+
+
+def body_of(key: Key, tool: bytes, packed: bytes) -> bytes:
+    """From the tool's reference as JSON, and the result's JSON compressed with zlib."""
+    return key.encrypt(b"%b\n%b" % (tool, packed))
 
 
 class SnapshotStore(ABC):
@@ -56,9 +57,9 @@ class SnapshotStore(ABC):
     def save(self, snapshot: Snapshot, ttl: float | None = None) -> None:
         """Returns only once the snapshot would survive the death of this process."""
         key, tool = Key(snapshot.ref, snapshot.owner), jsontext.dumps(snapshot.tool_ref, ascii_only=True).encode()
-        body = key.encrypt(tool, zlib.compress(jsontext.encode(snapshot.result), level=1))
-        if len(body) > self.limits.max_size:
-            raise StoreError("the result is larger than store.max_size")
+        body = body_of(key, tool, zlib.compress(jsontext.encode(snapshot.result), level=1))
+        if len(body) > self.share_of(snapshot.owner):
+            raise StoreError("the result is larger than store.max_size, or than a user's share of it")
         self._insert(key.digest, snapshot.owner, self._clock() + (ttl or self.limits.ttl), body)
 
     def load(self, ref: str, owner: str = "") -> Snapshot | None:
@@ -75,6 +76,10 @@ class SnapshotStore(ABC):
         """Load and delete it at once, so that of two who try only one gets it."""
         key = Key(ref, owner)
         return _unpacked(ref, owner, key, self._delete(key.digest))
+
+    def share_of(self, owner: str) -> int:
+        """The most bytes that one user's snapshots may take."""
+        return min(self.limits.max_size, self.limits.max_user_size) if owner else self.limits.max_size
 
     @abstractmethod
     def delete_expired(self) -> None: ...
@@ -98,10 +103,21 @@ class SnapshotStore(ABC):
         """The body that was deleted, unless it had expired."""
 
 
+def open_snapshots(home: Path, limits: Store, clock: Callable[[], float] = time.time) -> SnapshotStore:
+    if limits.url:
+        require_postgres()
+        from mcp_guard.storage.postgres.snapshots import PostgresStore
+
+        return PostgresStore(limits.url, limits, clock)
+    from mcp_guard.storage.sqlite.snapshots import SqliteStore
+
+    return SqliteStore(home, limits, clock)
+
+
 def _unpacked(ref: str, owner: str, key: Key, body: bytes | None) -> Snapshot | None:
     if body is None:
         return None
-    tool, packed = key.decrypt(body)
+    tool, _, packed = key.decrypt(body).partition(b"\n")
     try:
         return Snapshot(ref, jsontext.loads(tool), jsontext.loads(zlib.decompress(packed)), owner)
     except (ValueError, zlib.error):  # it was damaged before it was encrypted

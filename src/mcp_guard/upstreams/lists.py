@@ -34,6 +34,8 @@ class Publisher(Protocol):
 
     async def publish(self, listing: Listing, kind: Kind, *, is_first: bool) -> None: ...
 
+    def interned(self, items: list[Json]) -> tuple[list[Json], list[Tool]]: ...
+
 
 class Lists:
     def __init__(self, connection: Connection, publisher: Publisher, tasks: Tasks) -> None:
@@ -115,11 +117,12 @@ class Lists:
         lifetimes = [_SHORTEST_TTL_IF_ANNOUNCED]  # also the pause after a failure
         try:
             items, lifetimes = await self._items(kind)
+            items, tools = self._publisher.interned(items) if kind is TOOLS else (items, [])
             listing, is_first = self.listing.having(kind, items), kind.member not in self.listing.lists
             if is_first or items != self.listing[kind]:
                 await self._publisher.publish(listing, kind, is_first=is_first)
                 if kind is TOOLS:
-                    self.tools = {item["name"]: Tool(self._server, item) for item in items}
+                    self.tools = {tool.name: tool for tool in tools}
                 self.listing = self.listing.having(kind, items)
         finally:
             if kind is TOOLS and kind not in self._stale:

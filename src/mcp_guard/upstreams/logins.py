@@ -15,13 +15,13 @@ from mcp.client.oauth import (
     Challenge,
     OAuthApp,
     OAuthError,
+    OAuthStore,
     PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
     authorize_in_browser,
 )
 
-from mcp_guard.config.servers import OAuth
 from mcp_guard.config.state import private_folder
 from mcp_guard.config.vault import KeychainError
 from mcp_guard.core.model import GuardError
@@ -40,16 +40,15 @@ class Login:
         self._spec, url = spec, str(spec.server.url)
         self._wanted_scopes = home / LOGINS_FOLDER / f"{sha256(url.encode()).hexdigest()}.scopes"
         """Those that the server has demanded since the last login."""
-        try:
-            app = OAuthApp(
-                _CLIENT_NAME,
-                store=oauth_store(home),
-                client_metadata_url=spec.server.oauth.client_metadata_url,
-                server_settings={url: _settings(spec.server.oauth)},
-                http_client_factory=partial(httpx2.AsyncClient, verify=verify),
-            )
-        except ValueError as error:
-            raise NotRunError(f"its `oauth` settings cannot be used: {error}") from None
+        oauth = spec.server.oauth
+        # A fixed address is safe only where one known issuer can redirect to it.
+        path = "callback" if oauth.issuer else "{issuer_hash}/callback"
+        app = oauth_app(
+            spec,
+            oauth_store(home),
+            verify,
+            f"http://127.0.0.1:{oauth.redirect_port}/{path}" if oauth.redirect_port else None,
+        )
         self.auth = app.auth(url, user_id=_LOCAL_USER)
 
     async def explain(self, error: Exception) -> RequestError | None:
@@ -103,16 +102,24 @@ async def log_in(
     await Login(spec, home, verify).in_browser(open_url)
 
 
-def _settings(oauth: OAuth) -> ServerSettings:
-    client = None
-    if oauth.client_id and oauth.issuer:
-        client = RegisteredClient(issuer=oauth.issuer, client_id=oauth.client_id, client_secret=oauth.client_secret)
-    # A fixed address is safe only where one known issuer can redirect to it.
-    path = "callback" if oauth.issuer else "{issuer_hash}/callback"
-    return ServerSettings(
-        client=client,
-        issuer=oauth.issuer,
-        scopes=oauth.scopes or None,
-        redirect_uri=f"http://127.0.0.1:{oauth.redirect_port}/{path}" if oauth.redirect_port else None,
-        allow_fixed_redirect_uri=bool(oauth.issuer),
-    )
+def oauth_app(spec: ServerSpec, store: OAuthStore, verify: ssl.SSLContext, redirect_uri: str | None) -> OAuthApp:
+    oauth, client = spec.server.oauth, None
+    try:
+        if oauth.client_id and oauth.issuer:
+            client = RegisteredClient(issuer=oauth.issuer, client_id=oauth.client_id, client_secret=oauth.client_secret)
+        settings = ServerSettings(
+            client=client,
+            issuer=oauth.issuer,
+            scopes=oauth.scopes or None,
+            redirect_uri=redirect_uri,
+            allow_fixed_redirect_uri=bool(oauth.issuer),
+        )
+        return OAuthApp(
+            _CLIENT_NAME,
+            store=store,
+            client_metadata_url=oauth.client_metadata_url,
+            server_settings={str(spec.server.url): settings},
+            http_client_factory=partial(httpx2.AsyncClient, verify=verify),
+        )
+    except ValueError as error:
+        raise NotRunError(f"its `oauth` settings cannot be used: {error}") from None

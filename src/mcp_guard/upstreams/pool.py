@@ -4,26 +4,29 @@ from __future__ import annotations
 
 import logging
 import os
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import anyio
 
 from mcp_guard.concurrency import Tasks
 from mcp_guard.config.model import Config
-from mcp_guard.core.model import GuardError
+from mcp_guard.core.model import GuardError, User
 from mcp_guard.protocol.callers import Client
 from mcp_guard.protocol.listing import Listing
 from mcp_guard.storage.sqlite.catalog import StoredListings
 from mcp_guard.upstreams.process import OUTPUT_TAIL
-from mcp_guard.upstreams.spec import ServerSpec
+from mcp_guard.upstreams.process_limits import Processes
+from mcp_guard.upstreams.spec import LOGINS_FOLDER, ServerSpec
 from mcp_guard.upstreams.upstream import Link, Observer, Upstream
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from mcp_guard.upstreams.user_logins import UserLogins
+    from mcp_guard.upstreams.user_upstream import UserUpstream
 
-_RETRY_SECONDS = 15
+log = logging.getLogger(__name__)
 
 
 class Pool:
@@ -33,10 +36,25 @@ class Pool:
         self._stored = StoredListings(home)
         self.resident: Client | None = None
         """The one host, if there is only one. A server that is started to be listed stays connected for it."""
+        self.processes = Processes()
+        self.logins: UserLogins | None = None
+        """Given when it serves a team."""
         self._outdated: list[Upstream] = []
+        self._of_user: dict[str, dict[Upstream, UserUpstream]] = {}
 
     def __iter__(self) -> Iterator[Upstream]:
         return iter(self.upstreams.values())
+
+    def seen_by(self, upstream: Upstream, user: User) -> Upstream:
+        if not (user.name and self.logins and upstream.spec.entry.url) or upstream.everybody:
+            return upstream
+        own = self._of_user.setdefault(user.name, {})
+        if upstream not in own:
+            from mcp_guard.upstreams.user_upstream import UserUpstream
+
+            own[upstream] = UserUpstream(upstream, user.name, self.logins)
+        own[upstream].inherit(lists=not (self._home / LOGINS_FOLDER).is_dir())
+        return own[upstream]
 
     async def configure(self, config: Config, names: Iterable[str]) -> None:
         """Have just these servers. One whose entry is as before keeps running."""
@@ -44,22 +62,22 @@ class Pool:
         for name in names:
             spec, upstream = ServerSpec.of(name, config, os.environ), self.upstreams.get(name)
             if upstream is None or upstream.spec != spec:
-                upstream = Upstream(spec, self._home, self._stored, self._observer, self._tasks)
+                upstream = Upstream(spec, self._home, self._stored, self._observer, self._tasks, self.processes)
+                upstream.everybody = Client(spans_users=True) if self.logins and spec.entry.shared else None
                 added.append(upstream)
             upstream.spec, wanted[name] = spec, upstream
         await self._recall(added, config.catalog.max_age)
         dropped = [upstream for upstream in self if wanted.get(upstream.name) is not upstream]
         self.upstreams = wanted
         for upstream in dropped:
-            for client in list(upstream.links):
-                upstream.release(client)
+            for each in [upstream, *(own.pop(upstream) for own in self._of_user.values() if upstream in own)]:
+                for client in list(each.links):
+                    each.release(client)
 
     def survey(self) -> None:
         """In the background: start the servers with no listing side by side, and renew old listings one at a time."""
         for upstream in self:
-            is_unknown = upstream.listing is None or upstream.listing.lacks_its_tools
-            may_try = time.monotonic() > max(upstream.tried_at + _RETRY_SECONDS, upstream.resting_until)
-            if is_unknown and may_try and not upstream.is_starting:
+            if upstream.is_due:
                 upstream.is_starting = True
                 self._observer.changed(None)
                 self._tasks.spawn(self._list(upstream, self.resident))
@@ -68,11 +86,16 @@ class Pool:
             self._outdated = []
 
     def links(self, client: Client) -> list[Link]:
-        return [upstream.links[client] for upstream in self if client in upstream.links]
+        return [upstream.links[client] for upstream in self._open_to(client) if client in upstream.links]
 
     def release(self, client: Client) -> None:
-        for upstream in self:
+        for upstream in self._open_to(client):
             upstream.release(client)
+        if not any(each.links for each in self._of_user.get(client.user.name, {}).values()):
+            self._of_user.pop(client.user.name, None)
+
+    def _open_to(self, client: Client) -> list[Upstream]:
+        return [*self, *self._of_user.get(client.user.name, {}).values()]
 
     async def _recall(self, upstreams: list[Upstream], max_age: float) -> None:
         by_key = {}

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from pathlib import Path
+from typing import Protocol
 
 import httpx2
 
@@ -20,15 +21,19 @@ from mcp_guard.upstreams.spec import LOGINS_FOLDER, ServerSpec
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=2)
 
 
+class SignIn(Protocol):
+    @property
+    def auth(self) -> httpx2.Auth: ...
+
+    async def explain(self, error: Exception) -> RequestError | None:
+        """Puts an error of `auth` in the user's terms."""
+
+
 class Remote:
     """Making one blocks. The system's certificates and proxies apply, as they do in any httpx client."""
 
-    def __init__(self, spec: ServerSpec, home: Path) -> None:
-        self.spec, self._verify, self._login = spec, ssl_context(spec), None
-        if not spec.has_own_credentials and has_logins(home):
-            from mcp_guard.upstreams.logins import Login  # only a login needs the SDK
-
-            self._login = Login(spec, home, self._verify)
+    def __init__(self, spec: ServerSpec, login: SignIn | None) -> None:
+        self.spec, self._verify, self._login = spec, ssl_context(spec), login
 
     def transport(self, kind: str) -> SseTransport | StreamableHttpTransport:
         endpoint = self._endpoint(configured_headers(self.spec), is_proxy=False)
@@ -67,6 +72,15 @@ class Remote:
 
 def configured_headers(spec: ServerSpec) -> dict[str, str]:
     return {name.lower(): value for name, value in spec.server.headers.items()}
+
+
+def owners_login(spec: ServerSpec, home: Path) -> SignIn | None:
+    """That of `mcp-guard login`."""
+    if spec.has_own_credentials or not has_logins(home):
+        return None
+    from mcp_guard.upstreams.logins import Login  # only a login needs the SDK
+
+    return Login(spec, home, ssl_context(spec))
 
 
 def has_logins(home: Path) -> bool:

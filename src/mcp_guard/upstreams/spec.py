@@ -18,6 +18,7 @@ from mcp_guard.config.model import Config
 from mcp_guard.config.policy import SecretPattern
 from mcp_guard.config.servers import RESERVED, Server, Timeouts, expanded, variable_name, variables_in
 from mcp_guard.config.state import state_folder
+from mcp_guard.config.team import SECRET
 from mcp_guard.config.vault import Vault
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError
@@ -32,7 +33,7 @@ _EVERYBODYS = re.compile(
     r"|SYSTEMROOT|PROGRAMFILES|(HTTPS?|NO|ALL)_PROXY|SSL_CERT_\w+|NODE_EXTRA_CA_CERTS|CLAUDE_PROJECT_DIR",
     re.IGNORECASE,
 )
-_GATEWAYS_OWN = {"MCP_GUARD_TOKEN", RESERVED}
+_GATEWAYS_OWN = {"MCP_GUARD_TOKEN", SECRET, RESERVED}
 _STANDS_FOR_A_SECRET = re.compile(r"MCP_(?!GUARD_(?:CONFIG|HOME|PARENTS|PATH)$)\w+")
 _SECRETS_READ: dict[tuple[str, str | None], str] = {}
 """By name and version, so that the keychain is asked once for each value."""

@@ -6,12 +6,13 @@ import asyncio
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import anyio
 
@@ -36,8 +37,14 @@ from mcp_guard.upstreams.connection import Connection, ServerTransport, connect,
 from mcp_guard.upstreams.lists import Lists
 from mcp_guard.upstreams.log import LogWriter
 from mcp_guard.upstreams.process import ProcessTransport
+from mcp_guard.upstreams.process_limits import Processes
 from mcp_guard.upstreams.spec import ServerSpec
 
+if TYPE_CHECKING:
+    from mcp_guard.upstreams.remote import Remote
+
+_LISTS_KNOWN = 4
+_RETRY_SECONDS = 15
 _CLOSED = "its entry in the configuration changed meanwhile, or the session ended. Call it again"
 _IDLE_CHECK_SECONDS = 60
 """The limit may change while a server runs."""
@@ -47,14 +54,27 @@ class Observer(Protocol):
     async def review(self, tools: list[Tool]) -> None:
         """Sees tools before anybody else does. If it raises, they are not used."""
 
-    def changed(self, kind: Kind | None) -> None:
-        """A list changed or, with None, only a server's state."""
+    def changed(self, kind: Kind | None, user: str | None = None) -> None:
+        """A list changed or, with None, only a server's state. With `user`, it changed for nobody else."""
 
 
 class Upstream:
     def __init__(
-        self, spec: ServerSpec, home: Path, stored: StoredListings | None, observer: Observer, tasks: Tasks
+        self,
+        spec: ServerSpec,
+        home: Path,
+        stored: StoredListings | None,
+        observer: Observer,
+        tasks: Tasks,
+        processes: Processes | None = None,
     ) -> None:
+        self.observer, self.processes = observer, processes or Processes()
+        self.user: str | None = None
+        """The one user who sees it like this, if others see it differently."""
+        self.everybody: Client | None = None
+        """Stands for every client, if they all share one connection."""
+        self.known_lists: deque[tuple[list[Json], list[Tool]]] = deque(maxlen=_LISTS_KNOWN)
+        """Its latest tool lists, so that a thousand connections that read the same one hold it once."""
         self.spec, self.name, self.home, self.tasks = spec, spec.name, home, tasks
         self.listing: Listing | None = None
         self.tools: list[Tool] = []
@@ -64,14 +84,37 @@ class Upstream:
         self.is_starting = False
         """Whether it is being started to learn its tools."""
         self.links: dict[Client, Link] = {}
-        self._stored, self._observer = stored, observer
+        self._stored = stored
         self.log = LogWriter(ServerLog(home) if stored else None, tasks)
         self._saving = asyncio.Lock()
 
+    @property
+    def is_due(self) -> bool:
+        """Whether it should be started to learn its tools. A user may have logged in a moment ago."""
+        pause = 0 if self.user and isinstance(self.failure, LoginRequiredError) else _RETRY_SECONDS
+        is_unknown = self.listing is None or self.listing.lacks_its_tools
+        return is_unknown and not self.is_starting and time.monotonic() > max(self.tried_at + pause, self.resting_until)
+
     def link(self, client: Client) -> Link:
+        client = self.everybody or client
         if client not in self.links:
             self.links[client] = Link(self, client)
         return self.links[client]
+
+    def link_of(self, client: Client) -> Link | None:
+        return self.links.get(self.everybody or client)
+
+    def remote(self, spec: ServerSpec) -> Remote:
+        """It blocks, since the HTTP client, the certificates and a login all take a while to load."""
+        from mcp_guard.upstreams.remote import Remote, owners_login
+
+        return Remote(spec, owners_login(spec, self.home))
+
+    def interned(self, items: list[Json]) -> tuple[list[Json], list[Tool]]:
+        """A tool list that was just read, and its tools."""
+        if not (known := next((each for each in self.known_lists if each[0] == items), None)):
+            self.known_lists.append(known := (items, [Tool(self.name, item) for item in items]))
+        return known
 
     def release(self, client: Client) -> None:
         if link := self.links.pop(client, None):
@@ -79,25 +122,25 @@ class Upstream:
 
     async def adopt(self, listing: Listing) -> None:
         """Take on a stored listing."""
-        tools = [Tool(self.name, item) for item in listing[TOOLS]]
-        await self._observer.review(tools)
+        _, tools = self.interned(listing[TOOLS])
+        await self.observer.review(tools)
         self.listing, self.tools = listing, tools
 
     async def publish(self, listing: Listing, kind: Kind, *, is_first: bool) -> None:
         """Take on one list that a connection has just read. Prompts and resources that it gains later are its own."""
         if not (is_first or kind is TOOLS):
-            self._observer.changed(kind)
+            self.observer.changed(kind, self.user)
             return
         items, before = listing[kind], self.listing or Listing()
         changed = before[kind] != items
         if kind is TOOLS:
             if changed:
-                tools = [Tool(self.name, item) for item in items]
-                await self._observer.review(tools)
+                _, tools = self.interned(items)
+                await self.observer.review(tools)
                 self.tools, before = tools, self.listing or before
             self.failure, self.is_starting, self.tried_at = None, False, time.monotonic()
         self.listing = replace(listing, lists=before.lists).having(kind, items)
-        self._observer.changed(kind if changed else None)
+        self.observer.changed(kind if changed else None, self.user)
         if self._stored and (changed or kind is TOOLS) and not self.listing.lacks_its_tools:
             with anyio.CancelScope(shield=True):
                 async with self._saving:
@@ -113,7 +156,7 @@ class Upstream:
         self.tried_at, self.is_starting = time.monotonic(), False
         self.log.became(self.spec, "needs login" if isinstance(cause, LoginRequiredError) else "failed", message)
         self.rest(cause)
-        self._observer.changed(None)
+        self.observer.changed(None)
         return self.failure
 
     def rest(self, cause: GuardError) -> None:
@@ -161,6 +204,10 @@ class Link:
     @property
     def lists(self) -> Lists | None:
         return self._lists if self.live else None
+
+    @property
+    def tools(self) -> Iterable[Tool]:
+        return self._lists.tools.values() if self._lists else ()
 
     async def ready(self, caller: Caller | None = None) -> Connection:
         """The connection, with its tool list up to date. Raises NotRunError."""
@@ -216,6 +263,8 @@ class Link:
 
     async def subscribe(self, uri: str, shown_uri: str | None, caller: Caller) -> Json:
         """Follow a resource under the URI that the host knows it by or, with None, stop following it."""
+        if self._client.spans_users:
+            raise NotRunError("all users share its connection, so its resources cannot be followed")
         connection, result = await self.ready(caller), {}
         if not connection.is_modern:
             method = "resources/subscribe" if shown_uri else "resources/unsubscribe"
@@ -292,6 +341,8 @@ class Link:
         if self._opening is None:
             if (wait := self._upstream.resting_until - time.monotonic()) > 0:
                 raise NotRunError(f"it has asked for a pause. Retry in {math.ceil(wait)} s")
+            if self._upstream.spec.entry.command:
+                self._upstream.processes.take(self._client.user.name)
             self._opening = asyncio.get_running_loop().create_future()
             self._opening.add_done_callback(lambda opening: opening.exception())  # its waiters may all have left
             self._starting = self._tasks.spawn(self._own(self._opening))
@@ -311,7 +362,7 @@ class Link:
             with anyio.fail_after(spec.timeouts.start) as limit:
                 if spec.secret_versions:  # the keychain may wait for the user
                     await anyio.to_thread.run_sync(spec.read_secrets, abandon_on_cancel=True)
-                ways = await _ways_to_reach(spec, self._upstream.home, partial(self._upstream.log.printed, spec))
+                ways = await _ways_to_reach(spec, self._upstream)
                 async with connect([(partial(make, new), modern) for new, modern in ways]) as connection:
                     self._lists = Lists(connection, self._upstream, self._tasks)
                     await self._lists.read_first()
@@ -325,6 +376,8 @@ class Link:
             cause = first_cause(error)
             failure = cause if isinstance(cause, GuardError) else GuardError(f"it met {type(cause).__name__}")
         finally:
+            if spec.entry.command:
+                self._upstream.processes.give_back(self._client.user.name)
             if not opening.done():
                 self._opening = self._starting = None
                 opening.set_exception(self._upstream.failed(failure) if failure else NotRunError(_CLOSED))
@@ -339,7 +392,7 @@ class Link:
         closed, self._used_at = connection.dispatcher.closed, time.monotonic()
         while not closed.is_set():
             spec = self._upstream.spec
-            limit = spec.timeouts.idle_seconds(is_remote=bool(spec.entry.url))
+            limit = spec.timeouts.idle_seconds(is_personal=not (spec.entry.url or self._client.user.name))
             # A subscription or a task would end with the session.
             is_needed = self._users or connection.is_busy or self._subscriptions or self._has_tasks
             left = limit if is_needed else self._used_at + limit - time.monotonic()
@@ -380,22 +433,14 @@ class Link:
             self._listening = self._tasks.spawn(connection.listen())
 
 
-async def _ways_to_reach(
-    spec: ServerSpec, home: Path, on_stderr: Callable[[bytes], None]
-) -> list[tuple[Callable[[], ServerTransport], bool]]:
+async def _ways_to_reach(spec: ServerSpec, upstream: Upstream) -> list[tuple[Callable[[], ServerTransport], bool]]:
     """Each transport to try, and whether to open it in the modern era."""
     is_modern = spec.server.protocol == MODERN_VERSION
     if not spec.server.url:
+        on_stderr = partial(upstream.log.printed, spec)
         # The first request can fix a process's era, even if it is refused.
         return [
             (partial(ProcessTransport, spec, on_stderr), modern) for modern in ([True] if is_modern else [False, True])
         ]
-    return [(new, is_modern) for new in await anyio.to_thread.run_sync(_remote_transports, spec, home)]
-
-
-def _remote_transports(spec: ServerSpec, home: Path) -> list[Callable[[], ServerTransport]]:
-    """In a thread, since the HTTP client, the certificates and a login all take a while to load."""
-    from mcp_guard.upstreams.remote import Remote
-
-    remote = Remote(spec, home)
-    return [partial(remote.transport, kind) for kind in spec.transports]
+    remote = await anyio.to_thread.run_sync(upstream.remote, spec)
+    return [(partial(remote.transport, kind), is_modern) for kind in spec.transports]

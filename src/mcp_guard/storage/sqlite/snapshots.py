@@ -10,7 +10,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from mcp_guard.config.model import Store
-from mcp_guard.storage.snapshots import Key, SnapshotStore, StoreError
+from mcp_guard.storage.database import StoreError
+from mcp_guard.storage.snapshots import Key, SnapshotStore, body_of
 from mcp_guard.storage.sqlite.database import LOCK_WAIT_SECONDS, format_version, open_database, transaction
 
 FILE_NAME = "snapshots.db"
@@ -74,7 +75,9 @@ class SqliteStore(SnapshotStore):
     def _insert(self, digest: bytes, owner: str, expires: float, body: bytes) -> None:
         with self._database() as database:
             with transaction(database):
-                removed = self._delete_expired(database) + self._make_room(database, len(body))
+                removed = self._delete_expired(database)
+                removed += _trim(database, self.share_of(owner) - len(body), owner) if owner else 0
+                removed += _trim(database, self.limits.max_size - len(body))
                 database.execute(_INSERT, [digest, owner, expires, len(body), body])
             if removed:
                 database.executescript("pragma incremental_vacuum; pragma wal_checkpoint")
@@ -99,16 +102,6 @@ class SqliteStore(SnapshotStore):
 
     def _delete_expired(self, database: sqlite3.Connection) -> int:
         return database.execute("delete from snapshots where expires <= ?", [self._clock()]).rowcount
-
-    def _make_room(self, database: sqlite3.Connection, needed: int) -> int:
-        """Delete those that would expire first, until the new one fits. Returns how many went."""
-        execute, removed = database.execute, 0
-        excess = execute("select total(size) from snapshots").fetchone()[0] + needed - self.limits.max_size
-        while excess > 0:
-            rowid, size = execute("select rowid, size from snapshots order by expires limit 1").fetchone()
-            removed += execute("delete from snapshots where rowid = ?", [rowid]).rowcount
-            excess -= size
-        return removed
 
     def _encrypt_format_1(self, database: sqlite3.Connection) -> None:
         """Until no row is left in the clear, also in the file's free pages and its log."""
@@ -135,7 +128,7 @@ class SqliteStore(SnapshotStore):
                 database.execute("drop table clear_snapshots")
                 return
             row, key = rows[0], Key(rows[0]["ref"])
-            body = key.encrypt(row["tool"].encode(), row["body"])
+            body = body_of(key, row["tool"].encode(), row["body"])
             database.execute(_INSERT, [key.digest, "", row["created"] + self.limits.ttl, len(body), body])
             database.execute("delete from clear_snapshots where rowid = ?", [row["rowid"]])
             moved += len(body)
@@ -177,6 +170,17 @@ class SqliteStore(SnapshotStore):
         if self._opened:
             self._opened[0].close()
         self._opened = None
+
+
+def _trim(database: sqlite3.Connection, most: int, owner: str | None = None) -> int:
+    """Delete those that would expire first, until the rest take at most so many bytes. Returns how many went."""
+    rows, whose, removed = "snapshots" if owner is None else "snapshots where owner = :owner", {"owner": owner}, 0
+    excess = database.execute(f"select total(size) from {rows}", whose).fetchone()[0] - most
+    while excess > 0:
+        rowid, size = database.execute(f"select rowid, size from {rows} order by expires limit 1", whose).fetchone()
+        removed += database.execute("delete from snapshots where rowid = ?", [rowid]).rowcount
+        excess -= size
+    return removed
 
 
 def check_store(home: Path) -> None:

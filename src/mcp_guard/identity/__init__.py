@@ -1,0 +1,1 @@
+"""Resolves keys and JWTs to users and their groups."""

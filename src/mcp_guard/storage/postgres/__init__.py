@@ -1,0 +1,1 @@
+"""The stores in PostgreSQL, which replicas share. It needs the extra `team`."""
