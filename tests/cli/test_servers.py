@@ -146,6 +146,22 @@ def test_a_new_server_reaches_every_host_or_those_named():
     assert "b.*" not in load_config(host="gemini-cli").policy.allow
 
 
+def test_of_two_servers_of_one_name_the_hosts_own_is_switched():
+    save_servers(CURSOR, db={"command": "test-db"})
+    save_servers(WINDSURF, db={"command": "live-db"})
+    install()
+
+    run("disable", "db", "--host", "windsurf")
+
+    assert [list(load_config(host=each).enabled_servers) for each in ("cursor", "windsurf")] == [["db"], []]
+
+
+def test_a_named_file_that_does_not_exist_is_made():
+    add("a", "--config", "new.yml")
+
+    assert list(load_config("new.yml").servers) == ["a"]
+
+
 def test_what_a_host_would_lack_is_supplied_or_pointed_out(tmp_path, monkeypatch):
     save_servers(WINDSURF, "a")
     install()

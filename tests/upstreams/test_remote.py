@@ -11,6 +11,8 @@ from email.utils import formatdate
 
 import pytest
 
+from mcp_guard.config.state import state_folder
+from mcp_guard.storage.sqlite.server_log import ServerLog
 from support.host import eventually, text_of
 from support.remote import Loopback, Remote, SseRemote
 from support.upstream import definition
@@ -302,3 +304,15 @@ async def test_https_proxy_and_no_proxy_are_honoured(rig, private_tls, monkeypat
         assert text_of(await gateway.call_tool("wiki.count")) == "call 1"
 
     assert bool(tunnel.used) == tunnelled
+
+
+async def test_an_idle_session_is_ended_and_the_next_call_opens_another(rig, monkeypatch):
+    monkeypatch.setattr("mcp_guard.config.servers._REMOTE_IDLE_SECONDS", 0.2)
+    wiki = Remote(rig, "wiki")
+    async with rig.embed() as gateway:
+        await gateway.call_tool("wiki.count")
+        await asyncio.to_thread(eventually, lambda: "timeouts.idle" in str(ServerLog(state_folder()).lines("wiki")))
+
+        reply = text_of(await gateway.call_tool("wiki.count"))
+
+    assert (reply.startswith("call 1"), "restarted" in reply, wiki.ran) == (True, True, ["count", "count"])

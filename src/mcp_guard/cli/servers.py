@@ -6,7 +6,7 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from mcp_guard.cli.common import agrees, config_option, has_terminal, json_optio
 from mcp_guard.cli.host_options import approves
 from mcp_guard.cli.probing import probe
 from mcp_guard.cli.secret import set_secret
-from mcp_guard.config.load import in_force, own_file, read_chosen
+from mcp_guard.config.load import find_config, in_force, own_file, read_chosen
 from mcp_guard.config.parse import parse_config
 from mcp_guard.config.servers import EVERY_HOST, Server
 from mcp_guard.config.state import edit_lock
@@ -76,7 +76,9 @@ def add_command(
     mcp-guard add - < block.json
     """
     machine = Machine.current()
-    path = read_chosen(config_path).path or own_file()
+    path = find_config(config_path) or own_file()
+    if path.exists():  # one that is not trusted is passed over
+        path = read_chosen(config_path).path or own_file()
     given = _given_servers(name, command, url, {"env": _pairs(env, "="), "headers": _pairs(header, ":")})
     servers = {name: _located(machine, path, entry) for name, entry in given.items()}
     if not machine.keeps_private(path) and any(masked_server(each, ANY) != each for each in servers.values()):
@@ -137,10 +139,11 @@ def _located(machine: Machine, path: Path, entry: Json) -> Json:
 
 
 def _add(file: ConfigFile, servers: dict[str, Json], hosts: Sequence[str]) -> None:
+    _check_hosts(hosts, file.config.hosts)
     for name, entry in servers.items():
         if name in file.entries():
             raise GuardError(f"{file.path} has a server {name} already. `mcp-guard remove` takes it out.")
-        file.put(name, entry | {"hosts": _known_hosts(file, hosts) or [EVERY_HOST]})
+        file.put(name, entry | {"hosts": list(hosts) or [EVERY_HOST]})
         for host in hosts or file.config.hosts:
             _admit(file, name, host)
 
@@ -151,10 +154,9 @@ def _admit(file: ConfigFile, name: str, host: str) -> None:
         file.admit(Import(name), host)
 
 
-def _known_hosts(file: ConfigFile, hosts: Sequence[str]) -> list[str]:
-    for host in (each for each in hosts if each not in file.config.hosts):
-        raise GuardError(unknown(f"host in {file.path} named", host, file.config.hosts))
-    return list(hosts)
+def _check_hosts(hosts: Sequence[str], known: Collection[str]) -> None:
+    for host in (each for each in hosts if each not in known):
+        raise GuardError(unknown("host with the gateway named", host, known))
 
 
 def _tried(machine: Machine, planned: ConfigFile, names: Sequence[str]) -> dict[str, str]:
@@ -247,15 +249,16 @@ def enable_command(server: str, hosts: tuple[str, ...], yes: bool, config_path: 
     mcp-guard enable wiki --host cursor
     """
     machine = Machine.current()
-    for found in _to_edit(machine, server, config_path):
+    for found in _to_edit(machine, server, config_path, hosts):
         # Trust in a project's file does not cover a server that is switched off.
         definition = found.server.model_dump(mode="json", exclude_defaults=True, exclude={"disabled"})
         is_unseen = found.server.disabled and found.file.origin.needs_trust
         if is_unseen and not approves([Unapproved(found.path, server, definition)], yes=yes):
             raise click.Abort
-        if _edit(machine, found, lambda file, each: _switch(file, each, hosts, on=True)):
-            say(one_line(f"Enabled {server} in {found.path}."))
-            _tell_who_sees(machine, found.path, server)
+        with _editing_entry(machine, found) as file:
+            _switch(file, found, hosts, on=True)
+        say(one_line(f"Enabled {server} in {found.path}."))
+        _tell_who_sees(machine, found.path, server)
 
 
 @click.command("disable")
@@ -270,20 +273,15 @@ def disable_command(server: str, hosts: tuple[str, ...], config_path: Path | Non
     mcp-guard disable wiki --host cursor
     """
     machine = Machine.current()
-    for found in _to_edit(machine, server, config_path):
-        if _edit(machine, found, lambda file, each: _switch(file, each, hosts, on=False)):
-            say(one_line(f"Disabled {server}{' for ' if hosts else ''}{', '.join(hosts)} in {found.path}."))
+    for found in _to_edit(machine, server, config_path, hosts):
+        with _editing_entry(machine, found) as file:
+            _switch(file, found, hosts, on=False)
+        say(one_line(f"Disabled {server}{' for ' if hosts else ''}{', '.join(hosts)} in {found.path}."))
 
 
-def _switch(file: ConfigFile, found: Configured, hosts: Sequence[str], *, on: bool) -> bool:
-    """Returns whether the hosts have anything to do with this entry."""
+def _switch(file: ConfigFile, found: Configured, hosts: Sequence[str], *, on: bool) -> None:
     entry = file.entries(found.part)[found.name]
-    own = [
-        host for host in _known_hosts(file, hosts) if found.part == (host if found.name in file.entries(host) else None)
-    ]
-    if hosts and not own:
-        return False
-    for host in () if found.part else own:
+    for host in () if found.part else filter(found.could_serve, hosts):
         file.show(found.name, host, shown=on)
         if on:
             _admit(file, found.name, host)
@@ -292,7 +290,6 @@ def _switch(file: ConfigFile, found: Configured, hosts: Sequence[str], *, on: bo
         entry.pop("enabled", None)
     elif found.part or not hosts:
         entry["disabled"] = True
-    return True
 
 
 @click.command("remove")
@@ -310,13 +307,14 @@ def remove_command(server: str, yes: bool, config_path: Path | None) -> None:
         where = f"{found.path} ({found.part})" if found.part else found.path
         if not agrees(f"Delete {server} from {where}?", yes=yes):
             raise click.Abort
-        _edit(machine, found, lambda file, each: file.drop(each.name, each.part))
+        with _editing_entry(machine, found) as file:
+            file.drop(server, found.part)
         say(one_line(f"Removed {server} from {where}."))
         for secret in sorted(found.server.secrets()):
             say(f"Its secret stays until you run `mcp-guard secret remove {secret}`.")
 
 
-def _to_edit(machine: Machine, name: str, config_path: Path | None) -> list[Configured]:
+def _to_edit(machine: Machine, name: str, config_path: Path | None, hosts: Sequence[str] = ()) -> list[Configured]:
     """The entries of that name in the nearest folder that has any. Another project's file has to be named."""
     inventory = Inventory.read(machine, config_path)
     if inventory.errors:
@@ -325,16 +323,18 @@ def _to_edit(machine: Machine, name: str, config_path: Path | None) -> list[Conf
     folder = found[0].path.parent
     if folder not in (inventory.files[0].folder, machine.state):
         raise GuardError(f"{name} is another project's server. Name its file: --config {found[0].path}")
-    return [each for each in found if each.path.parent == folder]
+    found = [each for each in found if each.path.parent == folder]
+    _check_hosts(hosts, [host for each in found for host in each.file.hosts])
+    for host in (host for host in hosts if not any(each.could_serve(host) for each in found)):
+        raise GuardError(f"{name} stands in another host's part of {found[0].path}, so {host} cannot see it.")
+    return [each for each in found if not hosts or any(map(each.could_serve, hosts))]
 
 
-def _edit(machine: Machine, found: Configured, change: Callable[[ConfigFile, Configured], bool | None]) -> bool | None:
+@contextmanager
+def _editing_entry(machine: Machine, found: Configured) -> Iterator[ConfigFile]:
+    """Only the entry that the user was shown is edited."""
     with _editing(machine, found.path) as file:
-        now = file.entries(found.part).get(found.name)
-        if now is None or _essence(Server.model_validate(now)) != _essence(found.server):
+        now = Server.model_validate(entry) if (entry := file.entries(found.part).get(found.name)) else None
+        if now is None or now.model_dump(exclude={"disabled"}) != found.server.model_dump(exclude={"disabled"}):
             raise GuardError(f"{found.name} changed in {found.path} just now. Run the command again.")
-        return change(file, found)
-
-
-def _essence(server: Server) -> Json:
-    return server.model_dump(exclude={"disabled"})
+        yield file

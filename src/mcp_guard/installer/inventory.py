@@ -41,8 +41,12 @@ class Configured:
     @property
     def hosts(self) -> list[str]:
         """The parts that see it."""
-        seeing = (host for host, own in self.file.hosts.items() if self.name not in own.servers)
-        return [self.part] if self.part else list(filter(self.server.is_for, seeing))
+        return [self.part] if self.part else list(filter(self.server.is_for, filter(self.could_serve, self.file.hosts)))
+
+    def could_serve(self, host: str) -> bool:
+        """A host's own server hides the top level's of that name."""
+        own = self.file.hosts.get(host)
+        return own is not None and self.part == (host if self.name in own.servers else None)
 
     @property
     def spec(self) -> ServerSpec:

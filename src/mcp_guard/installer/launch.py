@@ -105,10 +105,12 @@ def _command(place: Place) -> list[str]:
     """pipx, uv and package managers replace an environment, and keep their link to it or copy of its script."""
     if place.shared:
         return [COMMAND]
-    if (script := shutil.which(COMMAND, path=sysconfig.get_path("scripts"))) is None:
+    # On Windows `which` would look in the working folder first, which may be a stranger's.
+    script = Path(sysconfig.get_path("scripts"), COMMAND + (".exe" if os.name == "nt" else ""))
+    if not script.is_file():
         return [sys.executable, *_AS_MODULE]
     folders = [Path.home() / ".local/bin", *map(Path, os.get_exec_path()), Path(sys.argv[0]).parent]
-    lasting = (each / Path(script).name for each in folders if each.is_absolute() and each != Path(script).parent)
+    lasting = (each / script.name for each in folders if each.is_absolute() and each != script.parent)
     return [str(next((each for each in lasting if os.path.isfile(each) and filecmp.cmp(each, script)), script))]  # noqa: PTH113
 
 
