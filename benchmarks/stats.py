@@ -1,14 +1,17 @@
 """How long `stats` and `log` take on a log of a million calls, and what recording costs a call.
 
-python benchmarks/stats.py
+python benchmarks/stats.py [URL of an empty PostgreSQL database]
 """
 
+import json
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import closing
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -17,22 +20,26 @@ from mcp_guard.activity.call import Call
 from mcp_guard.activity.recorder import Recorder
 from mcp_guard.config.model import Config
 from mcp_guard.core.model import text_result
-from mcp_guard.storage.sqlite.journal import FILE_NAME, Event, append, open_journal
+from mcp_guard.storage.journal import Event, Journal
+from mcp_guard.views.view import Origin
 
 ROWS = 1_000_000
 DAYS = 90
+IN_SQLITE = [0.0]
 COMMANDS = (
     "--version",
     "stats",
     "stats --since 7d",
+    "stats --user user_7",
     "stats --last",
     "stats --html stats.html",
     "log",
+    "log --tool server_3.*",
 )
 
 
 def events():
-    """A hundred tools, all in use around the clock, in runs of a thousand calls."""
+    """Fifty users and a hundred tools, all in use around the clock, in runs of a thousand calls."""
     random = Random(1)
     step = DAYS * 86400 / ROWS
     start = time.time() - DAYS * 86400
@@ -51,18 +58,22 @@ def events():
             tokens_in=tokens,
             tokens_out=sent,
             tokens_projected=sent,
-            cut=sent < tokens,
+            cut=int(sent < tokens),
+            user_name=f"user_{random.randrange(50)}",
+            host="claude-code",
+            typed=30,
+            typed_direct=23,
             secrets='{"aws":1}' if random.random() < 0.01 else None,
         )
 
 
-def time_commands(home):
-    with closing(open_journal(home)) as journal:
-        remaining = events()
-        while batch := list(islice(remaining, 50_000)):
-            append(journal, batch, Config().audit.max_size)
-        [kept] = journal.execute("select count(*) from events").fetchone()
-    print(f"{kept:,} rows in {(home / FILE_NAME).stat().st_size / 10**6:.0f} MB")
+def time_commands(home, url):
+    journal, remaining = Journal(home, url), events()
+    while batch := list(islice(remaining, 20_000)):
+        journal.append(batch, 10**9)
+    home.mkdir(exist_ok=True)
+    (home / "mcp-guard.yml").write_text(json.dumps({"store": {"url": url}}))
+    print(f"{len(journal.ids()):,} rows, {sum(path.stat().st_size for path in home.iterdir()) / 10**6:.0f} MB on disk")
     environment = os.environ | {"MCP_GUARD_HOME": str(home)}
     for command in COMMANDS:
         before = os.times()
@@ -72,18 +83,36 @@ def time_commands(home):
         print(f"{command:25} {wall:.2f} s, {user + system:.2f} s of CPU")
 
 
-def time_recording(home, calls=20_000):
-    result = text_result("Build 4182 on main: failed after 4 min 52 s.")
-    with closing(Recorder(Config(), home)) as recorder:
-        thread, process = time.thread_time(), time.process_time()
-        for _ in range(calls):
-            recorder.call(Call("ci.build_status", original=result, delivered=result))
+class TimedConnection(sqlite3.Connection):
+    def execute(self, *arguments):
+        began = time.thread_time()
+        cursor = super().execute(*arguments)
+        IN_SQLITE[0] += time.thread_time() - began
+        return cursor
+
+
+def time_recording(home, url, seconds=5, calls_a_second=1000):
+    sqlite3.connect = partial(sqlite3.connect, factory=TimedConnection)
+    result = text_result("Build 4182 on main: failed after 4 min 52 s. " * 5)
+    origin = Origin(arguments={"build": 4182, "branch": "main"})
+    call = Call("ci.build_status", original=result, delivered=result, origin=origin, user="user_7", host="claude-code")
+    with closing(Recorder(Config.model_validate({"store": {"url": url}}), home)) as recorder:
+        recorder.call(call)
+        time.sleep(2)  # for its imports and its first connection
+        thread, process, IN_SQLITE[0] = time.thread_time(), time.process_time(), 0
+        for _ in range(seconds * 10):
+            for _ in range(calls_a_second // 10):
+                recorder.call(call)
+            time.sleep(0.1)
         inside = time.thread_time() - thread
-    behind = time.process_time() - process - inside
+        time.sleep(0.3)
+        behind, calls = time.process_time() - process - inside, seconds * calls_a_second
     print(f"a small call: {inside / calls * 1e6:.1f} µs of CPU in the call, {behind / calls * 1e6:.0f} µs behind it")
+    print(f"of those, {IN_SQLITE[0] / calls * 1e6:.0f} µs are inside SQLite, without the GIL")
 
 
 if __name__ == "__main__":
+    store_url = sys.argv[1] if sys.argv[1:] else None
     with tempfile.TemporaryDirectory() as folder:
-        time_recording(Path(folder, "recording"))
-        time_commands(Path(folder, "commands"))
+        time_commands(Path(folder, "commands"), store_url)
+        time_recording(Path(folder, "recording"), store_url)

@@ -1,15 +1,20 @@
 import gc
+import sqlite3
 import stat
 import threading
 import weakref
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import reduce
 
 import pytest
 
 from mcp_guard.activity.call import Call
-from mcp_guard.core.model import text_result
-from mcp_guard.storage.sqlite.journal import FILE_NAME, open_journal
-from support.activity import BIG, SMALL, cli_json, recording
+from mcp_guard.core.jsontext import Number
+from mcp_guard.core.model import GuardError, text_result
+from mcp_guard.core.tokens import estimate
+from mcp_guard.storage.journal import FILE_NAME, Filter
+from mcp_guard.views.view import Origin
+from support.activity import BIG, SMALL, cli_json, journal, keep_the_log_in, recording
 from support.host import eventually
 
 
@@ -94,8 +99,9 @@ def test_a_result_that_cannot_be_measured_still_leaves_its_row():
 def test_an_unusable_log_costs_one_warning_and_is_left_alone(state, caplog, fault):
     path = state if fault == "not a folder" else state / FILE_NAME
     if fault == "newer":
-        with closing(open_journal(state)) as journal:
-            journal.execute("pragma user_version = 99")
+        state.mkdir()
+        with closing(sqlite3.connect(path)) as newer:
+            newer.execute("pragma user_version = 99")
     else:
         path.parent.mkdir(exist_ok=True)
         path.write_text("something else " * 100)
@@ -112,7 +118,8 @@ def test_an_unusable_log_costs_one_warning_and_is_left_alone(state, caplog, faul
 
 def test_rows_that_meet_a_locked_log_are_written_later(state, caplog, monkeypatch):
     monkeypatch.setattr("mcp_guard.storage.sqlite.database.LOCK_WAIT_SECONDS", 0.01)
-    with closing(open_journal(state)) as other, recording() as recorder:
+    journal().ids()
+    with closing(sqlite3.connect(state / FILE_NAME, isolation_level=None)) as other, recording() as recorder:
         other.execute("begin immediate")
         recorder.call(Call("ci.first"))
         eventually(lambda: caplog.records)
@@ -122,7 +129,55 @@ def test_rows_that_meet_a_locked_log_are_written_later(state, caplog, monkeypatc
     assert [row["tool"] for row in cli_json("log")] == ["ci.first", "ci.second"]
 
 
-def test_gateways_that_share_the_log_lose_no_row():
+def test_events_wait_while_the_database_is_down_and_are_written_with_no_further_call(postgres, caplog):
+    """It takes some seconds, as it stops and starts a real PostgreSQL."""
+    keep_the_log_in(postgres.new_database())
+
+    def tools():
+        with suppress(GuardError):
+            return [call.tool for call in journal().calls(Filter(), journal().ids())]
+
+    with recording() as recorder:
+        recorder.call(Call("ci.before"))
+        eventually(tools)
+        postgres.stop()
+        try:
+            recorder.call(Call("ci.during"))
+            eventually(lambda: "Calls are not affected" in caplog.text)
+        finally:
+            postgres.start()
+        eventually(lambda: tools() == ["ci.before", "ci.during"])
+
+
+def test_a_name_that_a_database_cannot_hold_is_escaped_and_can_be_asked_for(store_url):
+    keep_the_log_in(store_url)
+    with recording() as recorder:
+        recorder.call(Call("a.\0\ud800'%:b", user="z\udcff", host="\0", findings=["\0"], secrets={"\0": 1}))
+
+    [row] = cli_json("log", "--user", "z\udcff")
+    assert (row["tool"], row["user"]) == (r"a.\x00\ud800'%:b", r"z\udcff")
+    assert cli_json("stats")["secrets"] == {row["tool"]: {"\0": 1}}
+
+
+@pytest.mark.parametrize("odd", [Number("1.10"), "\ud800", reduce(lambda inner, _: [inner], range(900), [])])
+def test_arguments_of_any_json_are_measured(odd, caplog):
+    with recording() as recorder:
+        recorder.call(Call("ci.log", origin=Origin(arguments={"odd": odd, "text": "word " * 100})))
+
+    assert (cli_json("log")[0]["typed"] > 100, caplog.text) == (True, "")
+
+
+def test_under_load_the_tokens_of_short_results_are_still_about_right():
+    texts = [f"Order A-{number} was shipped to {'the depot ' * (number % 9)}today." for number in range(1000)]
+    with recording() as recorder:
+        for result in map(text_result, texts):
+            recorder.call(Call("shop.get", original=result, delivered=result))
+
+    assert cli_json("stats")["total"]["tokens_in"] == pytest.approx(sum(map(estimate, texts)), rel=0.15)
+
+
+def test_gateways_that_share_the_log_lose_no_row(store_url):
+    keep_the_log_in(store_url)
     with recording() as first, recording() as second:
         for _ in range(500):
             first.call(Call("a.one"))

@@ -22,7 +22,7 @@ def tokens(*texts):
 def test_the_figures_match_a_run_that_is_counted_from_outside(rig):
     rig.server("shop", **SAMPLE_SERVER)
     host = rig.start()
-    listed = list(host.tools().values())
+    listed = [{key: tool[key] for key in ("name", "description", "inputSchema")} for tool in host.tools().values()]
     found = [host.find("shop.build_log"), host.find("shop.no_such_tool_zzz", server="nowhere")]
     replies = {sample.name: host.call(f"shop.{sample.name}") for sample in SAMPLES}
     read = [
@@ -40,12 +40,25 @@ def test_the_figures_match_a_run_that_is_counted_from_outside(rig):
     )
     assert (total["reads"], total["read_back"]) == (2, 1)
     assert (stats["searches"]["count"], stats["searches"]["without_call"]) == (2, 1)
+    passed_on = tokens(*(text_of(result)[:150_000] for result in SAMPLE_SERVER["results"].values()))
     assert [total["tokens_in"], total["tokens_out"], stats["saved_tokens"]] == pytest.approx(
-        [tokens_in, tokens_out, tokens_in - tokens_out - tokens(*found, *read)], rel=0.05
+        [tokens_in, tokens_out, passed_on - tokens_out - tokens(*found, *read)], rel=0.05
     )
     assert [total["read_tokens"], stats["searches"]["tokens"], stats["catalog"]["tokens_out"]] == pytest.approx(
         [tokens(*read), tokens(*found), tokens(json.dumps(listed, separators=(",", ":")))], rel=0.15
     )
+
+
+def test_a_script_is_counted_for_the_host_that_ran_it(rig):
+    rig.server("shop", **SAMPLE_SERVER)
+    host = rig.start()
+    host.use("call_tool", script='len(call("shop.list_customers").rows)')
+    host.close()
+
+    inner, script = cli_json("log")
+    assert [(row["scripted"], row["host"]) for row in (inner, script)] == [(True, "tests")] * 2
+    assert (inner["typed"], inner["tokens_out"], script["tool"]) == (0, 0, "(script)")
+    assert cli_json("stats")["scripts"]["saved_tokens"] == inner["saved_tokens"] + script["saved_tokens"] > 2000
 
 
 async def test_each_tool_has_its_own_mode_and_a_projection_comes_true(rig):
@@ -59,7 +72,8 @@ async def test_each_tool_has_its_own_mode_and_a_projection_comes_true(rig):
     saved = {tool["tool"]: tool["saved_tokens"] for tool in stats["tools"]}
     [projected] = stats["projected"]["tools"]
     assert [reply == text_of(SAMPLE_SERVER["results"]["build_log"]) for reply in replies] == [False, True, True]
-    assert (projected["tool"], saved["off.build_log"]) == ("shadow.build_log", 0)
+    assert projected["tool"] == "shadow.build_log"
+    assert -50 < saved["off.build_log"] < 0  # what call_tool costs to type
     assert projected["saved_tokens"] == pytest.approx(saved["active.build_log"], abs=10)
 
 

@@ -6,40 +6,45 @@ from datetime import date, timedelta
 import pytest
 
 from mcp_guard.activity.call import Call
-from mcp_guard.storage.sqlite.journal import FILE_NAME
+from mcp_guard.storage.database import StoreError
+from mcp_guard.storage.journal import FILE_NAME, Journal
 from support import MCP_GUARD
-from support.activity import cli, cli_json, event, put_on_record, recording
+from support.activity import SMALL, cli, cli_json, event, keep_the_log_in, put_on_record, recording
 
 DAY = 86400
 THREE_DAYS_AGO = date.today() - timedelta(days=3)
 
 
-@pytest.mark.parametrize(
-    ("options", "tools"),
-    [
-        ([], "ci.old ci.log db.drop Web.fetch"),
-        (["--tool", "CI.*"], "ci.old ci.log"),
-        (["--tool", "web.*"], "Web.fetch"),
-        (["--since", "1d"], "ci.log db.drop Web.fetch"),
-        (["--since", "2 Days"], "ci.log db.drop Web.fetch"),
-        (["--since", f"{THREE_DAYS_AGO}"], "ci.log db.drop Web.fetch"),
-        (["--since", f"{THREE_DAYS_AGO:%Y/%m/%d} 08:30"], "ci.log db.drop Web.fetch"),
-        (["--outcome", "refused", "--outcome", "error"], "ci.log db.drop"),
-        (["--flagged"], "ci.old Web.fetch"),
-        (["-n", "1", "--tool", "ci.*"], "ci.log"),
-        (["-n", "0"], ""),
-    ],
-)
-def test_the_log_is_filtered(options, tools):
+FILTERS = [
+    ([], "ci.old ci.log db.drop Web.fetch"),
+    (["--tool", "CI.*"], "ci.old ci.log"),
+    (["--tool", "web.*"], "Web.fetch"),
+    (["--since", "1d"], "ci.log db.drop Web.fetch"),
+    (["--since", "2 Days"], "ci.log db.drop Web.fetch"),
+    (["--since", f"{THREE_DAYS_AGO}"], "ci.log db.drop Web.fetch"),
+    (["--since", f"{THREE_DAYS_AGO:%Y/%m/%d} 08:30"], "ci.log db.drop Web.fetch"),
+    (["--outcome", "refused", "--outcome", "error"], "ci.log db.drop"),
+    (["--flagged"], "ci.old Web.fetch"),
+    (["-n", "1", "--tool", "ci.*"], "ci.log"),
+    (["-n", "0"], ""),
+    (["--user", "ann"], "ci.log db.drop"),
+    (["--user", "ann", "--tool", "db.*"], "db.drop"),
+    (["--user", "Ann"], ""),
+    (["--tool", "nothing.*"], ""),
+]
+
+
+def test_the_log_is_filtered(store_url):
+    keep_the_log_in(store_url)
     put_on_record(
         event("ci.old", ago=9 * DAY, secrets='{"aws":1}'),
         event("", kind="find"),
-        event("ci.log", outcome="error"),
-        event("db.drop", outcome="refused", decision="policy.deny"),
+        event("ci.log", outcome="error", user_name="ann"),
+        event("db.drop", outcome="refused", decision="policy.deny", user_name="ann"),
         event("Web.fetch", findings='["injection"]'),
     )
 
-    assert [row["tool"] for row in cli_json("log", *options)] == tools.split()
+    assert [(options, " ".join(row["tool"] for row in cli_json("log", *options))) for options, _ in FILTERS] == FILTERS
 
 
 def test_a_line_names_the_rule_and_prints_control_characters_harmlessly():
@@ -48,6 +53,14 @@ def test_a_line_names_the_rule_and_prints_control_characters_harmlessly():
 
     [line] = cli("log").splitlines()
     assert line.endswith(r"a\x1b[2J\n\ud800.b  (by policy.deny; x\u202e\r)")
+
+
+def test_a_line_names_the_user_and_says_that_a_script_made_the_call():
+    with recording() as recorder:
+        recorder.call(Call("ci.log", original=SMALL, delivered={}, user="ann", host="Cline"))
+
+    assert cli("log").endswith("  ann  ci.log  (in a script)\n")
+    assert [(row["user"], row["host"]) for row in cli_json("log")] == [("ann", "Cline")]
 
 
 @pytest.mark.parametrize(("since", "message"), [("soon", "such as 12h or 7d"), ("7", "7 needs a unit")])
@@ -68,7 +81,8 @@ def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def test_following_prints_each_new_call_once_and_ends_quietly():
+def test_following_prints_each_new_call_once_and_ends_quietly(store_url):
+    keep_the_log_in(store_url)
     put_on_record(event("ci.before"))
     command = [*MCP_GUARD, "log", "--follow", "--json", "--tool", "ci.*"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as follower:
@@ -83,3 +97,22 @@ def test_following_prints_each_new_call_once_and_ends_quietly():
             follower.kill()
 
     assert seen == ["ci.before", "ci.first", "ci.second"]
+
+
+def test_following_outlasts_a_failure_of_the_database(monkeypatch):
+    put_on_record(event("ci.before"))
+    ids = Journal.ids
+
+    def fail(_):
+        raise StoreError("It cannot be reached.")
+
+    def between_polls():
+        yield monkeypatch.setattr(Journal, "ids", fail)
+        yield put_on_record(event("ci.during"))
+        yield monkeypatch.setattr(Journal, "ids", ids)
+        raise KeyboardInterrupt
+
+    steps = between_polls()
+    monkeypatch.setattr("mcp_guard.cli.log.time.sleep", lambda _: next(steps))
+
+    assert [line.split()[-1] for line in cli("log", "--follow").splitlines()] == ["ci.before", "trying.", "ci.during"]

@@ -1,5 +1,6 @@
 import re
 import time
+from dataclasses import replace
 from datetime import datetime
 from html.parser import HTMLParser
 from pathlib import Path
@@ -8,8 +9,12 @@ from random import Random
 import pytest
 
 from mcp_guard.activity.call import Call
-from mcp_guard.core.model import error_result, text_result
-from support.activity import BIG, SMALL, cli, cli_json, configure, event, put_on_record, recording
+from mcp_guard.config.load import load_config
+from mcp_guard.core.model import error_result, text_result, texts_of
+from mcp_guard.core.tokens import estimate
+from mcp_guard.views.result import shrink
+from mcp_guard.views.view import Origin
+from support.activity import BIG, SMALL, cli, cli_json, configure, event, keep_the_log_in, put_on_record, recording
 
 DAY = 86400
 
@@ -18,7 +23,7 @@ def test_savings_are_net_of_searches_and_reads():
     configure("stats: {price: 10, currency: EUR}")
     put_on_record(
         event("", kind="find", tokens_out=300),
-        event(tokens_in=90_000, tokens_out=1000, seconds=0.1, cut=True),
+        event(tokens_in=90_000, tokens_out=1000, seconds=0.1, cut=1),
         event(tokens_in=12_000, tokens_out=500, seconds=0.3, outcome="error"),
         event(kind="read", tokens_out=200, follows=1, seconds=9),
     )
@@ -33,18 +38,130 @@ def test_savings_are_net_of_searches_and_reads():
 
 
 def test_a_loss_is_shown_as_one():
-    put_on_record(event(tokens_in=4000, tokens_out=1500, cut=True), event(kind="read", tokens_out=4100))
+    put_on_record(event(tokens_in=4000, tokens_out=1500, cut=1), event(kind="read", tokens_out=4100))
 
     assert "-1,600 of 4,000 tokens (-40.0%)" in cli("stats")
 
 
 def test_a_withheld_result_is_no_saving():
-    with recording() as recorder:
+    with recording(surface="native") as recorder:
         recorder.call(Call("web.get", "injection", "refused", original=BIG, delivered=error_result("Held.")))
         recorder.call(Call("web.get", outcome="cancelled", original=BIG))
 
     stats = cli_json("stats")
     assert (stats["saved_tokens"], stats["total"]["refused"]) == (0, 1)
+
+
+def cut(ref, text="a view"):
+    return text_result(text) | {"_meta": {"mcp-guard": {"result_ref": ref}}}
+
+
+def words(characters, end=" "):
+    return text_result(f"word{end}" * (characters // 5))
+
+
+@pytest.mark.parametrize(
+    ("host", "result", "characters"),
+    [
+        ("claude-code", words(45_000), 45_000),
+        ("claude-code", words(400_000), 2000),
+        ("claude-code", text_result("7 " * 20_000), 2000),
+        ("codex-mcp-client", words(400_000), 40_000),
+        ("gemini-cli-mcp-client", words(400_000), 40_000),
+        ("opencode", words(40_000, "\n"), 10_300),
+        ("opencode", words(400_000), 300),
+        ("Visual Studio Code - Insiders", words(9000), 300),
+        ("Cline", words(400_000), 8000),
+        ("", words(400_000), 150_000),
+    ],
+    ids=lambda value: "" if isinstance(value, dict) else value,
+)
+def test_what_the_host_would_have_left_out_is_no_saving(host, result, characters):
+    with recording(surface="native") as recorder:
+        recorder.call(Call("ci.log", original=result, delivered=SMALL, cut=True, host=host))
+        recorder.call(Call("ci.raw", original=result, delivered=result, host=host))
+
+    tools = {tool["tool"]: tool for tool in cli_json("stats")["tools"]}
+    log, passed_on = tools["ci.log"], characters / len(result["content"][0]["text"])
+    assert log["saved_tokens"] == pytest.approx(log["tokens_in"] * passed_on - log["tokens_out"], abs=1)
+    assert (tools["ci.raw"]["saved_tokens"], log["over_limit"]) == (0, passed_on < 1)
+    assert ("Host's limit" in cli("stats")) == (passed_on < 1)
+
+
+@pytest.mark.parametrize(("host", "sees_the_text"), [("claude-code", False), ("opencode", True), ("", True)])
+def test_of_text_and_structure_the_one_that_the_host_shows_counts(host, sees_the_text):
+    result = words(5000) | {"structuredContent": {"ok": True}}
+    with recording() as recorder:
+        recorder.call(Call("ci.log", original=result, delivered=result, host=host))
+
+    assert (cli_json("stats")["total"]["tokens_in"] > 500) == sees_the_text
+
+
+def test_what_is_typed_only_for_the_gateway_counts_five_times_against_it():
+    text = "the log of the latest build " * 20
+    call = Call("ci.log", original=SMALL, delivered=SMALL, origin=Origin(arguments={"own": text}))
+    with recording(surface="native") as recorder:
+        recorder.call(call)
+    direct = cli_json("stats")
+    with recording() as recorder:
+        recorder.find(text_result(""), 0, arguments={"query": text})
+        recorder.call(replace(call, focus=text))
+        recorder.read("ci.log", "r1", text_result(""), 0, arguments={"search": text})
+
+    assert (direct["saved_tokens"], direct["total"]["cost_without"]) == (0, pytest.approx(5 * estimate(text), rel=0.1))
+    assert cli_json("stats")["saved_tokens"] == pytest.approx(-3 * 5 * estimate(text), rel=0.1)
+
+
+@pytest.mark.parametrize(("shown", "is_dearer"), [("find_tool", True), ("log", False)])
+def test_call_tool_costs_a_few_tokens_unless_the_host_was_given_the_tools_themselves(shown, is_dearer):
+    with recording() as recorder:
+        recorder.listed([], [{"name": shown}])
+        recorder.call(Call("ci.log", original=SMALL, delivered=SMALL))
+
+    assert (cli_json("stats")["saved_tokens"] < 0) == is_dearer
+
+
+@pytest.mark.parametrize(("host", "share"), [("", 1), ("Cline", 0.2)])
+@pytest.mark.parametrize("mode", ["active", "shadow"])
+def test_a_script_saves_what_the_model_could_have_read_and_typed_again(host, share, mode):
+    page, script = words(40_000), "a script of some length " * 10
+    [body], more = texts_of(page), {"host": host, "mode": mode}
+    with recording() as recorder:
+        recorder.call(Call("wiki.get", original=page, delivered={}, **more))
+        recorder.call(Call("wiki.put", original=SMALL, delivered={}, origin=Origin(arguments={"body": body}), **more))
+        recorder.call(Call("(script)", original=SMALL, delivered=SMALL, origin=Origin(arguments={"s": script}), **more))
+
+    stats = cli_json("stats")
+    saved = pytest.approx(6 * estimate(body) * share - 5 * estimate(script), rel=0.02)
+    assert stats["scripts"] == {"count": 1, "calls": 2, "saved_tokens": saved}
+    assert stats["saved_tokens"] == saved
+    assert f"1 script made 2 calls, and saved {stats['saved_tokens']:,} tokens" in cli("stats")
+
+
+def test_a_script_saves_nothing_by_repeating_a_call():
+    with recording() as recorder:
+        for number, delivered in (1, SMALL), (1, {}), (2, {}), (2, {}):
+            recorder.call(Call("ci.log", original=BIG, delivered=delivered, origin=Origin(arguments={"id": number})))
+
+    assert [row["saved_tokens"] > 0 for row in cli_json("log")] == [True, False, True, False]
+
+
+def test_users_are_shown_and_one_can_be_picked(store_url):
+    keep_the_log_in(store_url)
+    put_on_record(
+        event(tokens_in=5000, tokens_out=1000, user_name="ann", secrets='{"aws":1}'),
+        event("", kind="find", tokens_out=300, typed=10, user_name="ann"),
+        event("db.query", tokens_in=900, tokens_out=100, user_name="bob", run=2),
+    )
+
+    everyone, bob = cli_json("stats"), cli_json("stats", "--user", "bob")
+
+    assert [(user["user"], user["saved_tokens"]) for user in everyone["users"]] == [("ann", 3650), ("bob", 800)]
+    assert (bob["saved_tokens"], bob["searches"]["count"], bob["secrets"]) == (800, 0, {})
+    assert [step["kind"] for step in cli_json("stats", "--last", "--user", "ann")["steps"]] == ["call", "find"]
+    assert re.search(r"\nUser .*\nann .*\nbob ", cli("stats"))
+    assert {"By user", "ann"} <= set(Page().texts)
+    assert cli("stats", "--user", "eve").startswith("No calls of eve on record")
 
 
 def test_shadow_figures_stand_apart():
@@ -77,6 +194,7 @@ def test_searches_whose_tools_were_not_called_are_counted():
             recorder.find(text_result(reply), 0)
         for tool in "db.query", "ci.log", "ci.log":
             recorder.call(Call(tool))
+        recorder.call(Call("ci.logs", user="another"))
 
     searches = cli_json("stats")["searches"]
     assert (searches["count"], searches["without_call"]) == (3, 1)
@@ -114,30 +232,64 @@ def test_last_shows_the_latest_run_that_did_anything_step_by_step():
     assert re.search(r"call +ci.log +ok, cut", cli("stats", "--last"))
 
 
-@pytest.mark.parametrize(("tokens_in", "key"), [(5000, "tokens"), (80_000, "view")])
-def test_a_tool_that_is_often_read_back_gets_a_setting_that_works(tokens_in, key):
-    put_on_record(
-        *(event(tool, tokens_in=tokens_in, tokens_out=1500, cut=True) for tool in ["db.query", "ci.log"] * 8),
-        *(event(tool, kind="read", tokens_out=900, follows=1) for tool in ["db.query"] * 6 + ["ci.log"] * 3),
-    )
+def read_back(characters=25_000, read=25_000, *, host="", selector="lines", times=4):
+    with recording() as recorder:
+        for ref in map(str, range(times)):
+            recorder.call(
+                Call("db.query", original=words(characters), delivered=cut(ref, "view " * 1500), cut=True, host=host)
+            )
+            recorder.read("db.query", ref, words(read), 0, arguments={selector: "1"})
+
+
+def test_results_that_cost_more_cut_than_whole_get_a_setting_that_sends_them_whole():
+    read_back()
 
     [advice] = cli_json("stats")["advice"]
-    assert (advice["tool"], advice["read_back"], advice["cut"]) == ("db.query", 6, 8)
-    assert advice["budget"][key] >= min(tokens_in if key == "tokens" else 2400, 12_000)
+    assert (advice["tool"], advice["read_back"], advice["cut"]) == ("db.query", 4, 4)
+    assert advice["cost"] > advice["cost_whole"] == pytest.approx(4 * 5000, rel=0.1)
     assert advice["setting"] in cli("stats")
 
     configure(advice["setting"])
     assert cli_json("stats")["advice"] == []
+    assert shrink(words(25_000), load_config(None).settings_for("db.query"), ref="r1", origin=Origin()) is None
+
+
+@pytest.mark.parametrize(
+    ("history", "configuration"),
+    [
+        ({"read": 1000}, ""),
+        ({"selector": "sql"}, ""),
+        ({"times": 2}, ""),
+        ({"host": "Cline"}, ""),
+        ({"host": "claude-code", "characters": 49_000, "read": 49_000}, ""),
+        ({}, "budget: {bytes: 20000}"),
+    ],
+    ids=["reads were cheap", "queries", "too few", "the host cuts them", "it would cut a larger one", "another budget"],
+)
+def test_no_advice_is_given_that_the_calls_do_not_support(history, configuration):
+    configure(configuration)
+    read_back(**history)
+
+    assert cli_json("stats")["advice"] == []
+
+
+def test_advice_keeps_the_settings_that_a_tool_has():
+    configure('tools: {"DB.*": {format: json}}')
+    read_back()
+
+    assert 'Add this to "DB.*" under `tools`:\n  budget: {tokens: ' in cli("stats")
 
 
 def test_many_reads_of_one_result_are_one_reading_back():
     with recording() as recorder:
-        for ref in "r1", "r1", "r1", "r2":
+        for ref in "r1", "r2":
+            recorder.call(Call("ci.log", original=BIG, delivered=cut(ref), cut=True))
+        for ref in "r1", "r1", "r1", "r2", "r_of_a_whole_table":
             recorder.read("ci.log", ref, SMALL, 0)
         recorder.read(None, "r3", error_result("Unknown."), 0)
 
     total = cli_json("stats")["total"]
-    assert (total["reads"], total["read_back"]) == (5, 2)
+    assert (total["reads"], total["read_back"]) == (6, 2)
 
 
 @pytest.mark.parametrize("options", [[], ["--last"], ["--since", "7d"]])
@@ -168,14 +320,15 @@ class Page(HTMLParser):
 def test_the_page_loads_nothing_and_keeps_names_as_text():
     name = '"><script src=x>$lead</script>&amp;'
     put_on_record(
-        *[event(name, tokens_in=5000, tokens_out=9, cut=True, secrets='{"<img src=x>":1}')] * 3,
+        *[event(name, tokens_in=5000, tokens_out=9, cut=1, secrets='{"<img src=x>":1}')] * 3,
         *[event(name, kind="read", follows=1)] * 3,
-        event(name, mode="shadow"),
+        event(name, mode="shadow", user_name=name),
+        event(user_name=name),
     )
 
     page = Page()
 
-    assert page.texts.count(name) == 2
+    assert page.texts.count(name) == 3
     assert not [tag for tag, attributes in page.elements if tag == "script" or {"src", "href"} & set(attributes)]
 
 

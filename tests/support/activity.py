@@ -8,10 +8,11 @@ from click.testing import CliRunner
 
 from mcp_guard.activity.recorder import Recorder
 from mcp_guard.cli import main
+from mcp_guard.config.load import load_config
 from mcp_guard.config.model import Config
 from mcp_guard.config.state import private_folder, state_folder
 from mcp_guard.core.model import text_result
-from mcp_guard.storage.sqlite.journal import Event, append, open_journal
+from mcp_guard.storage.journal import Event, Journal
 
 BIG = text_result("a line of the build's log\n" * 2000)
 SMALL = text_result("it passed")
@@ -22,8 +23,18 @@ def configure(text):
     (private_folder(state_folder()) / "mcp-guard.yml").write_text(text)
 
 
+def keep_the_log_in(store_url):
+    """For the commands, and for the helpers here."""
+    configure(json.dumps({"store": {"url": store_url}}))
+
+
+def journal():
+    return Journal(state_folder(), load_config(None).store.url)
+
+
 def recording(**settings):
-    return closing(Recorder(Config.model_validate(settings), state_folder()))
+    store = {"url": load_config(None).store.url}
+    return closing(Recorder(Config.model_validate({"store": store} | settings), state_folder()))
 
 
 def event(tool="ci.log", *, ago=0, kind="call", run=1, **fields):
@@ -31,8 +42,7 @@ def event(tool="ci.log", *, ago=0, kind="call", run=1, **fields):
 
 
 def put_on_record(*events):
-    with closing(open_journal(state_folder())) as journal:
-        append(journal, events, 10**9)
+    journal().append(events, 10**9)
 
 
 def cli(*arguments, exit_code=0):

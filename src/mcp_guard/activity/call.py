@@ -1,4 +1,4 @@
-"""What the gateway tells the recorder about a call."""
+"""What the gateway tells the recorder about a call, a search or a read."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from dataclasses import dataclass, field
 
 from mcp_guard.core.model import Json
 from mcp_guard.views.view import Origin
+
+SCRIPT = "(script)"
+"""What stands for the tool in the record of a script. Its text is the record's argument."""
 
 
 @dataclass(slots=True)
@@ -20,6 +23,7 @@ class Call:
     mode: str = "active"
     original: Json | None = None
     delivered: Json | None = None
+    """Empty if the result went to a script, and not to the model."""
     cut: bool = False
     secrets: Mapping[str, int] = field(default_factory=dict)
     findings: Sequence[str] = ()
@@ -31,3 +35,14 @@ class Call:
     user: str = ""
     host: str = ""
     """The name that the host gave itself."""
+
+
+@dataclass(slots=True)
+class Lookup:
+    """A use of `find_tool` or `read_result`."""
+
+    reply: Json
+    seconds: float
+    user: str
+    host: str
+    arguments: Json | None

@@ -4,24 +4,33 @@ from __future__ import annotations
 
 import html
 from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from importlib.resources import files
 from string import Template
 
-from mcp_guard.activity.report import ESTIMATES, HEADINGS, PROJECTED, Report, row
-from mcp_guard.activity.statistics import Figures
-from mcp_guard.activity.timeline import Step, timeline
+from mcp_guard.activity.report import ESTIMATES, HEADINGS, PROJECTED, Report, Table, cells
 from mcp_guard.core.amounts import counted, share
 from mcp_guard.core.terminal import one_line
 
+_MAX_STEPS = 92
+_MINUTE, _HOUR, _DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
+
+
+@dataclass
+class _Step:
+    label: str
+    saved: int = 0
+    projected: int = 0
+
 
 def page(report: Report, savings: Sequence[tuple[int, int, int]]) -> str:
-    actual, projected = report.statistics.actual, report.statistics.projected
-    longest = max((abs(figures.saved) for figures in (*actual.values(), *projected.values())), default=0)
+    tables = report.tables()
+    longest = max((abs(figures.saved) for table in tables for figures in table.rows.values()), default=0)
     sections = [
         _cards(report),
-        _chart(*timeline(savings)),
-        _section("By tool", _table(actual, "saved", longest)) if actual else "",
-        _section("In shadow mode", _aside(PROJECTED) + _table(projected, "projected", longest)) if projected else "",
+        _chart(*_timeline(savings)),
+        *(_table(each, longest) for each in tables),
         _details(report),
     ]
     template = Template(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
@@ -29,9 +38,10 @@ def page(report: Report, savings: Sequence[tuple[int, int, int]]) -> str:
 
 
 def _cards(report: Report) -> str:
-    saved, actual, projected = report.statistics.saved, report.actual, report.projected
+    actual, projected = report.statistics.whole, report.projected
+    saved = actual.saved
     cards = [
-        ("Tokens saved", f"{saved:,}", f"{share(saved, actual.tokens_in)}, on {counted(actual.calls, 'call')}"),
+        ("Tokens saved", f"{saved:,}", f"{share(saved, actual.cost_direct)}, on {counted(actual.calls, 'call')}"),
         ("Worth about", report.money(saved), f"at {report.price}"),
     ]
     if catalog := report.statistics.catalog:
@@ -42,14 +52,36 @@ def _cards(report: Report) -> str:
     return f'<div class="cards">{"".join(items)}</div>'
 
 
-def _chart(unit: str, steps: list[Step]) -> str:
+def _timeline(savings: Sequence[tuple[int, int, int]]) -> tuple[str, list[_Step]]:
+    """The length of a step in words, and the steps in local time, idle ones included."""
+    if not savings:
+        return "hour", []
+    times = [datetime.fromtimestamp(time) for time, _, _ in savings]
+    start, end = min(times), max(times)
+    if end - start < 2 * _HOUR:
+        unit, length, pattern = "minute", _MINUTE, "%d %b %H:%M"
+    elif end - start < 48 * _HOUR:
+        unit, length, pattern = "hour", _HOUR, "%d %b %H:%M"
+    else:
+        start = start.replace(hour=0, minute=0)
+        days = (end - start).days // _MAX_STEPS + 1
+        unit, length, pattern = "day" if days == 1 else f"{days} days", days * _DAY, "%d %b %Y"
+    steps = [_Step(f"{start + index * length:{pattern}}") for index in range((end - start) // length + 1)]
+    for time, (_, saved, projected) in zip(times, savings, strict=True):
+        step = steps[(time - start) // length]
+        step.saved += saved
+        step.projected += projected
+    return unit, steps
+
+
+def _chart(unit: str, steps: list[_Step]) -> str:
     if not steps:
         return _section("Savings over time", _aside("Nothing was recorded."))
     top = max(max(step.saved, 0) + max(step.projected, 0) for step in steps)
     bottom = min(min(step.saved, 0) + min(step.projected, 0) for step in steps)
     span = top - bottom or 1
 
-    def column(step: Step) -> str:
+    def column(step: _Step) -> str:
         stacked_on = step.saved if (step.saved < 0) == (step.projected < 0) else 0
         bars = "".join(
             f'<i class="{_colour(kind, tokens)}" style="bottom:{(base + min(tokens, 0) - bottom) / span:.2%};'
@@ -70,15 +102,17 @@ def _chart(unit: str, steps: list[Step]) -> str:
     )
 
 
-def _table(tools: dict[str, Figures], kind: str, longest: int) -> str:
-    def line(tool: str, figures: Figures) -> str:
-        name, *cells = map(_text, row(tool, figures))
+def _table(table: Table, longest: int) -> str:
+    kind, lines = "projected" if table.is_projected else "saved", []
+    for name, figures in table.rows.items():
         bar = f'<i class="{_colour(kind, figures.saved)}" style="width:{abs(figures.saved) / (longest or 1):.2%}"></i>'
-        return f'<tr><th scope="row">{name}</th><td class="bar">{bar}</td><td>{"</td><td>".join(cells)}</td></tr>'
-
-    head = "</th><th>".join((HEADINGS[0], "", *HEADINGS[1:]))
-    body = "\n".join(line(*each) for each in tools.items())
-    return f"<table><thead><tr><th>{head}</th></tr></thead><tbody>{body}</tbody></table>"
+        counts = "</td><td>".join(cells(figures))
+        lines.append(f'<tr><th scope="row">{_text(name)}</th><td class="bar">{bar}</td><td>{counts}</td></tr>\n')
+    head = "</th><th>".join((table.heading, "", *HEADINGS))
+    body = f"<table><thead><tr><th>{head}</th></tr></thead><tbody>{''.join(lines)}</tbody></table>"
+    if table.is_projected:
+        return _section("In shadow mode", _aside(PROJECTED) + body)
+    return _section(f"By {table.heading.lower()}", body)
 
 
 def _details(report: Report) -> str:

@@ -3,29 +3,30 @@
 from __future__ import annotations
 
 import logging
-import sqlite3
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
-from mcp_guard.activity.call import Call
+from mcp_guard.activity.call import Call, Lookup
 from mcp_guard.activity.captures import Captures
 from mcp_guard.activity.meter import Meter
 from mcp_guard.config.model import Config
-from mcp_guard.core.model import Json
-from mcp_guard.storage.sqlite.database import NewerFormatError
-from mcp_guard.storage.sqlite.journal import Event, append, open_journal
+from mcp_guard.core.model import GuardError, Json
+from mcp_guard.storage.journal import Event, Journal
+from mcp_guard.views.view import Origin
 
 log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.1
 _CLOSE_SECONDS = 10.0
-_MAX_BACKLOG = 50_000
+_RETRY_SECONDS = 1.0
+_MAX_BACKLOG = 100_000
+_WRITTEN_AT_ONCE = 2000
 _MAX_LAG_SECONDS = 10.0
 """Further behind than this, shadow mode's shrinking is skipped, so that results do not pile up in memory."""
 
@@ -39,7 +40,8 @@ class Recorder:
         self._meter = Meter(run=time.time_ns() // 1000)
         self._notes: deque[Callable[[], Event]] = deque(maxlen=_MAX_BACKLOG)
         self._unwritten: deque[Event] = deque(maxlen=_MAX_BACKLOG)
-        self._journal: sqlite3.Connection | None = None
+        self._journal: Journal | None = None
+        self._failed_at: float | None = None
         self._captures = Captures.of(home)
         self._capturing = False
         self._warned: set[str] = set()
@@ -54,7 +56,7 @@ class Recorder:
     def find(
         self, reply: Json, seconds: float, *, user: str = "", host: str = "", arguments: Json | None = None
     ) -> None:
-        self._note(partial(self._meter.find, time.time(), reply, seconds))
+        self._note(partial(self._meter.find, time.time(), Lookup(reply, seconds, user, host, arguments)))
 
     def read(
         self,
@@ -67,7 +69,7 @@ class Recorder:
         host: str = "",
         arguments: Json | None = None,
     ) -> None:
-        self._note(partial(self._meter.read, time.time(), tool_ref, ref, reply, seconds))
+        self._note(partial(self._meter.read, time.time(), tool_ref, ref, Lookup(reply, seconds, user, host, arguments)))
 
     def listed(self, upstream: Sequence[Json], shown: Sequence[Json]) -> None:
         """The definitions that the servers offer, and those that the host was given instead."""
@@ -86,48 +88,63 @@ class Recorder:
     def _work(self) -> None:
         closing = False
         while not closing:
-            self._noted.wait()
+            self._noted.wait(_RETRY_SECONDS if self._unwritten else None)
             self._closing.wait(_BATCH_SECONDS)
             self._noted.clear()
             closing = self._closing.is_set()
             self._capturing = self._captures.on
+            if len(self._notes) + len(self._unwritten) > _MAX_BACKLOG:
+                self._warn("keep every event", GuardError(f"over {_MAX_BACKLOG:,} are waiting, so the oldest go"))
             for _ in range(len(self._notes)):
-                with self._failing_open("record an event"):
+                try:
                     self._unwritten.append(self._notes.popleft()())
-            with self._failing_open("write the audit log"):
+                except Exception as error:
+                    self._warn("record an event", error)
+            if closing or self._failed_at is None or time.monotonic() > self._failed_at + _RETRY_SECONDS:
                 self._write()
-        if self._journal:
-            self._journal.close()
 
     def _measure_call(self, when: float, call: Call) -> Event:
-        projected = None
+        projected, is_generic = None, self.config.surface == "generic"
         if call.projected and time.time() - when < _MAX_LAG_SECONDS:
-            with self._failing_open("shrink a result in shadow mode"):
+            try:
                 projected = call.projected()
+            except Exception as error:
+                self._warn("shrink a result in shadow mode", error)
         if self._capturing and call.original and call.delivered and call.outcome != "refused":
-            with self._failing_open("capture a result"):
+            try:
                 from mcp_guard.activity.masking import masked_capture
 
                 capture = masked_capture(when, call, call.original, projected or call.delivered, self.config)
                 self._captures.add(capture, self.config.capture.max_size)
-        with self._failing_open("measure a result"):
-            return self._meter.call(when, call, projected)
-        return self._meter.call(when, replace(call, original=None, delivered=None), None)
+            except Exception as error:
+                self._warn("capture a result", error)
+        try:
+            return self._meter.call(when, call, projected, is_generic=is_generic)
+        except Exception as error:
+            self._warn("measure a result", error)
+        bare = replace(call, original=None, delivered=None, origin=Origin())
+        return self._meter.call(when, bare, None, is_generic=is_generic)
 
     def _write(self) -> None:
-        """Events that cannot be written now go with the next batch."""
-        if self._unwritten and self.config.audit.enabled:
-            self._journal = self._journal or open_journal(self._home)
-            append(self._journal, self._unwritten, self.config.audit.max_size)
-        self._unwritten.clear()
-
-    @contextmanager
-    def _failing_open(self, job: str) -> Iterator[None]:
+        """Events that cannot be written now wait for the next try."""
+        audit = self.config.audit
         try:
-            yield
+            while self._unwritten and audit.enabled:
+                self._journal = self._journal or Journal(self._home, self.config.store.url)
+                events = list(islice(self._unwritten, _WRITTEN_AT_ONCE))
+                self._journal.append(events, audit.max_size, again=self._failed_at is not None)
+                self._failed_at = None
+                self._warned.discard("write the audit log")
+                for _ in events:
+                    self._unwritten.popleft()
+            self._unwritten.clear()
         except Exception as error:
-            if job not in self._warned:
-                self._warned.add(job)
-                # Any other message may quote a result.
-                cause = error if isinstance(error, OSError | sqlite3.Error | NewerFormatError) else type(error).__name__
-                log.warning("Could not %s (%s). Calls are not affected.", job, cause)
+            self._failed_at = time.monotonic()
+            self._warn("write the audit log", error)
+
+    def _warn(self, job: str, error: Exception) -> None:
+        if job not in self._warned:
+            self._warned.add(job)
+            # Any other message may quote a result.
+            cause = str(error).rstrip(".") if isinstance(error, OSError | GuardError) else type(error).__name__
+            log.warning("Could not %s (%s). Calls are not affected.", job, cause)

@@ -1,28 +1,27 @@
-"""Sums over the audit log: what was saved, on which tools, and when."""
+"""Sums over the audit log: what was saved, on which tools, for whom, and when."""
 
 from __future__ import annotations
 
-import math
-import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from operator import attrgetter
 
+from mcp_guard.activity.call import SCRIPT
 from mcp_guard.core.model import Json
-from mcp_guard.storage.sqlite.journal import SUMS, TERMS
+from mcp_guard.storage.journal import Journal, Scope
 
-_TERMS = ", ".join(("hour", "kind", "tool", "mode", *TERMS))
-_IN_PERIOD = "time >= :since and (:run is null or run = :run)"
+WRITTEN_TOKEN = 5
+"""What a token that the model writes costs, in tokens that it reads."""
 
 
-@dataclass(frozen=True)
-class Period:
-    since: float = 0
-    run: int | None = None
+def cost(read: int, written: int) -> int:
+    return read + WRITTEN_TOKEN * written
 
 
 @dataclass
 class Figures:
-    """Of one tool, or of all."""
+    """Of one tool, of one user, or of all."""
 
     calls: int = 0
     failed: int = 0
@@ -30,31 +29,45 @@ class Figures:
     seconds: float = 0
     slowest: float = 0
     tokens_in: int = 0
+    over_limit: int = 0
+    """Results that the host would have cut or refused."""
+    tokens_over_limit: int = 0
+    """What it would have left out of them."""
     tokens_out: int = 0
+    typed: int = 0
+    """What the model wrote, for reads and searches too."""
+    typed_direct: int = 0
+    """What it would have written without the gateway."""
     cut: int = 0
     reads: int = 0
     read_back: int = 0
     """Cut results that were read at least once."""
     read_tokens: int = 0
+    search_tokens: int = 0
+
+    @property
+    def cost_direct(self) -> int:
+        return cost(self.tokens_in - self.tokens_over_limit, self.typed_direct)
+
+    @property
+    def cost(self) -> int:
+        return cost(self.tokens_out + self.read_tokens + self.search_tokens, self.typed)
 
     @property
     def saved(self) -> int:
-        return self.tokens_in - self.tokens_out - self.read_tokens
+        return self.cost_direct - self.cost
 
     @property
     def mean_seconds(self) -> float:
         return self.seconds / self.calls if self.calls else 0
 
-    def add(self, other: Figures) -> None:
-        for name, value in vars(other).items():
-            setattr(self, name, max(self.slowest, value) if name == "slowest" else getattr(self, name) + value)
-
 
 @dataclass(frozen=True)
 class Searches:
-    count: int = 0
-    without_call: int = 0
-    tokens: int = 0
+    count: int
+    without_call: int
+    tokens: int
+    typed: int
 
 
 @dataclass(frozen=True)
@@ -71,104 +84,88 @@ class Statistics:
     """By tool, the largest saving first. Reads of unknown references stand under the empty name."""
     projected: dict[str, Figures]
     """The calls in shadow mode, as if their results had been shrunk."""
+    users: dict[str, Figures]
+    """Their searches included, and shadow mode left out. It is empty on a gateway for one person."""
+    in_scripts: Figures
+    """The calls that scripts made. They stand under their tools too."""
     searches: Searches
     catalog: Catalog | None
     secrets: dict[str, dict[str, int]]
     """By tool and kind."""
 
     @property
+    def whole(self) -> Figures:
+        """All that was not in shadow mode, the searches included."""
+        return total([*self.actual.values(), Figures(search_tokens=self.searches.tokens, typed=self.searches.typed)])
+
+    @property
     def saved(self) -> int:
-        """Net of what find_tool and read_result cost."""
-        return total(self.actual.values()).saved - self.searches.tokens
+        return self.whole.saved
+
+    @property
+    def scripts(self) -> Figures:
+        """The scripts' own texts and outputs."""
+        return self.actual.get(SCRIPT, Figures())
+
+
+_VALUES = attrgetter(*(field.name for field in fields(Figures)))
 
 
 def total(parts: Iterable[Figures]) -> Figures:
-    whole = Figures()
-    for part in parts:
-        whole.add(part)
+    parts = list(parts)
+    whole = Figures(*map(sum, zip(*map(_VALUES, parts), strict=True)))
+    whole.slowest = max((part.slowest for part in parts), default=0)
     return whole
 
 
-def statistics(journal: sqlite3.Connection, period: Period) -> Statistics:
-    actual: dict[str, Figures] = {}
-    projected: dict[str, Figures] = {}
-    searches = search_tokens = followed = 0
-    for row in _sums(journal, period):
+def statistics(journal: Journal, scope: Scope) -> Statistics:
+    actual, projected, users = (defaultdict[str, list[Figures]](list) for _ in range(3))
+    in_scripts, searches, search_count, followed = [], [], 0, 0
+    for row in journal.sums(scope):
+        figures = _figures(row)
         if row["kind"] == "find":
-            searches, search_tokens = row["count"], row["tokens_out"]
-        elif row["kind"] == "read":
-            reads = Figures(reads=row["count"], read_back=row["follows"], read_tokens=row["tokens_out"])
-            actual.setdefault(row["tool"], Figures()).add(reads)
+            searches.append(figures)
+            search_count += row["count"]
         else:
-            followed += row["follows"]
-            (projected if row["mode"] == "shadow" else actual).setdefault(row["tool"], Figures()).add(_calls(row))
+            (projected if row["way"] == "shadow" else actual)[row["tool"]].append(figures)
+            followed += row["follows"] if row["kind"] == "call" else 0
+        if row["way"] != "shadow":
+            users[row["user_name"]].append(figures)
+        if row["way"] == "script" and row["tool"] != SCRIPT:
+            in_scripts.append(figures)
+    # A host pays for its listing for as long as it runs, so the latest one counts, however old it is.
+    listing, searched = journal.latest_listing(Scope(run=scope.run)), total(searches)
     return Statistics(
         _by_saving(actual),
         _by_saving(projected),
-        Searches(searches, max(searches - followed, 0), search_tokens),
-        _catalog(journal, period),
-        _secrets(journal, period),
+        _by_saving(users) if any(users) else {},
+        total(in_scripts),
+        Searches(search_count, max(search_count - followed, 0), searched.search_tokens, searched.typed),
+        Catalog(listing.tokens_in, listing.tokens_out) if listing else None,
+        journal.secrets(scope),
     )
 
 
-def savings_over_time(journal: sqlite3.Connection, period: Period) -> list[tuple[int, int, int]]:
+def savings_over_time(journal: Journal, scope: Scope) -> list[tuple[int, int, int]]:
     """The start of each busy hour, with its net saving and its projected one. Of each minute, if the hours are few."""
-    sums = """sum(iif(mode = 'shadow', 0, tokens_in - tokens_out)),
-        sum(iif(mode = 'shadow', tokens_in - tokens_projected, 0))"""
-    hours = _over(journal, period, f"hour, {sums}", "hour").fetchall()
-    if not hours or hours[-1][0] - hours[0][0] > 3600:
-        return hours
-    return journal.execute(
-        f"select cast(time / 60 as integer) * 60, {sums} from terms where {_IN_PERIOD} and kind != 'list' group by 1",
-        vars(period),
-    ).fetchall()
+    rows = journal.savings(scope)
+    if rows and rows[-1][0] - rows[0][0] <= 3600:
+        rows = journal.savings(replace(scope, since=max(scope.since, rows[0][0] - 1)), by_minute=True)
+    savings = ((start, way == "shadow", cost(read, typed)) for start, way, read, typed in rows)
+    return [(start, 0, saved) if is_projected else (start, saved, 0) for start, is_projected, saved in savings]
 
 
-def _sums(journal: sqlite3.Connection, period: Period) -> list[Json]:
-    rows = _over(journal, period, f"kind, tool, mode, {SUMS}", "kind, tool, mode")
-    return [dict(zip(("kind", "tool", "mode", *TERMS), row, strict=True)) for row in rows]
-
-
-def _over(journal: sqlite3.Connection, period: Period, columns: str, groups: str) -> sqlite3.Cursor:
-    """Whole hours come from their ready sums, and the rest of the period from single events."""
-    whole_hours = math.ceil(period.since / 3600) * 3600 if period.run is None else math.inf
-    return journal.execute(
-        f"""select {columns} from (
-            select {_TERMS} from hours where hour >= :whole_hours union all
-            select {_TERMS} from terms where {_IN_PERIOD} and time < :whole_hours
-        ) where kind != 'list' group by {groups} order by {groups}""",
-        vars(period) | {"whole_hours": whole_hours},
-    )
-
-
-def _calls(row: Json) -> Figures:
+def _figures(row: Json) -> Figures:
+    if row["kind"] == "find":
+        return Figures(search_tokens=row["tokens_out"], typed=row["typed"])
+    if row["kind"] == "read":
+        return Figures(reads=row["count"], read_back=row["follows"], read_tokens=row["tokens_out"], typed=row["typed"])
+    same = ("failed", "refused", "seconds", "slowest", "tokens_in", "over_limit", "tokens_out", "typed", "typed_direct")
     return Figures(
-        calls=row["count"],
-        tokens_out=row["tokens_projected" if row["mode"] == "shadow" else "tokens_out"],
-        **{name: row[name] for name in ("failed", "refused", "seconds", "slowest", "tokens_in", "cut")},
+        row["count"], tokens_over_limit=row["tokens_over"], cut=row["cut"], **{key: row[key] for key in same}
     )
 
 
-def _by_saving(tools: dict[str, Figures]) -> dict[str, Figures]:
-    return dict(sorted(tools.items(), key=lambda item: (-item[1].saved, item[0])))
-
-
-def _catalog(journal: sqlite3.Connection, period: Period) -> Catalog | None:
-    """The latest listing. A host pays for it for as long as it runs, so `since` does not apply."""
-    row = journal.execute(
-        """select tokens_in, tokens_out from events where kind = 'list' and (:run is null or run = :run)
-        order by time desc limit 1""",
-        vars(period),
-    ).fetchone()
-    return Catalog(*row) if row else None
-
-
-def _secrets(journal: sqlite3.Connection, period: Period) -> dict[str, dict[str, int]]:
-    seen: dict[str, dict[str, int]] = {}
-    for tool, kind, count in journal.execute(
-        f"""select tool, key, sum(value) from events, json_each(secrets)
-        where secrets is not null and {_IN_PERIOD} group by tool, key""",
-        vars(period),
-    ):
-        seen.setdefault(tool, {})[kind] = count
-    return seen
+def _by_saving(groups: dict[str, list[Figures]]) -> dict[str, Figures]:
+    totals = ((name, total(parts)) for name, parts in groups.items())
+    return dict(sorted(totals, key=lambda item: (-item[1].saved, item[0])))

@@ -11,10 +11,11 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from mcp_guard.activity.statistics import WRITTEN_TOKEN
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import say, say_json
 from mcp_guard.core.model import GuardError, Json
-from mcp_guard.tuning.jobs.agents import WRITTEN_TOKEN, Bill
+from mcp_guard.tuning.jobs.agents import Bill
 from mcp_guard.tuning.jobs.jobs import JOBS
 from mcp_guard.tuning.jobs.running import Attempt, Comparison, compare
 from mcp_guard.tuning.replay import TokenCounter

@@ -7,6 +7,7 @@ from datetime import datetime
 import click
 
 from mcp_guard.config.section import seconds
+from mcp_guard.storage.journal import label
 
 
 def _moment(_context: click.Context, _option: click.Parameter, given: str | None) -> float:
@@ -24,6 +25,12 @@ def _moment(_context: click.Context, _option: click.Parameter, given: str | None
 
 since_option = click.option(
     "--since", callback=_moment, metavar="WHEN", help="Only from then on: a duration such as 7d, or a date or time."
+)
+user_option = click.option(
+    "--user",
+    callback=lambda _, __, name: name and label(name),
+    metavar="NAME",
+    help="Only this user of a team's gateway.",
 )
 tool_option = click.option("--tool", default="*", metavar="GLOB", help="Only these tools, such as 'github.*'.")
 

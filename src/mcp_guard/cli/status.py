@@ -16,7 +16,7 @@ import click
 import psutil
 
 from mcp_guard.activity.entries import local_time
-from mcp_guard.activity.statistics import Period, statistics, total
+from mcp_guard.activity.statistics import statistics, total
 from mcp_guard.cli.columns import say_columns
 from mcp_guard.cli.common import config_option, json_option, say, say_json
 from mcp_guard.cli.servers import server_fields
@@ -34,7 +34,8 @@ from mcp_guard.installer.health import Fault
 from mcp_guard.installer.inventory import Configured, Inventory
 from mcp_guard.installer.model import Listing, Machine
 from mcp_guard.installer.recognising import config_behind, gateway_mode, part_of
-from mcp_guard.storage.sqlite import journal, snapshots
+from mcp_guard.storage.journal import Journal, Scope
+from mcp_guard.storage.sqlite import snapshots
 from mcp_guard.storage.sqlite.server_log import Line, Report, ServerLog
 
 _POLL_SECONDS = 0.25
@@ -169,9 +170,9 @@ class _Status:
     def _today(self) -> Json:
         calls = saved = 0
         with self._reported():
-            if (self._machine.state / journal.FILE_NAME).exists():
-                with journal.reading(self._machine.state) as database:
-                    figures = statistics(database, Period(time.mktime(date.today().timetuple())))
+            journal = Journal(self._machine.state, next((each.store.url for each in self._inventory.files), None))
+            if journal.exists:
+                figures = statistics(journal, Scope(time.mktime(date.today().timetuple())))
                 calls, saved = total([*figures.actual.values(), *figures.projected.values()]).calls, figures.saved
         return {"calls": calls, "tokens_saved": saved}
 

@@ -7,15 +7,13 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from mcp_guard.activity.statistics import cost
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.gateway.surface import CALL_TOOL, FIND_TOOL, READ_RESULT
 from mcp_guard.tuning.replay import TokenCounter, text_of
 
 Send = Callable[[str, Json], Awaitable[Json]]
-
-WRITTEN_TOKEN = 5
-"""What a token that the model writes costs, in tokens that it reads."""
 
 
 class JobError(GuardError):
@@ -35,7 +33,7 @@ class Bill:
 
     @property
     def cost(self) -> int:
-        return self.read + WRITTEN_TOKEN * self.written
+        return cost(self.read, self.written)
 
 
 class Agent:
