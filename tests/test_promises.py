@@ -118,9 +118,9 @@ async def test_when_shrinking_or_the_store_fails_the_raw_result_goes_out(rig, de
     assert depot.runs() == 1
 
 
-@pytest.mark.parametrize(("guard", "runs"), [("admit", 0), ("screen", 1), ("review", 0)])
+@pytest.mark.parametrize(("guard", "runs"), [("Guards.admit", 0), ("screen", 1), ("Guards.review", 0)])
 async def test_when_a_guard_fails_nothing_gets_through(rig, depot, monkeypatch, guard, runs):
-    monkeypatch.setattr(f"mcp_guard.guards.guards.Guards.{guard}", lambda *_: 1 / 0)
+    monkeypatch.setattr(f"mcp_guard.guards.guards.{guard}", lambda *_, **__: 1 / 0)
 
     async with rig.embed() as gateway:
         reply = await gateway.call_tool("depot.echo", {"word": "marmalade"})

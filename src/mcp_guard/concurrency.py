@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 _Value = TypeVar("_Value")
 _LIGHT_CHARACTERS = 2000
+"""The work on this many takes less time than the way to a thread and back."""
+_ITEM_CHARACTERS = 10
 # More threads would not be quicker, and each holds a parsed result.
 _THREADS = ThreadPoolExecutor(max_workers=3)
 
@@ -63,18 +65,18 @@ class Tasks:
 
 
 async def off_the_loop(result: Json, work: Callable[[], _Value]) -> _Value:
-    return work() if _is_light(result) else await asyncio.get_running_loop().run_in_executor(_THREADS, work)
+    if size_of(result, _LIGHT_CHARACTERS) <= _LIGHT_CHARACTERS:
+        return work()
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work)
 
 
-def _is_light(result: Json) -> bool:
-    """Whether the work on it takes less time than the way to a thread and back."""
-    allowance = _LIGHT_CHARACTERS
+def size_of(result: Json, most: int) -> int:
+    """About how many characters it has as JSON. The count stops once it has passed `most`."""
+    size = 0
     waiting: list[object] = [result]
-    while waiting:
-        value = waiting.pop()
-        allowance -= len(value) if isinstance(value, str | list | dict) else 1
-        if allowance < 0:
-            return False
-        if isinstance(value, dict | list):
+    while waiting and size <= most:
+        if isinstance(value := waiting.pop(), str):
+            size += len(value)
+        elif isinstance(value, dict | list) and (size := size + _ITEM_CHARACTERS * len(value)) <= most:
             waiting.extend(value.values() if isinstance(value, dict) else value)
-    return True
+    return size

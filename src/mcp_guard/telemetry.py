@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
@@ -15,38 +16,32 @@ from mcp_guard.core.model import Json
 from mcp_guard.core.version import VERSION
 
 _BUCKETS = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 30, 60, 120, 300)
+_LABELS = ("mcp.method.name", "gen_ai.tool.name", "error.type")
 _MOST_SERIES = 2000
 """Hosts choose the names of methods and tools, so past this many a new name is counted as `_OTHER`."""
 
 
 class Telemetry:
     def __init__(self, gauges: Mapping[str, Callable[[], int]]) -> None:
-        from opentelemetry.exporter.prometheus import PrometheusMetricReader
-        from opentelemetry.metrics import Observation
-        from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
-        from opentelemetry.sdk.resources import Resource
+        from prometheus_client import Gauge, Histogram
 
-        resource = Resource.create(
-            {"service.name": os.environ.get("OTEL_SERVICE_NAME", "mcp-guard"), "service.version": VERSION}
-        )
-        self._meters = MeterProvider([PrometheusMetricReader()], resource, AlwaysOffExemplarFilter())
-        meter = self._meters.get_meter("mcp-guard")
+        labels = [name.replace(".", "_") for name in _LABELS]
         self._durations = {
-            side: meter.create_histogram(
-                f"mcp.{side}.operation.duration", "s", explicit_bucket_boundaries_advisory=_BUCKETS
-            )
-            for side in ("server", "client")
+            side: cache(Histogram(f"mcp_{side}_operation_duration_seconds", meaning, labels, buckets=_BUCKETS).labels)
+            for side, meaning in (("server", "Requests answered."), ("client", "Calls sent to servers."))
         }
         for name, read in gauges.items():
-            meter.create_observable_gauge(f"mcp_guard.{name}", [lambda _, read=read: [Observation(read())]])
+            Gauge(f"mcp_guard_{name}", f"The {name} of this replica now.").set_function(read)
         self._series: set[tuple[str, str | None]] = set()
         self._traces: Any = None
         if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
             from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+            from opentelemetry.sdk.resources import Resource
             from opentelemetry.sdk.trace import TracerProvider
             from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
-            self._traces = TracerProvider(resource=resource)
+            service = {"service.name": os.environ.get("OTEL_SERVICE_NAME", "mcp-guard"), "service.version": VERSION}
+            self._traces = TracerProvider(resource=Resource.create(service))
             self._traces.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
 
     async def measure(
@@ -63,7 +58,7 @@ class Telemetry:
                 return await _classified(work, attributes)
             return await self._traced(side, f"{method} {tool or ''}".strip()[:300], attributes, meta, work)
         finally:
-            self._durations[side].record(time.perf_counter() - began, attributes)
+            self._durations[side](*[attributes.get(name, "") for name in _LABELS]).observe(time.perf_counter() - began)
 
     def exposition(self) -> bytes:
         from prometheus_client import generate_latest
@@ -104,7 +99,7 @@ current: Telemetry | None = None
 
 def start(gauges: Mapping[str, Callable[[], int]]) -> Telemetry | None:
     global current
-    if find_spec("prometheus_client") and find_spec("opentelemetry.exporter.prometheus"):
+    if find_spec("prometheus_client"):
         current = Telemetry(gauges)
     return current
 

@@ -7,7 +7,7 @@ from support.host import LEGACY, MODERN, eventually, ref_of, text_of
 from support.rig import is_running
 from support.serving import in_background, plain_client
 from support.team import Team, bearer
-from support.upstream import text
+from support.upstream import parcels, text
 
 HELLO = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": LEGACY, "capabilities": {}}}
 
@@ -79,6 +79,19 @@ def test_a_user_who_fills_their_share_loses_only_their_own_oldest(rig, store_url
 
     assert not bob.use("read_result", result_ref=bobs).get("isError")
     assert [bool(ann.use("read_result", result_ref=ref).get("isError")) for ref in anns] == [True, True, False, False]
+
+
+def test_a_large_result_is_screened_and_shrunk_as_it_is_for_one_person(rig):
+    rig.server("depot")
+    (team := Team(rig, redaction={"mode": "redact"})).serve()
+    rows = [*parcels(3000), {"id": 3000, "town": "ghp_" + "a1B2" * 9}]
+
+    hosts = team.host("ann"), rig.start()
+    shared, alone = (host.call("depot.reply", {"result": text(json.dumps(rows))}) for host in hosts)
+
+    assert text_of(shared).replace(ref_of(shared), ref_of(alone)) == text_of(alone)
+    assert hosts[0].recover(ref_of(shared)) == hosts[1].recover(ref_of(alone))
+    assert "ghp_" not in json.dumps(hosts[0].recover(ref_of(shared)))
 
 
 def test_sigterm_lets_calls_finish_and_takes_no_new_ones(rig):

@@ -36,7 +36,7 @@ def test_a_call_is_traced_and_counted_without_its_arguments_or_its_result(rig, m
     served, sent = spans["tools/call call_tool"], spans["tools/call depot.echo"]
     assert (served.trace_id.hex(), served.parent_span_id.hex(), sent.parent_span_id) == (TRACE, PARENT, served.span_id)
     assert depot.received("tools/call")[0]["params"]["_meta"]["traceparent"] == f"00-{TRACE}-{sent.span_id.hex()}-01"
-    assert 'mcp_client_operation_duration_seconds_count{gen_ai_tool_name="depot.echo"' in metrics
+    assert 'mcp_client_operation_duration_seconds_count{error_type="",gen_ai_tool_name="depot.echo"' in metrics
     assert "mcp_server_operation_duration_seconds_bucket" in metrics
     assert b"measles" not in collector.received + metrics.encode()
     assert json.loads(rig.serving_log.read_text().splitlines()[0]).keys() == {"time", "level", "message"}

@@ -46,7 +46,11 @@ def log_to_stderr(level: int = logging.INFO, *, as_json: bool = False) -> None:
 
 
 def run_until_stopped(
-    work: Callable[[], Awaitable[int | None]], *, drain_seconds: float = 0, json_logs: bool = False
+    work: Callable[[], Awaitable[int | None]],
+    *,
+    drain_seconds: float = 0,
+    json_logs: bool = False,
+    new_loop: Callable[[], asyncio.AbstractEventLoop] | None = None,
 ) -> None:
     """The work may return an exit code. A signal cancels it, so that it can close its servers and flush its records."""
 
@@ -72,7 +76,9 @@ def run_until_stopped(
     sys.setswitchinterval(0.0005)
     _return_large_buffers()
     gc.set_threshold(20_000)  # by default, parsing a large result sets off hundreds of collections that free nothing
-    if code := asyncio.run(main()):
+    with asyncio.Runner(loop_factory=new_loop) as runner:
+        code = runner.run(main())
+    if code:
         sys.exit(code)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -89,8 +91,14 @@ def serve_command(
         return
     from mcp_guard.server.serving import serve_http
 
+    new_loop = import_module("uvloop").new_event_loop if find_spec("uvloop") else None
     access = AccessPolicy(host, token, frozenset(names), is_open=no_auth)
-    run_until_stopped(lambda: serve_http(config, access, port), drain_seconds=config.limits.drain, json_logs=json_logs)
+    run_until_stopped(
+        lambda: serve_http(config, access, port),
+        drain_seconds=config.limits.drain,
+        json_logs=json_logs,
+        new_loop=new_loop,
+    )
 
 
 def _has_users(config: Config) -> bool:

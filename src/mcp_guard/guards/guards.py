@@ -26,7 +26,7 @@ from mcp_guard.guards.rates import CallTimes, Limit, rate_refusal
 from mcp_guard.guards.screening import screen
 from mcp_guard.guards.secrets import mask
 from mcp_guard.guards.ssrf import Resolve, UrlCheck, system_resolve
-from mcp_guard.guards.verdicts import Admission, Ask, Finding, Refusal, Screened
+from mcp_guard.guards.verdicts import Admission, Ask, Finding, Refusal
 from mcp_guard.storage.rates import RateStore
 
 log = logging.getLogger(__name__)
@@ -53,6 +53,8 @@ class Guards:
         self, config: Config, home: Path, previous: Guards | None = None, *, resolve: Resolve = system_resolve
     ) -> None:
         self.config, self._home, self._resolve = config, home, resolve
+        self.screen = partial(screen, redaction=config.redaction, injection=config.policy.injection)
+        """Checks a tool's result, a resource or a prompt. It can be sent to another process."""
         self._policies = [layer.policy for layer in config.layers]
         self._approvals = Approvals(home, config.store.url)
         self._holds = Holds(config, self._approvals)
@@ -118,10 +120,6 @@ class Guards:
         if own.limits and not refusal:  # other calls may have used up a limit while the user was asked
             refusal = await self._over_limit(own.limits, user, count=True)
         return Admission(refusal, findings)
-
-    def screen(self, result: Json) -> Screened:
-        """Check a tool's result, a resource or a prompt."""
-        return screen(result, self.config.redaction, self.config.policy.injection)
 
     def redact(self, text: str) -> str:
         redaction = self.config.redaction

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import logging
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import anyio
 
@@ -18,7 +18,7 @@ from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.secrets import mask
 from mcp_guard.guards.verdicts import Refusal, Screened
 from mcp_guard.protocol.errors import INTERNAL_ERROR, ProtocolError
-from mcp_guard.storage.snapshots import SnapshotStore
+from mcp_guard.storage.snapshots import SnapshotStore, pack
 from mcp_guard.views.view import Origin
 
 if TYPE_CHECKING:
@@ -27,11 +27,17 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_Value = TypeVar("_Value")
 _NOT_EDITED = {"records", "paths", "tree", "snapshot", "note"}
 """Kinds of view whose originals are read and queried, and seldom written back."""
 _SHORT = 2000
 _FEWEST_TABLE_ROWS = 50
 _GUARD_FAILED = "The result was withheld, as a guard failed on it. The request did run, so do not repeat it."
+
+
+class Compute(Protocol):
+    def __call__(self, result: Json, work: Callable[[], _Value], /) -> Awaitable[_Value]:
+        """Do work on a result, in a place that suits the result's size."""
 
 
 @dataclass(slots=True)
@@ -58,14 +64,15 @@ class Delivered(NamedTuple):
 class Screen:
     """The guards, applied to each kind of thing that a server sends. If a guard fails, the thing is withheld."""
 
-    def __init__(self, guards: Guards) -> None:
-        self._guards, self._redaction = guards, guards.config.redaction
+    def __init__(self, guards: Guards, compute: Compute = off_the_loop) -> None:
+        self._guards, self._redaction, self._compute = guards, guards.config.redaction, compute
 
     async def check(self, result: Json) -> Screened:
         try:
             if short_text(result) is not None:
                 return self._guards.screen(result)
-            return await off_the_loop(result, partial(self._guards.screen, result))
+            screened, is_unchanged = await self._compute(result, partial(_screened, self._guards.screen, result))
+            return screened._replace(result=result) if is_unchanged else screened
         except Exception as error:
             log.error("Withheld a result after %s in a guard", type(error).__name__)
             return Screened(error_result(_GUARD_FAILED), Refusal("guard_failure", _GUARD_FAILED))
@@ -103,26 +110,28 @@ class Delivery:
     def __init__(self, store: SnapshotStore, summarizer: Summarizer | None = None) -> None:
         self._store, self._summarizer = store, summarizer
 
-    async def deliver(self, whole: Json, options: DeliveryOptions) -> Delivered:
+    async def deliver(self, whole: Json, options: DeliveryOptions, compute: Compute = off_the_loop) -> Delivered:
         """For a result that the guards have passed. It fails open, to that result."""
         if options.raw or options.settings.mode == "off":
             return Delivered(whole)
         if options.settings.mode == "shadow":
             return Delivered(whole, projected=partial(_projected, whole, options))
         try:
-            shrunk = await self._shrunk_and_stored(whole, options)
+            shrunk = await self._shrunk_and_stored(whole, options, compute)
         except Exception as error:
             # Only our own messages are known not to quote the result.
             log.warning("Sent a result whole: %s", error if isinstance(error, GuardError) else type(error).__name__)
             shrunk = None
         return Delivered(shrunk.result, shrunk.cut) if shrunk else Delivered(whole)
 
-    async def _shrunk_and_stored(self, whole: Json, options: DeliveryOptions) -> Shrunk | None:
+    async def _shrunk_and_stored(self, whole: Json, options: DeliveryOptions, compute: Compute) -> Shrunk | None:
         ref = new_ref()
-        shrunk = await off_the_loop(whole, partial(_shrink, whole, options, ref))
+        shrunk, packed = await compute(whole, partial(_shrunk_and_packed, whole, options, ref))
         if shrunk is None:
             return None
-        await anyio.to_thread.run_sync(self._store.save, Snapshot(ref, options.tool_ref, whole, options.user))
+        await anyio.to_thread.run_sync(
+            self._store.save, Snapshot(ref, options.tool_ref, whole, options.user), None, packed
+        )
         if shrunk.cut and self._summarizer and not (options.focus or options.keep_structured):
             summary = await self._summarizer.summarize(whole, options.settings, ref=ref, origin=options.origin)
             return _teaching_scripts(summary, options) if summary else shrunk
@@ -148,6 +157,17 @@ def is_tiny(result: Json, budget: Budget) -> bool:
 def new_ref() -> str:
     """83 random bits. Digits cost fewer tokens than letters, and always the same number of them."""
     return f"r{secrets.randbelow(10**25):025}"
+
+
+def _screened(screen: Callable[[Json], Screened], result: Json) -> tuple[Screened, bool]:
+    """A result that is unchanged need not travel back from another process."""
+    screened = screen(result)
+    return (screened._replace(result={}), True) if screened.result is result else (screened, False)
+
+
+def _shrunk_and_packed(whole: Json, options: DeliveryOptions, ref: str) -> tuple[Shrunk | None, bytes | None]:
+    shrunk = _shrink(whole, options, ref)
+    return shrunk, pack(whole) if shrunk else None
 
 
 def _shrink(whole: Json, options: DeliveryOptions, ref: str) -> Shrunk | None:

@@ -17,14 +17,14 @@ import anyio
 from mcp_guard import telemetry
 from mcp_guard.activity.call import Call as Record
 from mcp_guard.activity.recorder import Recorder
-from mcp_guard.concurrency import Tasks
+from mcp_guard.concurrency import Tasks, off_the_loop
 from mcp_guard.config.model import Config
 from mcp_guard.config.state import state_folder
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json, Snapshot, Tool, User, as_list, error_result
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.verdicts import Admission, Refusal
-from mcp_guard.pipeline.delivery import Delivery, DeliveryOptions, Screen, is_tiny, new_ref
+from mcp_guard.pipeline.delivery import Compute, Delivery, DeliveryOptions, Screen, is_tiny, new_ref
 from mcp_guard.protocol.callers import Caller
 from mcp_guard.protocol.errors import NotRunError, OutcomeUnknownError, ProtocolError, RequestError
 from mcp_guard.protocol.messages import can_fill_forms
@@ -33,6 +33,7 @@ from mcp_guard.views.markers import holds_view
 from mcp_guard.views.view import Origin
 
 if TYPE_CHECKING:
+    from mcp_guard.pipeline.compute import SharedCompute
     from mcp_guard.query.reader import Reader
     from mcp_guard.summaries.summarizer import Summarizer
 
@@ -116,6 +117,7 @@ class Pipeline:
         self.script_tool = ""
         """How the agent runs a script here, if it can."""
         self._reader: Reader | None = None
+        self._shared_compute: SharedCompute | None = None
         self._summarizers: list[Summarizer] = []
         self._configure(config, Guards(config, self.home))
 
@@ -223,7 +225,13 @@ class Pipeline:
         return ref
 
     def screen(self, user: User) -> Screen:
-        return Screen(self.guards.of(user))
+        return Screen(self.guards.of(user), self._compute_for(user.name))
+
+    def share(self) -> None:
+        """From now on it serves several users."""
+        from mcp_guard.pipeline.compute import SharedCompute
+
+        self._shared_compute = SharedCompute(self.reader)
 
     def may_read(self, tool_ref: str, caller: Caller) -> bool:
         return tool_ref == SCRIPT or self.guards.of(caller.client.user).allows_ref(tool_ref)
@@ -244,6 +252,9 @@ class Pipeline:
         guards = Guards(config, self.home, previous=self.guards)
         await anyio.to_thread.run_sync(guards.review, known)
         self._configure(config, guards)
+
+    def _compute_for(self, user: str) -> Compute:
+        return partial(self._shared_compute, user) if self._shared_compute else off_the_loop
 
     def _record_of(self, call: CallContext) -> Record:
         client, origin = call.caller.client, Origin(call.tool, call.arguments)
@@ -283,7 +294,9 @@ class Pipeline:
         options = DeliveryOptions(
             call.tool.ref, settings, record.origin, call.focus, call.raw, call.keeps_structure, user, script_tool
         )
-        record.delivered, record.cut, record.projected = await self._delivery.deliver(screened.result, options)
+        record.delivered, record.cut, record.projected = await self._delivery.deliver(
+            screened.result, options, self._compute_for(user)
+        )
         return record.delivered
 
     async def _screened_error(self, message: str, user: User) -> Json:

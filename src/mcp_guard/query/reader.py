@@ -19,10 +19,10 @@ from mcp_guard.core.model import GuardError, Json, Snapshot
 from mcp_guard.parsers.evidence import evidence
 from mcp_guard.query.answer import Answer
 from mcp_guard.query.cursor import Cursors, tag_of
-from mcp_guard.query.job import Job, RowsJob
+from mcp_guard.query.job import Job
 from mcp_guard.query.paging import Frame, answer_page, message_page, text_page
 from mcp_guard.query.request import Request, parse_request
-from mcp_guard.query.worker import SMALL_JOB, Worker
+from mcp_guard.query.worker import SMALL_JOB, Work, Worker
 
 if TYPE_CHECKING:
     from mcp_guard.storage.snapshots import SnapshotStore
@@ -142,7 +142,7 @@ class Reader:
         earlier = parse_request(self._queries.get(key, {}))
         return replace(request, selector=earlier.selector, query=earlier.query)
 
-    async def run(self, job: Job | RowsJob, user: str) -> Any:
+    async def run(self, job: Work, user: str) -> Any:
         """In a worker. One that has answered a small job waits a moment for the next. Raises GuardError."""
         async with self._own_turns[user], self._turns:
             is_small, loop = job.size <= SMALL_JOB, asyncio.get_running_loop()

@@ -16,12 +16,12 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from mcp_guard.core.model import GuardError
-from mcp_guard.query.job import Job, RowsJob
 
 QUERY_SECONDS = 5.0
 SMALL_JOB = 1_000_000
@@ -32,6 +32,15 @@ _BASE_MEMORY = 768 * 2**20
 _MEMORY_PER_CHAR = 48
 _OUT_OF_TIME = 1  # faulthandler's exit status, but also that of a Python that fails to start
 _FAILED = 3
+
+
+class Work(Protocol):
+    @property
+    def size(self) -> int:
+        """In characters."""
+
+    def run(self, on_query: Callable[[], None]) -> Any:
+        """`on_query` is called when the parsing is done, and starts the clock."""
 
 
 class Worker:
@@ -53,7 +62,7 @@ class Worker:
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
-    def ask(self, job: Job | RowsJob, seconds: float = QUERY_SECONDS) -> Any:
+    def ask(self, job: Work, seconds: float = QUERY_SECONDS) -> Any:
         process, started = self._process, time.monotonic()
         assert process.stdin
         assert process.stdout
@@ -61,6 +70,9 @@ class Worker:
             pickle.dump((job, seconds), process.stdin)
             process.stdin.flush()
             outcome = pickle.load(process.stdout)
+        except RecursionError:
+            self.close()  # it has half a job
+            raise
         except (OSError, EOFError, pickle.UnpicklingError):  # the child has ended
             self.close()
             if process.returncode == _OUT_OF_TIME and time.monotonic() - started >= seconds:
@@ -93,7 +105,7 @@ def _import_path() -> str:
 
 
 def _serve(memory: int) -> None:
-    jobs: queue.SimpleQueue[tuple[Job | RowsJob, float]] = queue.SimpleQueue()
+    jobs: queue.SimpleQueue[tuple[Work, float]] = queue.SimpleQueue()
     _read_jobs(jobs)
     _limit(memory)
     gc.disable()  # parsed data has no cycles, and looking for them takes a fifth of the time
@@ -102,7 +114,7 @@ def _serve(memory: int) -> None:
         gc.collect(0)
 
 
-def _answer(job: Job | RowsJob, seconds: float) -> None:
+def _answer(job: Work, seconds: float) -> None:
     _end_in(_PARSE_SECONDS)
     try:
         outcome: object = job.run(on_query=lambda: _end_in(seconds))

@@ -33,6 +33,7 @@ _RETRY_SOON = {"retry-after": "2"}
 
 class App:
     def __init__(self, hub: Hub, access: AccessPolicy, origin: str) -> None:
+        hub.pipeline.share()
         hub.pool.logins = logins = UserLogins(hub.home, hub.config, origin)
         self.sessions = HttpSessions(hub.config.limits)
         self._hub, self._given_access, self._tools = hub, access, Tools(hub)

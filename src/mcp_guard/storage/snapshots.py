@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mcp_guard.config.model import Store
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import Snapshot
+from mcp_guard.core.model import Json, Snapshot
 from mcp_guard.storage.database import StoreError, require_postgres
 
 _NONCE_BYTES = 12
@@ -42,8 +42,12 @@ class Key:
             raise StoreError("it is damaged") from None
 
 
+def pack(result: Json) -> bytes:
+    return zlib.compress(jsontext.encode(result), level=1)
+
+
 def body_of(key: Key, tool: bytes, packed: bytes) -> bytes:
-    """From the tool's reference as JSON, and the result's JSON compressed with zlib."""
+    """`tool` is the tool's reference as JSON."""
     return key.encrypt(b"%b\n%b" % (tool, packed))
 
 
@@ -54,10 +58,10 @@ class SnapshotStore(ABC):
         self.limits, self._clock = limits, clock
         self._last_read: Snapshot | None = None
 
-    def save(self, snapshot: Snapshot, ttl: float | None = None) -> None:
-        """Returns only once the snapshot would survive the death of this process."""
+    def save(self, snapshot: Snapshot, ttl: float | None = None, packed: bytes | None = None) -> None:
+        """Returns only once it would survive the death of this process. `packed` is its result, if `pack` has run."""
         key, tool = Key(snapshot.ref, snapshot.owner), jsontext.dumps(snapshot.tool_ref, ascii_only=True).encode()
-        body = body_of(key, tool, zlib.compress(jsontext.encode(snapshot.result), level=1))
+        body = body_of(key, tool, packed or pack(snapshot.result))
         if len(body) > self.share_of(snapshot.owner):
             raise StoreError("the result is larger than store.max_size, or than a user's share of it")
         self._insert(key.digest, snapshot.owner, self._clock() + (ttl or self.limits.ttl), body)

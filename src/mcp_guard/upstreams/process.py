@@ -8,7 +8,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import anyio
 
@@ -107,11 +107,9 @@ class ProcessTransport(asyncio.SubprocessProtocol):
         return f"{OUTPUT_TAIL}{stream}:\n{text}" if text else ""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        assert isinstance(transport, asyncio.SubprocessTransport)
-        stdin = transport.get_pipe_transport(0)
-        assert isinstance(stdin, asyncio.WriteTransport)
-        self._process, self._stdin = transport, stdin
-        self._reaper.watch(transport.get_pid())
+        self._process = cast(asyncio.SubprocessTransport, transport)
+        self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
+        self._reaper.watch(self._process.get_pid())
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd != _STDOUT:
