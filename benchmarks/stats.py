@@ -96,7 +96,8 @@ def time_recording(home, url, seconds=5, calls_a_second=1000):
     result = text_result("Build 4182 on main: failed after 4 min 52 s. " * 5)
     origin = Origin(arguments={"build": 4182, "branch": "main"})
     call = Call("ci.build_status", original=result, delivered=result, origin=origin, user="user_7", host="claude-code")
-    with closing(Recorder(Config.model_validate({"store": {"url": url}}), home)) as recorder:
+    config = Config.model_validate({"store": {"url": url}, "audit": {"max_size": "1GB"}})
+    with closing(Recorder(config, home)) as recorder:
         recorder.call(call)
         time.sleep(2)  # for its imports and its first connection
         thread, process, IN_SQLITE[0] = time.thread_time(), time.process_time(), 0

@@ -23,7 +23,7 @@ BLOCK = 25_000
 _LABEL_LENGTH = 200
 _BLOCKS_AT_ONCE = 2
 """A log that was migrated has no sums. It gains them a few at a time, so that no writer holds the lock for long."""
-_POSTGRES_ROW_BYTES = 350
+_POSTGRES_ROW_BYTES = 380
 """With indexes and sums. PostgreSQL reuses the room of deleted rows, but its files do not shrink to show it."""
 
 
