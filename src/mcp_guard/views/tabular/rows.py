@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 from mcp_guard.core.model import Json
@@ -98,7 +99,8 @@ class RowWriter:
         first = {field: value for field, value in odd.items() if field not in self.columns}
         if standout.failing:  # what is particular to a failure explains it better than its lesser oddities do
             first = {field: value for field, value in first.items() if field is reasons[0].field}
-        extras = self._extras(index, first, [*self._particular, *odd] if standout.failing else (), tokens)
+        then = [*self._particular, *odd] if standout.failing else []
+        extras = self._extras(index, first, filterfalse(_is_slight, then), tokens)
         lacks = [each.field.name for each in reasons if each.values[index] is None]
         return replace(self._row(index, odd, extras), lacks=lacks)
 
@@ -111,14 +113,12 @@ class RowWriter:
             for field, value in map(held.__getitem__, hits)
             if (field.role is not Role.URL or rank([field.name], focus)) and (len(field.counts) != 1 or field.is_sparse)
         }
-        first = {field: value for field, value in longer.items() if field not in self.columns}
-        return self._row(
-            index,
-            longer,
-            self._extras(
-                index, first, (*self._particular[:_MAX_PARTICULAR], *self.telling, *self.varying), tokens, stretch=2
-            ),
-        )
+        seen = {text_of(field.column.get(index)) for field in self.columns}
+        first = {field: value for field, value in longer.items() if text_of(field.column.get(index)) not in seen}
+        telling = (*self._particular[:_MAX_PARTICULAR], *self.telling, *self.varying)
+        # A hash says little in a list, but may be what is asked of one record.
+        then = sorted((field for field in telling if field.role is not Role.URL), key=_is_slight)
+        return self._row(index, longer, self._extras(index, first, then, tokens, stretch=2))
 
     def _row(self, index: int, longer: dict[Field, Any], extras: Json) -> Row:
         cells = {}
@@ -128,7 +128,7 @@ class RowWriter:
         return Row(index, cells, extras)
 
     def _extras(
-        self, index: int, first: dict[Field, Any], then: Sequence[Field], tokens: int, *, stretch: float = 1.5
+        self, index: int, first: dict[Field, Any], then: Iterable[Field], tokens: int, *, stretch: float = 1.5
     ) -> Json:
         seen = {text_of(field.column.get(index)) for field in self.columns}
         extras: Json = {}
@@ -136,7 +136,7 @@ class RowWriter:
             value = field.column.get(index)
             if value is None or field in self.columns:
                 continue
-            if field not in first and (text_of(value) in seen or field.worth < _MIN_EXTRA_WORTH):
+            if field not in first and text_of(value) in seen:
                 continue
             short = first[field] if field in first else field.short(value, int(field.length * stretch))
             cost = estimate(f"{field.name}={shown(short)};")
@@ -147,6 +147,10 @@ class RowWriter:
             if tokens < 5:
                 break
         return extras
+
+
+def _is_slight(field: Field) -> bool:
+    return field.worth < _MIN_EXTRA_WORTH
 
 
 def _by_particular_worth(field: Field) -> float:
