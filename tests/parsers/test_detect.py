@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mcp_guard.core.jsontext import Number, dumps
+from mcp_guard.core.jsontext import Number, dumps, loads_exact
 from mcp_guard.parsers.detect import parse_data
 from mcp_guard.parsers.yaml_data import by_events, by_lines
 from mcp_guard.query.sql import typed_rows
@@ -175,3 +175,26 @@ def test_a_table_that_is_read_in_pieces_is_typed_as_a_whole(write):
 )
 def test_yaml_read_by_its_lines_is_what_libyaml_reads(text):
     assert by_lines(text) == by_events(text) != []
+
+
+@pytest.mark.parametrize(
+    ("record", "is_data"),
+    [
+        ('{"id": 1, "by": {"name": "a", "n": 1.10}}', True),
+        ('{"id": 1, "by": null}', True),
+        ('{"id": 1, "by": {"n": -0, "name": "a"}}', True),
+        ('{"id": 1, "by": {"name": "a", "n": [{"id": 1}, {"id": 2}]}, "more": "x\\":"}', True),
+        ('{"id": 1, "by": {"name": "%s", "n": 1}}' % ("}, {" * 30_000), True),
+        ('{"id": 1, "by": [%s{"id": 1}]}' % ('{"id": 1}, ' * 9000), True),
+        ("7", True),
+        ('{"id": 1, "by": {"name": "a", "n": 1, "n": 2}}', False),
+        ('{"id": 1, "by": {"name": "a", "n": 1, "n" : 2}}', False),
+        ('{"id": 1, "by": {"name": "a", "n": NaN}}', False),
+    ],
+    ids=lambda each: str(each)[:60],
+)
+def test_a_long_list_that_is_read_in_pieces_is_the_same_value(record, is_data):
+    usual = ", ".join(json.dumps({"id": n, "by": {"name": f"n{n % 9}", "n": n}}) for n in range(3000))
+    text = f"[{usual}, {record}, {usual}]"
+    data = parse_data(text)
+    assert (data and dumps(data.value)) == (dumps(loads_exact(text)) if is_data else None)

@@ -52,14 +52,15 @@ def loads(text: str | bytes) -> Any:
     return _parse(decoded, parse_constant=Number)
 
 
-def loads_exact(text: str) -> Any:
+def loads_exact(text: str, *, checks_keys: bool = True) -> Any:
     """Parse text only if the value says all that the text does.
 
     Raises ValueError for a repeated key, NaN, or nesting past MAX_DEPTH: such data is treated as text.
+    Looking for repeated keys doubles the time, so a caller that can rule them out otherwise may turn that off.
     """
     if _too_deep(text) and _too_deep(_STRING.sub("", text)):
         raise ValueError(f"JSON nested deeper than {MAX_DEPTH} levels")
-    return _parse(text, parse_constant=_refuse_constant, object_pairs_hook=_unique_keys)
+    return _parse(text, parse_constant=_refuse_constant, object_pairs_hook=_unique_keys if checks_keys else None)
 
 
 def number(spelling: str) -> int | float | Number:

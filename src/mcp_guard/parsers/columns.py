@@ -34,15 +34,14 @@ class Column:
 class Grid(Sequence[Json]):
     """Records with the same fields, held as one list for each field. A record is made when it is asked for.
 
-    A dict for each row of a narrow table would take ten times the room of its text.
+    A dict for each row of a narrow table would take ten times the room of its text. A field of objects may be a Grid.
     """
 
-    def __init__(self, fields: dict[str, list[Any]]) -> None:
+    def __init__(self, fields: dict[str, Any]) -> None:
         self.fields = fields
-        self._length = len(next(iter(fields.values())))
 
     def __len__(self) -> int:
-        return self._length
+        return len(next(iter(self.fields.values())))
 
     def __getitem__(self, at: Any) -> Any:
         part = {name: values[at] for name, values in self.fields.items()}
@@ -53,6 +52,24 @@ class Grid(Sequence[Json]):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grid | list) and list(self) == list(other)
+
+
+def packed(values: Sequence[Any], levels: int = _MAX_NAME_PARTS - 1) -> Sequence[Any]:
+    """A Grid if the values are objects with the same keys. Otherwise a list, in which equal texts are one string."""
+    types = set(map(type, values))
+    if types == {dict} and levels and values[0] and len(set(map(tuple, values))) == 1:
+        fields = zip(values[0], zip(*map(dict.values, values), strict=True), strict=True)
+        return Grid({name: packed(field, levels - 1) for name, field in fields})
+    return list(map({}.setdefault, values, values) if types == {str} else values)
+
+
+def extended(values: Sequence[Any], more: Sequence[Any]) -> Sequence[Any]:
+    """Both in one. The first is used up."""
+    if isinstance(values, Grid) and isinstance(more, Grid) and list(values.fields) == list(more.fields):
+        return Grid({name: extended(field, more.fields[name]) for name, field in values.fields.items()})
+    whole = values if isinstance(values, list) else list(values)
+    whole += more
+    return whole
 
 
 def values_of(records: Sequence[Json], name: str) -> Sequence[Any]:
@@ -123,6 +140,9 @@ def _spread(
 ) -> Iterator[tuple[tuple[str, ...], Sequence[int], list[Any], frozenset[type]]]:
     for key, (held_by, values) in _members(objects, rows).items():
         keys = (*above, key)
+        if isinstance(values, Grid):
+            yield from _spread(values, held_by, keys, pairs)
+            continue
         types = frozenset(map(type, values))
         if pairs and list in types:
             values = list(map(as_pairs, values))

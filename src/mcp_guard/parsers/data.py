@@ -22,7 +22,7 @@ class Data:
     """A text read as JSON values."""
 
     parsed: Any
-    """The value, or for a table the `Grid` that stands for it."""
+    """The value, or for a table or a long list the `Grid` that stands for it."""
     syntax: str
     """JSON, JSON Lines, JSON log, Python, YAML, XML, CSV, TSV, table or HTML table."""
     lead: str = ""

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
 from mcp_guard.core import jsontext
+from mcp_guard.parsers.columns import Grid, extended, packed
 from mcp_guard.parsers.data import Data
+from mcp_guard.parsers.grid import pieces
 
 _OPENING = re.compile(r"""(?:^|:[ \t]|>)[ \t]*(\{\s*["']|\[\s*[\[{("'\d])""", re.MULTILINE)
 _RECORD_LINE = re.compile(r'^[ \t]*\{\s*"', re.MULTILINE)
 _BETWEEN_VALUES = {"{": re.compile(r"\}[ \t\r]*\n\s*(?=\{)"), "[": re.compile(r"\][ \t\r]*\n\s*(?=\[)")}
+_LIST_OF_RECORDS = re.compile(r'\[\s*+\{\s*+("[^"\\]{0,200}+")')
+_SPACE_BEFORE_COLON = re.compile(r":(?<=\s:)")
+_LONG = 200_000
 _MAX_PROSE = 2000
 _MAX_TRIES = 3
 _GLANCE = 20_000
@@ -82,7 +88,34 @@ def _filled_lines(text: str) -> list[str]:
 
 
 def _exact(body: str) -> Any:
+    if len(body) > _LONG and (start := _LIST_OF_RECORDS.match(body)):
+        with suppress(ValueError):
+            return _in_pieces(body, start[1])
     try:
         return jsontext.loads_exact(body)
     except ValueError:
         return None
+
+
+def _in_pieces(body: str, first_key: str) -> Sequence[Any]:
+    """A long list of records, as columns if they are alike. Only one piece is ever held as objects.
+
+    Raises ValueError if the list is not fit for that. A cut inside a record leaves a piece that does not parse.
+    """
+    records: Sequence[Any] = []
+    checks_keys = False
+    for piece in pieces(body, re.compile(rf"\}}\s*+,(?=\s*+\{{\s*+{re.escape(first_key)})")):
+        text = f"[{piece[0 if records else 1 : -1]}]"
+        more = packed(jsontext.loads_exact(text, checks_keys=checks_keys))
+        if not records and (not isinstance(more, Grid) or _LIST_OF_RECORDS.search(text, 1)):
+            raise ValueError("these may be groups, or the nodes of a tree")
+        # Each member has one colon after its key, so if the counts agree, no key was repeated.
+        if not checks_keys and (_members(more) != text.count('":') or _SPACE_BEFORE_COLON.search(text)):
+            checks_keys = True
+            jsontext.loads_exact(text)
+        records = extended(records, more) if records else more
+    return records
+
+
+def _members(values: Sequence[Any]) -> int:
+    return sum(len(values) + _members(field) for field in values.fields.values()) if isinstance(values, Grid) else 0

@@ -48,7 +48,7 @@ class Records:
     @property
     def is_plain_list(self) -> bool:
         """Whether the rows are the very items of one list."""
-        return self.steps.count(None) == 1 and type(self._holder) is list and type(self._holder[0]) is dict
+        return self.steps.count(None) == 1 and type(self._holder) in (list, Grid) and type(self._holder[0]) is dict
 
     @cached_property
     def items(self) -> Sequence[Json]:

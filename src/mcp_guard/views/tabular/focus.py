@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
-from mcp_guard.parsers.columns import Grid
 from mcp_guard.views.relevance import Query, best_first, rank, total
 from mcp_guard.views.roles import Role
 from mcp_guard.views.tabular.fields import Field
@@ -52,7 +51,7 @@ def asked_by(focus: str, fields: Sequence[Field]) -> Asked:
 
 def is_nowhere(focus: str, records: Sequence[Json]) -> bool:
     """Whether no record has any of the words, not even in a field that is constant or was dropped."""
-    return not Query(focus).strengths(jsontext.dumps(records.fields if isinstance(records, Grid) else records))
+    return not Query(focus).strengths(jsontext.dumps(list(records)))
 
 
 def _searchable(fields: Sequence[Field]) -> list[str]:
