@@ -22,14 +22,16 @@ _TITLE = re.compile(r"\w+ \w[^\r\n]{0,300}[\r\n]")
 _COMMENT = re.compile(r"(?<!\S)#")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _GLANCE = 4000
+_MAX_KEY = 250
 _FEW_OTHERS, _CHARACTERS_AN_OTHER = 200, 200
 
-_PLAIN = r"""(?:[^\s\-?:,\[\]{}#&*!|>'"%@`.]|[-.](?=\w))(?:[^\s:]++|:(?=\S)| ++(?=[^\s#:]))*+"""
+_PLAIN = r"""(?:[^ \n\-?:,\[\]{}#&*!|>'"%@`.]|[-.](?=\w))[^ \n:]*+(?:(?::(?=[^ \n])| ++(?=[^\n#:]))[^ \n:]*+)*+"""
 _QUOTED = r""""[^"\\\n]*+"|'[^'\n]*+'"""
 # The indent, a dash, a key, a value that is plain, quoted or neither, and the indent of the next line that is filled.
+# A key and a value of one word each are tried first, as that is twice as quick.
 _LINE = re.compile(
-    rf"^( *+)(?=[^\n#])(-(?: ++|$))?+(?:(?=[^\n]{{1,500}}?:)({_PLAIN}|{_QUOTED}):(?: ++|$))?+"
-    rf"(?:({_PLAIN})$|({_QUOTED}|\{{\}}|\[\])$|(.*))(?=(?:\n( *+))*+)",
+    rf"\n( *+)(?=[^\n#])(- ++|-$|)(?:(\w++(?=:)|{_PLAIN}|{_QUOTED}):(?: ++|$)|)"
+    rf"(?:(\w[^ \n:]*+|{_PLAIN})$|({_QUOTED}|\{{\}}|\[\])$|(.*))(?=[\n ]*\n( *+)|)",
     re.MULTILINE,
 )
 _UNUSUAL = re.compile(r"[^\n -~\xa1-\u2027\u202a-\ud7ff\ue000-\ufefe\uff00-\ufffd\U00010000-\U0010ffff]")
@@ -77,7 +79,7 @@ class _Blocks:
     """Lists and mappings by their indentation. Raises ValueError for anything else."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        self._text = "\n" + text
         self._documents: list[Any] = [None]
         self._open: list[tuple[int, Any]] = [(-1, self._documents)]
         """The blocks that later lines may add to, with their columns."""
@@ -108,12 +110,12 @@ class _Blocks:
                 top, block = self._open[-1]
                 if top != column or type(block) is not dict:
                     block = self._block(column, dict)
-                slot = keys.get(key) or keys.setdefault(key, key[1:-1] if key[0] in "\"'" else key)
+                slot = keys.get(key) or self._new_key(key)
                 if slot in block:
                     raise ValueError("a key is repeated")
                 block[slot] = None
             elif not dash:
-                if line[0] != "---":
+                if line[0] != "\n---":
                     raise ValueError("neither an item nor a member")
                 self._documents.append(None)
                 self._open[1:], self._vacant = [], -1
@@ -126,6 +128,11 @@ class _Blocks:
             elif quoted:
                 block[slot] = {} if quoted == "{}" else [] if quoted == "[]" else quoted[1:-1]
         return len(self._text)
+
+    def _new_key(self, key: str) -> str:
+        if len(key) > _MAX_KEY:
+            raise ValueError("libyaml limits a key's length")
+        return self._keys.setdefault(key, key[1:-1] if key[0] in "\"'" else key)
 
     def _block(self, column: int, kind: type) -> Any:
         """The list or mapping that a line adds to. A list may stand in the column of the key that it belongs to."""
@@ -143,17 +150,18 @@ class _Blocks:
 
     def _read_other(self, line: re.Match[str], column: int, block: Any, slot: Any) -> int:
         """The value, with the lines under it, is put to libyaml as the only one of its block."""
-        end = _under(column).match(self._text, line.end())
-        value = self._text[max(line.start(4), line.start(5), line.start(6)) : end.end() if end else None]
+        under = _under(column).match(self._text, line.end())
+        end = under.end() if under else line.end()
+        value = self._text[max(line.start(4), line.start(5), line.start(6)) : end + 1]
         is_item = type(block) is list
         (alone,) = by_events(" " * column + (line[2] if is_item else "k: ") + value, len(self._open) - 1)
         (block[slot],) = alone if is_item else alone.values()
-        return end.end() if end else len(self._text)
+        return end
 
 
 @lru_cache(maxsize=64)
 def _under(column: int) -> re.Pattern[str]:
-    return re.compile(rf"(?:\n(?: {{{column + 1}}}.*+| *+$))*+\n?", re.MULTILINE)
+    return re.compile(rf"(?:\n(?: {{{column + 1}}}.*+| *+$))*+", re.MULTILINE)
 
 
 def _kind(event: object) -> str:
