@@ -106,7 +106,7 @@ def time_recording(home, url, seconds=5, calls_a_second=1000):
                 recorder.call(call)
             time.sleep(0.1)
         inside = time.thread_time() - thread
-        time.sleep(0.3)
+        time.sleep(0.6)
         behind, calls = time.process_time() - process - inside, seconds * calls_a_second
     print(f"a small call: {inside / calls * 1e6:.1f} µs of CPU in the call, {behind / calls * 1e6:.0f} µs behind it")
     print(f"of those, {IN_SQLITE[0] / calls * 1e6:.0f} µs are inside SQLite, without the GIL")

@@ -23,6 +23,8 @@ from mcp_guard.views.view import Origin
 log = logging.getLogger(__name__)
 
 _BATCH_SECONDS = 0.1
+_POSTGRES_BATCH_SECONDS = 0.4
+"""Each write there takes several round trips, and a lock that all replicas share."""
 _CLOSE_SECONDS = 10.0
 _RETRY_SECONDS = 1.0
 _MAX_BACKLOG = 100_000
@@ -89,7 +91,7 @@ class Recorder:
         closing = False
         while not closing:
             self._noted.wait(_RETRY_SECONDS if self._unwritten else None)
-            self._closing.wait(_BATCH_SECONDS)
+            self._closing.wait(_POSTGRES_BATCH_SECONDS if self.config.store.url else _BATCH_SECONDS)
             self._noted.clear()
             closing = self._closing.is_set()
             self._capturing = self._captures.on
