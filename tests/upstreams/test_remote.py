@@ -307,7 +307,7 @@ async def test_https_proxy_and_no_proxy_are_honoured(rig, private_tls, monkeypat
 
 
 async def test_an_idle_session_is_ended_and_the_next_call_opens_another(rig, monkeypatch):
-    monkeypatch.setattr("mcp_guard.config.servers._REMOTE_IDLE_SECONDS", 0.2)
+    monkeypatch.setattr("mcp_guard.config.servers._IDLE_SECONDS", 0.2)
     wiki = Remote(rig, "wiki")
     async with rig.embed() as gateway:
         await gateway.call_tool("wiki.count")
