@@ -87,8 +87,8 @@ clean:
 	command -v caddy || ! command -v micromamba || $(CONDA) caddy
 	mkdir -p $@
 
-# Without the models, the tests of search by meaning skip.
+# Without the models, the tests of search by meaning skip, even in CI.
 .tools/model: src/mcp_guard/search/modernbert.py | .venv/installed
 	rm -rf .tools/hf/assets
-	-HF_HOME=.tools/hf $(BIN)/python -c "from mcp_guard.search.loading import *; \
+	-HF_HOME=.tools/hf $(BIN)/python -c "from mcp_guard.search.model import *; \
 		raise SystemExit(load(Search(), download_with=lambda *_: None)[1].fix)" && touch $@

@@ -70,8 +70,9 @@ def rig(tmp_path):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
-    """In CI, a test that lacks what it needs is a failure."""
+    """In CI, a test that lacks what it needs is a failure, unless the reason for its skip starts with `Optional:`."""
     report = yield
-    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+    is_excused = hasattr(report, "wasxfail") or "Skipped: Optional:" in str(report.longrepr)
+    if report.skipped and os.environ.get("CI") and not is_excused:
         report.outcome = "failed"
     return report

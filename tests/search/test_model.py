@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -18,6 +19,7 @@ from support.toolbox import CATALOG, HAS_RUNTIME, MODEL, NO_MODEL, NO_RUNTIME
 needs_model = pytest.mark.skipif(MODEL is None, reason=NO_MODEL)
 needs_runtime = pytest.mark.skipif(not HAS_RUNTIME, reason=NO_RUNTIME)
 FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
+COMMIT = re.compile(r"/([0-9a-f]{40})\b")
 SCRIPT = """
 import pathlib, sys
 from mcp_guard.core.model import Tool
@@ -37,10 +39,13 @@ print(status.detail, status.fix)
 def tiny_modernbert():
     """The files of a network of one layer, with random weights."""
     config = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 1, "norm_eps": 1e-5}
-    config |= {"local_attention": 16, "global_attn_every_n_layers": 3, "global_rope_theta": 100.0}
-    vocabulary = {token: number for number, token in enumerate(["?", "e", "s", "t", "es", "st", "est"])}
-    merges = [["e", "s"], ["s", "t"], ["e", "st"], ["es", "t"]]
-    tokenizer = {"version": "1.0", "model": {"type": "BPE", "vocab": vocabulary, "merges": merges, "unk_token": "?"}}
+    config |= {"local_attention": 128, "global_attn_every_n_layers": 3, "global_rope_theta": 100.0}
+    end = {"SpecialToken": {"id": "?"}}
+    tokenizer = {
+        "model": {"vocab": {token: number for number, token in enumerate(["?", "e", "s", "t", "es", "st", "est"])}},
+        "pre_tokenizer": {"pretokenizers": [{"pattern": {"Regex": "[est]+"}}]},
+        "post_processor": {"single": [end, end], "special_tokens": {"?": {"ids": [0]}}},
+    }
     shapes = {"embeddings.tok_embeddings": [7, 32], "embeddings.norm": [32], "final_norm": [32]}
     layer = {"attn.Wqkv": [96, 32], "attn.Wo": [32, 32], "mlp_norm": [32], "mlp.Wi": [64, 32], "mlp.Wo": [32, 32]}
     header, body, random = {}, b"", np.random.default_rng(0)
@@ -68,7 +73,7 @@ class Hub(BaseHTTPRequestHandler):
         self.send_response(404 if "/missing" in self.path else 200)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("ETag", hashlib.sha256(body).hexdigest())
-        self.send_header("X-Repo-Commit", "c" * 40)
+        self.send_header("X-Repo-Commit", next(iter(COMMIT.findall(self.path)), "c" * 40))
         self.end_headers()
         return body
 
@@ -115,7 +120,8 @@ def test_the_model_is_downloaded_once_and_again_if_it_is_damaged(hub, home):
 
 
 @needs_model
-def test_the_multilingual_model_is_converted_once_and_a_failure_leaves_nothing_behind(hub, home):
+def test_the_pinned_multilingual_model_is_converted_once_and_a_failure_leaves_nothing_behind(hub, home):
+    """It takes three processes, each of which imports the hub's client and onnxruntime."""
     builds = home / ".cache/huggingface/assets/mcp-guard"
     hub.multilingual["model.safetensors"] = hub.multilingual["model.safetensors"][:-100]
     assert f"in English only: the model {MULTILINGUAL_MODEL} could not be" in status_after("prepare", hub, "")
@@ -124,15 +130,13 @@ def test_the_multilingual_model_is_converted_once_and_a_failure_leaves_nothing_b
     hub.multilingual = tiny_modernbert()
     assert f"with {ENGLISH_MODEL} and {MULTILINGUAL_MODEL}. None" in status_after("prepare", hub, "")
     [build] = builds.iterdir()
-    assert json.loads((build / "tokenizer.json").read_bytes())["model"]["merges"] == [
-        ["e", "s"],
-        ["s", "t"],
-        ["es", "t"],
-    ]
+    assert {file.name for file in build.iterdir()} == {"model_quantized.onnx", "tokenizer.json", "vocabulary.db"}
+    assert all(COMMIT.search(path) for path in hub.requests if "/resolve/" in path)
 
     hub.requests.clear()
+    (build / "vocabulary.db").unlink()
     assert status_after("prepare", hub, "").endswith(". None\n")
-    assert hub.requests == []
+    assert (hub.requests, (build / "vocabulary.db").exists()) == ([], True)
 
 
 @needs_runtime

@@ -5,9 +5,9 @@ import pytest
 
 from mcp_guard.config.search import ENGLISH_MODEL, MULTILINGUAL_MODEL, Search
 from mcp_guard.search import finder as finder_module
+from mcp_guard.search.bpe import Bpe
 from mcp_guard.search.finder import Finder, model_status
-from mcp_guard.search.loading import load
-from mcp_guard.search.model import missing_models
+from mcp_guard.search.model import at_hand, load, missing_models
 from support.toolbox import (
     CATALOG,
     HAS_BOTH_MODELS,
@@ -30,7 +30,7 @@ def hub_home(tmp_path, monkeypatch):
     """Where the hub's client looks. It is empty until `arrive` puts a model's folder there."""
     for constant, name in (("HF_HUB_CACHE", "hub"), ("HF_ASSETS_CACHE", "assets")):
         monkeypatch.setattr(f"huggingface_hub.constants.{constant}", str(tmp_path / name))
-    monkeypatch.setattr(finder_module, "EMBEDDING_WAIT_SECONDS", 100)
+    monkeypatch.setattr(finder_module, "INDEXING_WAIT_SECONDS", 100)
 
 
 def arrive(tmp_path, *names):
@@ -78,7 +78,7 @@ def test_the_build_gives_the_cosines_that_the_full_weights_give(tmp_path):
     [encoder], _ = load(Search(model=MULTILINGUAL_MODEL))
 
     email, *others = (
-        encoder.embed((text,)) for text in ("send an email", "发送邮件", "file", "Tool: find the slow query")
+        encoder.embed(text) for text in ("send an email", "发送邮件", "file", "Tool: find the slow query")
     )
 
     assert np.dot(others, email) == pytest.approx([0.95, 0.79, 0.71], abs=0.015)
@@ -91,3 +91,17 @@ def test_missing_models_are_named_with_their_size_and_their_download_can_be_decl
     assert "is not downloaded" in Finder(Search(), state).prepare(FEW, download=False).detail
     arrive(tmp_path, "hub", "assets")
     assert missing_models(Search()) == {}
+
+
+def test_the_vocabulary_on_disk_gives_the_tokens_that_the_library_gives(tmp_path):
+    from tokenizers import Tokenizer
+
+    arrive(tmp_path, "assets")
+    [files] = at_hand(Search(model=MULTILINGUAL_MODEL))
+    library = Tokenizer.from_file(files.tokenizer.with_name("tokenizer.json"))
+    library.padding = library.truncation = None
+    ours, theirs = Bpe(files.tokenizer), library.compile()
+
+    for text in [*QUERIES, *IN_OTHER_LANGUAGES, "DON'T pay 12345 €, señor 👍🏽 \x00 getHTTPServer qzxjkv"]:
+        assert ours.encode(text, 100) == list(theirs.encode(text).ids)
+    assert len(ours.encode("word " * 100, 64)) == 64

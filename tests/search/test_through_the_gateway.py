@@ -81,3 +81,14 @@ def test_after_index_a_search_goes_by_meaning_and_starts_no_server(rig, state, m
     assert (state / "vectors.db").exists()
     assert refs_in(rig.start().find("has my package been delivered"))[0] == "shop.track_shipment"
     assert shop.starts == 1
+
+
+def test_of_two_like_tools_the_one_that_was_called_before_comes_first(rig):
+    for name in "ab":
+        rig.server(name, tools=[definition("send_note")])
+    earlier = rig.start()
+    assert refs_in(earlier.find("send note")) == ["a.send_note", "b.send_note"]
+    earlier.call("b.send_note")
+    earlier.close()
+
+    assert refs_in(rig.start().find("send note")) == ["b.send_note", "a.send_note"]

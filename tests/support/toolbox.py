@@ -13,8 +13,8 @@ HAS_RUNTIME = find_spec("onnxruntime") is not None
 _FOLDERS = HF_HOME.glob(f"hub/models--{ENGLISH_MODEL.replace('/', '--')}/snapshots/*/onnx/..")
 MODEL = next(_FOLDERS, None) if HAS_RUNTIME else None
 HAS_BOTH_MODELS = MODEL is not None and any(HF_HOME.glob("assets/mcp-guard/*/*.onnx"))
-NO_RUNTIME = "onnxruntime is not installed"
-NO_MODEL = "the search models are not in .tools/hf: `make test` downloads them" if HAS_RUNTIME else NO_RUNTIME
+NO_RUNTIME = "Optional: onnxruntime is not installed"
+NO_MODEL = "Optional: `make test` could not put the search models in .tools/hf" if HAS_RUNTIME else NO_RUNTIME
 
 # Under each tool stand the queries that it serves.
 _CATALOG = """

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections import Counter
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import anyio
@@ -23,12 +26,16 @@ if TYPE_CHECKING:
 
 _CAUSE_CHARACTERS = 300
 _EXPIRED_LIST_SECONDS = 3.0
+_RECOUNT_SECONDS = 60.0
+_COUNT_WAIT_SECONDS = 1.0
 
 
 class FindToolHandler:
     def __init__(self, hub: Hub, instructions: Instructions) -> None:
         self._hub, self._instructions = hub, instructions
         self._current: tuple[SearchSettings, Finder] | None = None
+        self._calls: dict[str, tuple[float, dict[str, int]]] = {}
+        """By user: when to count again, and the counts."""
         hub.tasks.at_close(self._close)
 
     async def find(self, search: Search, client: Client) -> Json:
@@ -37,8 +44,16 @@ class FindToolHandler:
         await hub.settled(client)
         with anyio.move_on_after(_EXPIRED_LIST_SECONDS):
             await asyncio.gather(*(link.current(TOOLS) for link in hub.pool.links(client)))
+        calls = await self._call_counts(user)
+        servers = hub.servers(user)
         find = partial(
-            self._finder().find, hub.catalog(user).searchable, search.query, server=search.server, limit=search.limit
+            self._finder().find,
+            hub.catalog(user).searchable,
+            search.query,
+            server=search.server,
+            limit=search.limit,
+            instructions={name: each.listing.instructions or "" for name, each in servers.items() if each.listing},
+            calls=calls,
         )
         try:
             found = await anyio.to_thread.run_sync(find)
@@ -73,6 +88,16 @@ class FindToolHandler:
             self._current = settings, Finder(settings, self._hub.home)
         return self._current[1]
 
+    async def _call_counts(self, user: User) -> dict[str, int]:
+        """A slow log leaves the counts as they were."""
+        due, counts = self._calls.get(user.name, (0, {}))
+        if time.monotonic() >= due:
+            count = partial(call_counts, self._hub.home, self._hub.config.store.url, user.name)
+            with anyio.move_on_after(_COUNT_WAIT_SECONDS):
+                counts = await anyio.to_thread.run_sync(count, abandon_on_cancel=True)
+            self._calls[user.name] = time.monotonic() + _RECOUNT_SECONDS, counts
+        return counts
+
     def _close(self) -> None:
         if self._current:
             self._current[1].close()
@@ -96,3 +121,16 @@ class FindToolHandler:
         """Both ends: the command stands first, and the end of its stderr last."""
         line, half = " ".join(self._hub.pipeline.guards.redact(cause).split()), _CAUSE_CHARACTERS // 2
         return line if len(line) <= _CAUSE_CHARACTERS else f"{line[:half]} … {line[-half:]}"
+
+
+def call_counts(home: Path, store_url: str | None, user: str) -> dict[str, int]:
+    """A user's calls that succeeded, by tool reference. Empty if the audit log cannot be read."""
+    from mcp_guard.storage.journal import Journal, Scope
+
+    counts: Counter[str] = Counter()
+    with suppress(GuardError, OSError):
+        journal = Journal(home, store_url)
+        for part in journal.sums(Scope(user=user)) if journal.exists else ():
+            if part["kind"] == "call":
+                counts[part["tool"]] += part["count"] - part["failed"] - part["refused"]
+    return counts

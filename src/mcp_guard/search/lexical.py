@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from rapidfuzz import fuzz, process
 
@@ -13,93 +14,102 @@ from mcp_guard.core.words import words
 from mcp_guard.search.profile import Profile
 from mcp_guard.search.vocabulary import PARTIAL, Term, Vocabulary, joined
 
-_NEGLIGIBLE = 0.02
-"""The stand-ins of common words are many, have long lists of tools, and hardly change the order."""
-_SATURATION = 1.0
 _LENGTH_DISCOUNT = 0.75
-_FIELD_WEIGHTS = (4.0, 1.0, 1.0, 1.0, 1.0, 0.5)
-"""Server, name, summary, description, parameters, notes. A word of the name tends to recur in the next two."""
+_FIELD_WEIGHTS = (4.0, 1.0, 1.0, 1.0, 1.0, 0.5, 0.25)
+"""Server, name, summary, description, parameters, notes, and the server's instructions."""
+_FIELDS = len(_FIELD_WEIGHTS)
+_INSTRUCTION_WORDS = 100
 
 
 class WordIndex:
-    def __init__(self, profiles: Sequence[Profile]) -> None:
+    """A *place* is one field of one tool, numbered in order. A word counts once in each place."""
+
+    def __init__(self, profiles: Sequence[Profile], instructions: Sequence[str]) -> None:
         self._size = len(profiles)
-        in_names = {word for profile in profiles for word in profile.server + profile.name}
-        texts = [[joined(field, in_names) for field in _fields(profile)] for profile in profiles]
-        known = in_names.union(*(field for tool in texts for field in tool))
-        self.vocabulary = Vocabulary(sorted(known), in_names)
-        self._postings = _postings(texts, self.vocabulary.stem_of)
+        places, lengths = _places(profiles, instructions)
+        usual = [sum(lengths[field::_FIELDS]) / self._size or 1 for field in range(_FIELDS)]
+        self._worth = array("f", (_worth(length, place % _FIELDS, usual) for place, length in enumerate(lengths)))
+        in_names = {word for profile in profiles for word in f"{profile.server} {profile.name}".split()}
+        # Each distinct run of characters is split and stemmed once, which keeps the start quick on a large catalog.
+        words_of = {run: joined(words(run), in_names) for run in places}
+        self.vocabulary = Vocabulary(sorted(in_names.union(*words_of.values())), in_names)
+        self._postings: dict[str, array[int]] = defaultdict(partial(array, "I"))
+        for run, its_words in words_of.items():
+            for word in set(its_words):
+                self._postings[self.vocabulary.stem_of[word]].extend(places[run])
         self._spellings = [
-            [_in_order(joined(profile.name, in_names)) for profile in profiles],
-            [_in_order(joined(profile.server + profile.name, in_names)) for profile in profiles],
+            [_in_order(joined(profile.name.split(), in_names)) for profile in profiles],
+            [_in_order(joined(f"{profile.server} {profile.name}".split(), in_names)) for profile in profiles],
         ]
-        self._by_initials: dict[str, set[int]] = defaultdict(set)
-        for number, profile in enumerate(profiles):
-            initials = "".join(word[0] for word in profile.name)
-            for run in {initials[at : at + length] for at in range(len(initials)) for length in (2, 3)}:
-                self._by_initials[run].add(number)
+        self._initials = ["".join([word[0] for word in profile.name.split()]) for profile in profiles]
 
-    def coverage(self, terms: Sequence[Term], synonyms: Mapping[str, Mapping[str, float]]) -> list[float]:
-        """For each tool, how much of the query it has, from 0 to 1. Rare words count for more.
+    def coverage(self, terms: Sequence[Term]) -> dict[int, float]:
+        """For each tool that has any of the query, how much, from 0 to 1. Rare words count for more."""
+        own = [self._strengths(term.stem) for term in terms]
+        whole = sum(map(self._rarity, own))
+        coverage: dict[int, float] = defaultdict(float)
+        for term, strengths in zip(terms, own, strict=True):
+            rarity = self._rarity(strengths)
+            best = {number: strength * rarity for number, strength in strengths.items()}
+            for near in self._near_matches(term):
+                worth = PARTIAL * min(rarity, self._rarity(near))  # no stand-in is worth more than the word itself
+                for number, strength in near.items():
+                    if strength * worth > best.get(number, 0):
+                        best[number] = strength * worth
+            for number, match in best.items():
+                coverage[number] += match / whole
+        return coverage
 
-        `synonyms` gives, for a word, the words that may stand in for it, and how well.
-        """
-        whole = sum(self._rarity(term.stem) for term in terms)
-        matches = [self._matches(term, synonyms.get(term.word, {}), whole) for term in terms]
-        return list(map(sum, zip([0.0] * self._size, *matches, strict=True)))
-
-    def name_likeness(self, terms: Sequence[Term]) -> list[float]:
+    def name_likeness(self, terms: Sequence[Term]) -> dict[int, float]:
         """For each tool, how nearly the query spells its name, in any order: near 0 unless it is close."""
-        likeness = [0.0] * self._size
+        likeness: dict[int, float] = {}
         query = _in_order(term.word for term in terms)
         for names in self._spellings if query else []:
-            for _, ratio, number in process.extract_iter(query, names, scorer=fuzz.ratio, score_cutoff=40):
-                likeness[number] = max(likeness[number], (ratio / 100) ** 4)
+            for _, ratio, number in process.extract_iter(query, names, scorer=fuzz.ratio, score_cutoff=50):
+                likeness[number] = max(likeness.get(number, 0), (ratio / 100) ** 4)
         return likeness
 
-    def _matches(self, term: Term, synonyms: Mapping[str, float], whole: float) -> list[float]:
-        """Each tool's best match for the term, as a share of the whole query. No stand-in is worth more than it."""
-        rarity = self._rarity(term.stem)
-        stand_ins = [(term.stem, 1.0), *((stem, PARTIAL) for stem in term.near_stems)]
-        stand_ins += [(self.vocabulary.stem_of.get(word, word), likeness) for word, likeness in synonyms.items()]
-        best = [0.0] * self._size
-        for number in self._by_initials.get(term.word, ()) if term.is_initials else ():
-            best[number] = PARTIAL * rarity / whole
-        for stem, likeness in dict(sorted(stand_ins)).items():
-            share = likeness * min(rarity, self._rarity(stem)) / whole
-            if stem in self._postings and (stem == term.stem or share >= _NEGLIGIBLE):
-                for number, strength in zip(*self._postings[stem], strict=True):
-                    if share * strength > best[number]:
-                        best[number] = share * strength
-        return best
+    def _near_matches(self, term: Term) -> list[dict[int, float]]:
+        matches = [self._strengths(stem) for stem in term.near_stems - {term.stem}]
+        if term.is_initials:
+            matches.append({number: 1 for number, initials in enumerate(self._initials) if term.word in initials})
+        return matches
 
-    def _rarity(self, stem: str) -> float:
-        having = len(self._postings[stem][0]) if stem in self._postings else 0
-        return math.log(1 + (self._size - having + 0.5) / (having + 0.5))
+    def _strengths(self, stem: str) -> dict[int, float]:
+        """The tools that have the stem, and how strongly, from 0 to 1."""
+        frequencies: dict[int, float] = defaultdict(float)
+        for place in self._postings.get(stem, ()):
+            frequencies[place // _FIELDS] += self._worth[place]
+        return {number: frequency / (frequency + 1) for number, frequency in frequencies.items()}
+
+    def _rarity(self, having: Mapping[int, float]) -> float:
+        return math.log(1 + (self._size - len(having) + 0.5) / (len(having) + 0.5))
 
 
-def _fields(profile: Profile) -> list[list[str]]:
-    texts = (profile.summary, profile.description, f"{profile.parameters} {profile.choices}", profile.notes)
-    return [profile.server, profile.name, *map(words, texts)]
+def _places(profiles: Sequence[Profile], instructions: Sequence[str]) -> tuple[dict[str, list[int]], list[int]]:
+    """Where each run of characters between spaces stands, and how many runs each place has."""
+    places: dict[str, list[int]] = defaultdict(list)
+    lengths: list[int] = []
+    openings = {text: " ".join(text.split()[:_INSTRUCTION_WORDS]) for text in set(instructions)}
+    for each, advice in zip(profiles, instructions, strict=True):
+        for text in (
+            each.server,
+            each.name,
+            each.summary,
+            each.description,
+            each.parameters,
+            each.notes,
+            openings[advice],
+        ):
+            runs, place = text.split(), len(lengths)
+            lengths.append(len(runs))
+            for run in set(runs):
+                places[run].append(place)
+    return places, lengths
 
 
-def _postings(
-    texts: Sequence[Sequence[list[str]]], stem_of: Mapping[str, str]
-) -> dict[str, tuple[array[int], array[float]]]:
-    """For each stem, the tools that have it and how strongly, from 0 to 1."""
-    usual_lengths = [sum(map(len, column)) / len(texts) or 1 for column in zip(*texts, strict=True)]
-    postings: dict[str, tuple[array[int], array[float]]] = defaultdict(lambda: (array("I"), array("f")))
-    for number, tool in enumerate(texts):
-        frequencies: dict[str, float] = defaultdict(float)
-        for field, weight, usual_length in zip(tool, _FIELD_WEIGHTS, usual_lengths, strict=True):
-            worth = weight / (1 - _LENGTH_DISCOUNT + _LENGTH_DISCOUNT * len(field) / usual_length)
-            for word, count in Counter(field).items():
-                frequencies[stem_of[word]] += count * worth
-        for stem, frequency in frequencies.items():
-            numbers, strengths = postings[stem]
-            numbers.append(number)
-            strengths.append(frequency / (frequency + _SATURATION))
-    return dict(postings)
+def _worth(length: int, field: int, usual_lengths: Sequence[float]) -> float:
+    return _FIELD_WEIGHTS[field] / (1 - _LENGTH_DISCOUNT + _LENGTH_DISCOUNT * length / usual_lengths[field])
 
 
 def _in_order(name: Iterable[str]) -> str:

@@ -1,66 +1,59 @@
-"""Matches a query against the tools by the vectors of a sentence encoder."""
+"""Compares queries with tools by one model's vectors, which come from the store where it has them."""
 
-from collections.abc import Callable, Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mcp_guard.search import passages
-from mcp_guard.search.passages import Passage
-from mcp_guard.search.profile import Profile
+from mcp_guard.search.encoder import Encoder
+from mcp_guard.storage.sqlite.vectors import VectorStore
 
-Vector = NDArray[np.float32]
-
-_INTENT = 1.4
-"""How much more it counts that query and tool agree on reading or writing."""
-_SYNONYMS = 12
-_LEAST_SYNONYMY = 0.3
+_UNRELATED = ("Bake a loaf of bread", "Measure the orbit of a planet", "Renew an insurance policy", "Tune the violin")
+"""They show how alike a model finds things that have nothing in common."""
+_STORED_TYPE = np.dtype("<f2")
+_SAVED_TOGETHER = 50
 
 
 class MeaningIndex:
-    def __init__(
-        self,
-        profiles: Sequence[Profile],
-        words: Sequence[str],
-        vectors: Mapping[Passage, Vector],
-        embed: Callable[[Passage], Vector],
-    ) -> None:
-        """Synonyms are found among `words`. `vectors` has those of `passages.of_catalog`. All have length 1."""
-        self._embed = embed
-        self._tools = np.stack([vectors[passages.of_tool(profile)] for profile in profiles])
-        self._rows = {word: row for row, word in enumerate(words)}
-        self._words = words
-        self._word_vectors = np.array([vectors[word,] for word in self._words], dtype=np.float32)
-        self._intent = unit(vectors[passages.READING] - vectors[passages.WRITING])
-        unrelated = np.stack([vectors[passage] for passage in passages.UNRELATED])
+    """It answers once `complete` has run, which takes no time if the store has every vector."""
+
+    def __init__(self, passages: Sequence[tuple[str, ...]], encoder: Encoder, store: VectorStore) -> None:
+        self.is_complete = False
+        self._encoder, self._store = encoder, store
+        every = [*((text,) for text in _UNRELATED), *passages]
+        model = hashlib.sha256(encoder.fingerprint.tobytes()).digest()
+        self._keys = [hashlib.sha256(model + ascii(passage).encode()).digest()[:16] for passage in every]
+        self._vectors = self._stored(self._keys)
+        self._missing = {key: each for key, each in zip(self._keys, every, strict=True) if key not in self._vectors}
+
+    def complete(self, progress: Callable[[int, int], None] = lambda *_: None) -> None:
+        """Embed and store what is missing. Processes that do so together take turns, and repeat no work."""
+        missing = list(self._missing)
+        for start in range(0, len(missing), _SAVED_TOGETHER):
+            batch = missing[start : start + _SAVED_TOGETHER]
+            with self._store.exclusive():
+                self._vectors |= self._stored(batch)
+                if fresh := {key: self._embedded(key) for key in batch if key not in self._vectors}:
+                    self._store.save(fresh)
+                    self._vectors |= fresh
+            progress(start + len(batch), len(missing))
+        rows = np.frombuffer(b"".join(map(self._vectors.__getitem__, self._keys)), _STORED_TYPE)
+        unrelated, self._tools = np.split(rows.astype(np.float32).reshape(len(self._keys), -1), [len(_UNRELATED)])
         self._chance = float((unrelated @ unrelated.T)[np.triu_indices(len(unrelated), 1)].mean())
+        # A tool that is like all the others is near to every query.
+        typical = self._tools @ self._tools.mean(axis=0)
+        self._discount = (typical - typical.mean()) / 2
+        self._vectors, self._missing, self.is_complete = {}, {}, True
 
-    def similarity(self, query: str) -> list[float]:
+    def similarities(self, query: tuple[str, ...]) -> list[float]:
         """For each tool: about 0 if it has nothing to do with the query, and 1 if it says the same."""
-        asked = self._embed(passages.of_query(query))
-        asked = asked + np.float32(_INTENT * (asked @ self._intent)) * self._intent
-        similarities: list[float] = self._compare(self._tools, asked).tolist()
-        return similarities
+        cosines = self._tools @ self._encoder.embed(*query)
+        scaled: list[float] = ((cosines - self._discount - self._chance) / max(1 - self._chance, 1e-6)).tolist()
+        return scaled
 
-    def synonyms(self, word: str) -> dict[str, float]:
-        """The catalog's words that mean much the same, and how much, from 0 to 1."""
-        if not self._words:
-            return {}
-        vector = self._word_vectors[self._rows[word]] if word in self._rows else self._embed((word,))
-        likeness = (self._compare(self._word_vectors, vector) - _LEAST_SYNONYMY) / (1 - _LEAST_SYNONYMY)
-        alike = np.flatnonzero(likeness > 0)
-        nearest = alike[np.argsort(-likeness[alike])[:_SYNONYMS]]
-        return {self._words[row]: min(float(likeness[row]), 1) for row in nearest}
+    def _stored(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
+        size = len(self._encoder.fingerprint) * _STORED_TYPE.itemsize
+        return {key: vector for key, vector in self._store.load(keys).items() if len(vector) == size}
 
-    def weight_in(self, query: str, word: str) -> float:
-        """How much of the query's meaning lies in one of its words, from 0 to 1."""
-        return float(self._compare(self._embed((word,))[np.newaxis], self._embed(passages.of_query(query)))[0])
-
-    def _compare(self, rows: Vector, vector: Vector) -> Vector:
-        """Cosines, on one scale for every model. einsum stays on this thread, where BLAS would wake a pool."""
-        cosines: Vector = np.einsum("ij,j->i", rows, vector)
-        return (cosines - self._chance) / max(1 - self._chance, 1e-6)
-
-
-def unit(vector: Vector) -> Vector:
-    return vector / (float(np.linalg.norm(vector)) or 1)
+    def _embedded(self, key: bytes) -> bytes:
+        return self._encoder.embed(*self._missing[key]).astype(_STORED_TYPE).tobytes()

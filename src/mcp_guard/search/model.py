@@ -1,4 +1,4 @@
-"""Where the sentence encoder's files are, and how they get there."""
+"""Where the models' files are, how they get there, and whether they run."""
 
 from __future__ import annotations
 
@@ -7,24 +7,31 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mcp_guard.config.search import ENGLISH_MODEL, MULTILINGUAL_MODEL, Search
 from mcp_guard.core.model import GuardError
+
+if TYPE_CHECKING:
+    from mcp_guard.search.encoder import Encoder
 
 _PACKAGES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 """By preference: the int8 build is a quarter of the size, and faster."""
 _TOKENIZER = "tokenizer.json"
+_VOCABULARY = "vocabulary.db"
 _POOLING = "1_Pooling/config.json"
 _NEEDED = f"{_TOKENIZER} and one of {', '.join(_NETWORKS)}"
 _BUILD = "multilingual-1"
 """The number is the version of the conversion."""
 
+_COMMITS = {
+    ENGLISH_MODEL: "751bff37182d3f1213fa05d7196b954e230abad9",
+    MULTILINGUAL_MODEL: "d0638e6c9b1f30388df3fd3187951b547c422883",
+}
 _DOWNLOAD_BYTES = {ENGLISH_MODEL: 23_684_031, MULTILINGUAL_MODEL: 220_192_456}
 
 INSTALL_EXTRA = "Run `pip install '.[semantic]'` in the project's folder, with a Python from 3.11 to 3.14."
@@ -40,23 +47,27 @@ class NoModelError(GuardError):
         self.fix = fix
 
 
-@dataclass(frozen=True)
-class ModelFiles:
+class ModelFiles(NamedTuple):
     network: Path
     tokenizer: Path
     pooling: Path | None
 
 
-def locate(model: str) -> ModelFiles:
-    """The model's files in its folder or in the hub's cache. Never uses the network. Raises NoModelError."""
-    _check_packages()
-    if folder := _folder(model):
-        if files := _files(lambda name: folder / name if (folder / name).is_file() else None):
-            return files
-        raise NoModelError(f"the folder {folder} holds no model", f"It needs {_NEEDED}.")
-    if files := _files(lambda name: _cached(model, name)):
-        return files
-    raise NoModelError(f"the model {model} is not downloaded", "Run `mcp-guard index`.")
+@dataclass(frozen=True)
+class ModelStatus:
+    by_meaning: bool
+    detail: str
+    fix: str | None = None
+    """None when all is as configured."""
+
+
+def at_hand(settings: Search) -> list[ModelFiles]:
+    """The models' files in order, up to the first that is missing. Quick enough to ask at every search."""
+    found = []
+    with suppress(NoModelError):
+        for model in settings.models:
+            found.append(_locate(model))
+    return found
 
 
 def missing_models(settings: Search) -> dict[str, int | None]:
@@ -65,33 +76,85 @@ def missing_models(settings: Search) -> dict[str, int | None]:
     for model in settings.models:
         with suppress(NoModelError):  # a download would not cure it
             _check_packages()
-            if not _folder(model) and not _files(partial(_cached, model)):
+            if not _folder(model) and not _files_in(_cache_folder(model)):
                 missing[model] = _DOWNLOAD_BYTES.get(model)
     return missing
 
 
-def download(model: str, progress: Progress) -> None:
-    """Fetch a hub model afresh. Raises NoModelError."""
+def load(settings: Search, *, download_with: Progress | None = None) -> tuple[list[Encoder], ModelStatus]:
+    """The encoders in order, up to the first that fails. `download_with` fetches a missing or damaged model."""
+    if not settings.semantic:
+        return [], ModelStatus(False, "Search goes by words alone, as `search.semantic` is false.")
+    encoders: list[Encoder] = []
+    for model in settings.models:
+        try:
+            encoders.append(_open_or_download(model, download_with) if download_with else _open(model))
+        except NoModelError as error:
+            how = "by meaning in English only" if encoders else "by words alone"
+            return encoders, ModelStatus(bool(encoders), f"Search goes {how}: {error.cause}.", error.fix)
+    return encoders, ModelStatus(True, f"Search goes by meaning and by words, with {' and '.join(settings.models)}.")
+
+
+def _locate(model: str) -> ModelFiles:
+    _check_packages()
+    folder = _folder(model)
+    if files := _files_in(folder or _cache_folder(model)):
+        return files
+    if folder:
+        raise NoModelError(f"the folder {folder} holds no model", f"It needs {_NEEDED}.")
+    raise NoModelError(f"the model {model} is not downloaded", "Run `mcp-guard index`.")
+
+
+def _open(model: str) -> Encoder:
+    files = _locate(model)
+    try:
+        from mcp_guard.search.encoder import Encoder
+
+        return Encoder(*files)
+    except ImportError as error:
+        raise NoModelError(str(error), INSTALL_EXTRA) from error
+    except Exception as error:  # onnxruntime's errors share no other base
+        fix = "Run `mcp-guard index` to download it again, or name another in `search.model`."
+        raise NoModelError(f"the model cannot be run ({_reason(error)})", fix) from error
+
+
+def _open_or_download(model: str, progress: Progress) -> Encoder:
     _check_packages()
     if _folder(model):
-        return
+        return _open(model)
     try:
-        if model == MULTILINGUAL_MODEL:
-            _download_and_convert(model, progress)
-        else:
-            _download_onnx(model, progress)
-    except (NoModelError, ImportError):
+        with suppress(NoModelError, ValueError, KeyError):
+            _add_vocabulary(model)
+            return _open(model)
+        (_download_and_convert if model == MULTILINGUAL_MODEL else _download_onnx)(model, progress)
+        _add_vocabulary(model)
+    except NoModelError:
         raise
+    except ImportError as error:
+        raise NoModelError(str(error), INSTALL_EXTRA) from error
     except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
-        reason = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         fix = "Check the network and `search.model`, then run `mcp-guard index`."
-        raise NoModelError(f"the model {model} could not be downloaded ({reason})", fix) from error
+        raise NoModelError(f"the model {model} could not be downloaded ({_reason(error)})", fix) from error
+    return _open(model)
+
+
+def _add_vocabulary(model: str) -> None:
+    """The multilingual model runs without this table too, but is then slow to load."""
+    if model == MULTILINGUAL_MODEL and (tokenizer := _locate(model).tokenizer).name != _VOCABULARY:
+        from mcp_guard.search.bpe import write_vocabulary
+
+        with suppress(OSError):  # the cache may be read-only
+            write_vocabulary(tokenizer, tokenizer.with_name(_VOCABULARY))
+
+
+def _reason(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
 
 
 def _download_onnx(model: str, progress: Progress) -> None:
     from huggingface_hub import model_info
 
-    offered = {file.rfilename for file in model_info(model).siblings or []}
+    offered = {file.rfilename for file in model_info(model, revision=_COMMITS.get(model)).siblings or []}
     files = _files(lambda name: Path(name) if name in offered else None)
     if not files:
         raise NoModelError(f"the model {model} has no ONNX build", f"Set `search.model` to one with {_NEEDED}.")
@@ -104,15 +167,16 @@ def _download_and_convert(model: str, progress: Progress) -> None:
     """Only the build is kept. It appears whole or not at all."""
     from mcp_guard.search import modernbert
 
-    target = _build_folder()
+    target = _cache_folder(model)
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=target.parent) as scratch:
         source, build = Path(scratch), Path(scratch, _BUILD)
-        for name in modernbert.SOURCE_FILES:
+        for name in (_TOKENIZER, *modernbert.SOURCE_FILES):
             _fetch(model, Path(name), progress, into=source)
         progress("Converting the model", 0, 1)
         build.mkdir()
-        modernbert.convert(source, build / _TOKENIZER, build / "model_quantized.onnx")
+        modernbert.convert(source, build / "model_quantized.onnx")
+        (source / _TOKENIZER).rename(build / _TOKENIZER)
         shutil.rmtree(target, ignore_errors=True)
         build.rename(target)
         progress("Converting the model", 1, 1)
@@ -122,14 +186,20 @@ def _fetch(model: str, file: Path, progress: Progress, into: Path | None = None)
     from huggingface_hub import hf_hub_download
 
     bar = _bar(f"Downloading {file.name}", progress)
-    hf_hub_download(model, file.as_posix(), local_dir=into, force_download=True, tqdm_class=bar)
+    revision = _COMMITS.get(model)
+    hf_hub_download(model, file.as_posix(), revision=revision, local_dir=into, force_download=True, tqdm_class=bar)
 
 
-def _build_folder() -> Path:
-    """In the place that the hub's client keeps for what programs derive from its files."""
+def _cache_folder(model: str) -> Path:
+    """By the documented layout of the hub's cache. Its client would take 0.2 s and 10 MB of a gateway to import."""
     from huggingface_hub import constants
 
-    return Path(constants.HF_ASSETS_CACHE, "mcp-guard", _BUILD)
+    if model == MULTILINGUAL_MODEL:
+        return Path(constants.HF_ASSETS_CACHE, "mcp-guard", _BUILD)
+    repository, commit = Path(constants.HF_HUB_CACHE, f"models--{model.replace('/', '--')}"), _COMMITS.get(model)
+    with suppress(OSError, ValueError):
+        commit = commit or (repository / "refs/main").read_text().strip()
+    return repository / "snapshots" / (commit or "main")
 
 
 def _bar(step: str, progress: Progress) -> Any:
@@ -164,18 +234,13 @@ def _folder(model: str) -> Path | None:
     return None
 
 
-def _cached(model: str, name: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
+def _files_in(folder: Path) -> ModelFiles | None:
     try:
-        if model == MULTILINGUAL_MODEL:
-            return built if (built := _build_folder() / name).is_file() else None
-        found = try_to_load_from_cache(model, name)
-    except (OSError, ValueError) as error:
-        raise NoModelError(f"the model {model} cannot be read ({error})", "Correct `search.model`.") from error
-    return Path(found) if isinstance(found, str) else None
+        return _files(lambda name: folder / name if (folder / name).is_file() else None)
+    except OSError as error:
+        raise NoModelError(f"the folder {folder} cannot be read ({error})", "Correct `search.model`.") from error
 
 
 def _files(find: Callable[[str], Path | None]) -> ModelFiles | None:
-    network, tokenizer = next(filter(None, map(find, _NETWORKS)), None), find(_TOKENIZER)
+    network, tokenizer = next(filter(None, map(find, _NETWORKS)), None), find(_VOCABULARY) or find(_TOKENIZER)
     return ModelFiles(network, tokenizer, find(_POOLING)) if network and tokenizer else None

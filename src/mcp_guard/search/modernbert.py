@@ -1,8 +1,6 @@
 """Turns a ModernBERT encoder, as its maker publishes it, into the small ONNX build that `Encoder` runs."""
 
 import json
-from itertools import pairwise
-from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 Array = NDArray[Any]
 
-SOURCE_FILES = ("config.json", "tokenizer.json", "model.safetensors")
+SOURCE_FILES = ("config.json", "model.safetensors")
 
 _RUNTIME = "com.microsoft"
 _LARGEST_FACTOR = 63
@@ -22,35 +20,15 @@ _MAPPED_FROM_BYTES = 1 << 20
 """A table this large stays in a file of its own, and only the rows in use are read into memory."""
 
 
-def convert(source: Path, tokenizer: Path, network: Path) -> None:
+def convert(source: Path, network: Path) -> None:
     """From a folder with SOURCE_FILES. Covers the granite models' kind: bfloat16, SiLU, no biases, first token."""
-    given_config, given_tokenizer, weights = (source / name for name in SOURCE_FILES)
+    given_config, weights = (source / name for name in SOURCE_FILES)
     config = json.loads(given_config.read_bytes())
     # Within this length every token sees every other, so the layers' sliding windows need no mask.
     most_tokens = config["local_attention"] // 2
-    _write_tokenizer(given_tokenizer, tokenizer, most_tokens)
     model = _Network(config, weights, most_tokens).build()
     table = f"{network.name}_data"
     onnx.save(model, network, save_as_external_data=True, location=table, size_threshold=_MAPPED_FROM_BYTES)
-
-
-def _write_tokenizer(source: Path, target: Path, most_tokens: int) -> None:
-    """It lists every way to join a token, and uses one. Without the others it needs half the memory."""
-    tokenizer = json.loads(source.read_bytes())
-    model = tokenizer["model"]
-    ranks = {(left, right): rank for rank, (left, right) in enumerate(model["merges"])}
-    used = {_last_merge(token, ranks) for token in model["vocab"]}
-    model["merges"] = [pair for pair in ranks if pair in used]
-    tokenizer["truncation"] = {"max_length": most_tokens, "strategy": "LongestFirst", "stride": 0}
-    target.write_text(json.dumps(tokenizer, ensure_ascii=False), encoding="utf-8")
-
-
-def _last_merge(token: str, ranks: dict[tuple[str, str], int]) -> tuple[str, ...]:
-    parts = list(token)
-    while len(parts) > 2:
-        _, at = min((ranks.get(pair, inf), at) for at, pair in enumerate(pairwise(parts)))
-        parts[at : at + 2] = [parts[at] + parts[at + 1]]
-    return tuple(parts)
 
 
 class _Network:

@@ -1,19 +1,38 @@
-"""Reads a query in the catalog's own words: through typos, abbreviations and compounds."""
+"""Reads a query in the catalog's own words: through endings, synonyms, typos, abbreviations and compounds."""
 
 import re
+import sqlite3
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA, Prefix
 
 from mcp_guard.core.words import words
-from mcp_guard.search.stems import stems
 
 PARTIAL = 0.7
 """What a near match counts, beside a whole one."""
 
+REMOVING = "delete remove drop erase destroy purge wipe uninstall"
+_SYNONYMS = (
+    REMOVING,
+    "get read show view fetch retrieve open load", "list show browse", "search find query lookup",
+    "create add new make generate", "update edit modify change set patch", "write save store put", "move rename",
+    "copy duplicate clone", "send post publish", "reply answer respond", "run execute exec evaluate",
+    "start launch begin", "stop cancel terminate kill",
+    "folder directory", "issue ticket bug task", "event meeting appointment", "image picture photo", "mail email",
+    "user member person people", "page website url link site", "chart graph plot diagram", "database db sql",
+    "sheet spreadsheet worksheet workbook", "customer client contact", "sprint cycle iteration", "tag label",
+    "error exception failure", "details info metadata describe", "comment note", "repository project",
+)  # fmt: skip
+"""Words that programs use for one another."""
+_FILLERS = (
+    "a an the this that these those it its i me my we us our you your he she they them their is are was were be been "
+    "am do does did have has had can could will would should to of in on at for from by with into as and or but if so "
+    "what which who whom when where why how there here please just some any about"
+)
 _MOST_QUERY_WORDS = 64
 _LONGEST_WORD = 40
 _BEGINNING = 4
@@ -37,6 +56,11 @@ class Vocabulary:
         self.stem_of = stems(known)
         self._known = known
         self._stems = set(self.stem_of.values())
+        self._synonyms: dict[str, set[str]] = defaultdict(set)
+        stem_of = stems(" ".join(_SYNONYMS).split())
+        for group in map(str.split, _SYNONYMS):
+            for word in group:
+                self._synonyms[stem_of[word]].update(stem_of[other] for other in group)
         self._in_names = dict.fromkeys(sorted(in_names))
         self._by_beginning: dict[str, list[str]] = defaultdict(list)
         for word in known:
@@ -45,14 +69,16 @@ class Vocabulary:
     def terms(self, query: str) -> list[Term]:
         """The query's words, each once. One that the catalog lacks is read as part of a name, if it is nearly one."""
         typed = joined(words(query)[:_MOST_QUERY_WORDS], self._in_names)
+        typed = [word for word in typed if word not in _FILLERS.split()] or typed
         initials = {capitals.lower() for capitals in _CAPITALS.findall(query)}
         stem_of = stems(word for word in typed if word not in self.stem_of)
-        unknown = {word for word, stem in stem_of.items() if stem not in self._stems}
+        unknown = {word for word, stem in stem_of.items() if stem not in self._stems and stem not in self._synonyms}
         meant = [guess for word in typed for guess in (self._guess(word) if word in unknown else [word])]
         terms = []
         for word in dict.fromkeys(meant):
             stem = stem_of.get(word) or self.stem_of[word]
             near = [*self._abbreviations(word, stem), *(self._lookalikes(word) if word in unknown else [])]
+            near += self._synonyms.get(stem, ())
             terms.append(Term(word, stem, frozenset(near), word in initials, word not in unknown))
         return terms
 
@@ -80,6 +106,19 @@ class Vocabulary:
         for other in self._by_beginning.get(word[:_BEGINNING], ()):
             if Prefix.normalized_similarity(word, other) >= 0.6:
                 yield self.stem_of[other]
+
+
+def stems(spellings: Iterable[str]) -> dict[str, str]:
+    """Each word's English stem, from the Porter stemmer in SQLite's FTS5. A word in another script is its own."""
+    stemmed = {word: word for word in spellings}
+    english = [word for word in stemmed if word.isascii() and word.isalpha()]
+    if english:
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.execute("create virtual table words using fts5(text, tokenize='porter ascii')")
+            database.execute("create virtual table stems using fts5vocab(words, instance)")
+            database.execute("insert into words values (?)", [" ".join(english)])
+            stemmed |= {english[at]: stem for at, stem in database.execute("select offset, term from stems")}
+    return stemmed
 
 
 def joined(parts: Sequence[str], compounds: Collection[str]) -> list[str]:
