@@ -20,6 +20,7 @@ run mcp-guard --help >/dev/null
 # The demo serves the SDK's client over stdio, and fails unless the recovery is exact.
 run mcp-guard demo | tail -n 1
 echo 'servers: {shop: {command: python, args: [-m, mcp_guard.tuning.samples.server, shop, runs]}}' >mcp-guard.yml
+run mcp-guard trust --yes >/dev/null
 ref=$(run mcp-guard call shop.export_orders | grep -o 'r[0-9]\{25\}')
 run mcp-guard read "$ref" --sql 'select count(*) from rows' | grep 1500
 run mcp-guard stats --html stats.html
