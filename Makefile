@@ -27,6 +27,7 @@ wheel:
 	bash scripts/check_wheel.sh $(PYTHON)
 
 bench: .venv/installed
+	$(BIN)/mcp-guard bench --jobs
 	$(BIN)/mcp-guard bench --samples
 	$(BIN)/python benchmarks/gateway.py
 

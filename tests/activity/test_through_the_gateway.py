@@ -61,6 +61,16 @@ def test_a_script_is_counted_for_the_host_that_ran_it(rig):
     assert cli_json("stats")["scripts"]["saved_tokens"] == inner["saved_tokens"] + script["saved_tokens"] > 2000
 
 
+def test_a_script_that_fails_is_counted_against_the_gateway(rig):
+    host = rig.start()
+    host.use("call_tool", script="1 / 0")
+    host.close()
+
+    (script,) = cli_json("log")
+    assert (script["tool"], script["outcome"]) == ("(script)", "error")
+    assert script["saved_tokens"] < 0
+
+
 async def test_each_tool_has_its_own_mode_and_a_projection_comes_true(rig):
     for name in "active", "shadow", "off":
         rig.server(name, tools=[{"name": "build_log"}], results={"build_log": SAMPLE_SERVER["results"]["build_log"]})

@@ -22,6 +22,7 @@ from mcp_guard.protocol.errors import URL_ELICITATION_REQUIRED, NotRunError, Pro
 from mcp_guard.protocol.headers import check_header_parameters
 from mcp_guard.protocol.messages import unknown_tool, with_meta
 from mcp_guard.upstreams.upstream import Link
+from mcp_guard.views.view import Origin
 
 if TYPE_CHECKING:
     from mcp_guard.scripts.runner import ScriptRunner
@@ -171,7 +172,7 @@ class Tools:
             return None
         from mcp_guard.search.signature import abridged_signature
 
-        self._record(tool.ref, mistake[0], "refused", client)
+        self._record(tool.ref, mistake[0], "refused", client, call.arguments)
         return Refused(error_result(f"Nothing ran: {mistake[1]}\n{abridged_signature(tool)}"))
 
     async def _not_started(self, server: str, name: str, error: NotRunError, client: Client) -> Outcome:
@@ -182,9 +183,20 @@ class Tools:
         self._record("(unknown)", "unknown_tool", "refused", client)
         return NotRun(error_result(f"{_UNKNOWN_TOOL} {await self._finding.advice_on(tool_ref, client)}"))
 
-    def _record(self, tool_ref: str, decision: str, outcome: str, client: Client) -> None:
+    def _record(
+        self, tool_ref: str, decision: str, outcome: str, client: Client, arguments: Json | None = None
+    ) -> None:
         """A call that ended before it reached the pipeline."""
-        self.hub.pipeline.recorder.call(Record(tool_ref, decision, outcome, user=client.user.name, host=client.name))
+        self.hub.pipeline.recorder.call(
+            Record(
+                tool_ref,
+                decision,
+                outcome,
+                origin=Origin(arguments=arguments or {}),
+                user=client.user.name,
+                host=client.name,
+            )
+        )
 
     def _not_listed(self, name: str, user: User) -> Json:
         """Models call a tool that they have found as if it were listed."""

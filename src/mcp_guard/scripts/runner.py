@@ -7,9 +7,11 @@ import time
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import anyio
 
+from mcp_guard.activity.call import SCRIPT
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import (
     META_KEY,
@@ -23,7 +25,7 @@ from mcp_guard.core.model import (
     text_result,
 )
 from mcp_guard.pipeline.delivery import new_ref
-from mcp_guard.pipeline.invoke import HOLDS_A_VIEW, SCRIPT, Pipeline
+from mcp_guard.pipeline.invoke import HOLDS_A_VIEW, Pipeline
 from mcp_guard.protocol.callers import Caller
 from mcp_guard.scripts.account import Account
 from mcp_guard.scripts.calls import Calls, ToolAccess
@@ -32,6 +34,8 @@ from mcp_guard.scripts.source import Source, prepared
 from mcp_guard.scripts.values import result_number
 from mcp_guard.views.markers import holds_view
 
+_MOST_FOR_ONE = 8
+"""Scripts at once, so that one user cannot hold all of the sandbox's workers."""
 _LONGEST_SCRIPT = 1_000_000
 _PARSED_AT_ONCE = 5000
 _WRITES_REMEMBERED_SECONDS = 600
@@ -42,29 +46,33 @@ _OTHER_BLOCKS = ("image", "audio", "resource", "resource_link")
 class ScriptRunner:
     def __init__(self, pipeline: Pipeline, tools: ToolAccess) -> None:
         self._pipeline, self._tools, self._sandbox = pipeline, tools, Sandbox()
+        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._written: dict[tuple[str, str], float] = {}
         """Until when each user's failed scripts' writes are remembered. It covers for a store that is down."""
         pipeline.tasks.spawn(self._own_sandbox())
 
     async def run(self, script: str, caller: Caller, *, resume: str = "", focus: str = "", raw: bool = False) -> Json:
-        began = time.perf_counter()
+        deliver = partial(self._pipeline.deliver_output, script=script, caller=caller, began=time.perf_counter())
         try:
             source = await self._checked(script, caller)
             account = await self._resumed(resume, caller) if resume else Account()
         except GuardError as error:
-            return (await self._pipeline.screen(caller.client.user).check(error_result(f"Nothing ran: {error}"))).result
+            return await deliver(error_result(f"Nothing ran: {error}"), focus="", raw=True)
         printed = Printed()
         calls = Calls(source, account, caller, self._tools, self._pipeline, partial(self._was_written, caller))
         try:
-            value = await self._sandbox.run(source, calls.functions, self._pipeline.config.scripts, printed)
+            async with self._turns.setdefault(caller.client.user.name, asyncio.Semaphore(_MOST_FOR_ONE)):
+                value = await self._sandbox.run(source, calls.functions, self._pipeline.config.scripts, printed)
             output = _output(calls, "".join(printed.parts), value)
         except ScriptError as error:
-            return await self._failure(error, "".join(printed.parts), account, caller)
+            token = await asyncio.shield(self._keep(account, caller)) if account.entries else None
+            reply = await deliver(_failure(error, "".join(printed.parts), account, token), focus="", raw=True)
+            return reply | {"_meta": {META_KEY: {"resume": token}}} if token else reply
         except BaseException:  # it was cancelled, and the host may well send it again
             with anyio.CancelScope(shield=True):
                 await self._remember_writes(account, caller)
             raise
-        delivered = await self._pipeline.deliver_output(output, script, caller, focus=focus, raw=raw, began=began)
+        delivered = await deliver(output, focus=focus, raw=raw)
         return _with_account(delivered, account.summary(), apart=self._pipeline.config.format.startswith("json"))
 
     async def _checked(self, script: str, caller: Caller) -> Source:
@@ -85,16 +93,6 @@ class ScriptRunner:
         if stored is None:
             raise GuardError("this `resume` token is unknown, or was used already. A token works once.")
         return Account(stored.result["calls"])
-
-    async def _failure(self, error: ScriptError, printed: str, account: Account, caller: Caller) -> Json:
-        lines = [f"The script stopped{f' at {error.place}' if error.place else '.'}", _clipped(str(error))]
-        if printed:
-            lines.append(f"It printed:\n{_clipped(printed).rstrip()}")
-        token = await asyncio.shield(self._keep(account, caller)) if account.entries else None
-        going_on = f'. Send the corrected script with resume="{token}": it reuses their results, and runs only the rest'
-        lines.append(f"[{account.summary()}{going_on if token else ''}]")
-        reply = (await self._pipeline.screen(caller.client.user).check(error_result("\n".join(lines)))).result
-        return reply | {"_meta": {META_KEY: {"resume": token}}} if token else reply
 
     async def _keep(self, account: Account, caller: Caller) -> str | None:
         """The token that resumes the script, unless the store fails."""
@@ -136,6 +134,14 @@ class ScriptRunner:
         finally:
             with anyio.CancelScope(shield=True):
                 await self._sandbox.aclose()
+
+
+def _failure(error: ScriptError, printed: str, account: Account, token: str | None) -> Json:
+    lines = [f"The script stopped{f' at {error.place}' if error.place else '.'}", _clipped(str(error))]
+    if printed:
+        lines.append(f"It printed:\n{_clipped(printed).rstrip()}")
+    going_on = f'. Send the corrected script with resume="{token}": it reuses their results, and runs only the rest'
+    return error_result("\n".join([*lines, f"[{account.summary()}{going_on if token else ''}]"]))
 
 
 def _output(calls: Calls, printed: str, value: Any) -> Json:
