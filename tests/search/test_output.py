@@ -70,10 +70,11 @@ def test_any_schema_gives_at_most_one_short_line(schema):
 
 @pytest.mark.parametrize("query", ["order", "shop.order"])
 def test_the_first_match_shows_its_own_output_or_else_the_one_that_is_given(state, query):
-    finder, seen = Finder(Search(semantic=False), state), {"shop.order": record(seen=TEXT)}
+    finder = Finder(Search(semantic=False), state)
 
     def shown(**more):
-        return finder.find((tool("shop.order", **more),), query, outputs=seen).text.splitlines()[-1]
+        found = finder.find((tool("shop.order", **more),), query, seen_output=lambda _: record(seen=TEXT))
+        return found.text.splitlines()[-1]
 
     assert shown(outputSchema=record(id=TEXT)) == "  returns {id: string}"
     assert shown() == shown(outputSchema={"type": "object"}) == "  returns {seen: string}"

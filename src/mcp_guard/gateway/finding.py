@@ -17,6 +17,7 @@ from mcp_guard.config.search import Search as SearchSettings
 from mcp_guard.core.model import GuardError, Json, User, error_result, text_result
 from mcp_guard.gateway.hub import Hub
 from mcp_guard.gateway.instructions import Instructions
+from mcp_guard.gateway.outputs import Outputs
 from mcp_guard.gateway.surface import Search, split_tool_ref
 from mcp_guard.protocol.callers import Client
 from mcp_guard.protocol.listing import TOOLS
@@ -32,7 +33,7 @@ _COUNT_WAIT_SECONDS = 1.0
 
 class FindToolHandler:
     def __init__(self, hub: Hub, instructions: Instructions) -> None:
-        self._hub, self._instructions = hub, instructions
+        self._hub, self._instructions, self._outputs = hub, instructions, Outputs(hub)
         self._current: tuple[SearchSettings, Finder] | None = None
         self._calls: dict[str, tuple[float, dict[str, int]]] = {}
         """By user: when to count again, and the counts."""
@@ -54,6 +55,7 @@ class FindToolHandler:
             limit=search.limit,
             instructions={name: each.listing.instructions or "" for name, each in servers.items() if each.listing},
             calls=calls,
+            seen_output=partial(self._outputs.schemas.get, user.name),
         )
         try:
             found = await anyio.to_thread.run_sync(find)
@@ -62,9 +64,10 @@ class FindToolHandler:
         else:
             instructions = await self._instructions.with_search(found.top.server, client) if found.top else ""
             reply = text_result("\n".join(filter(None, [found.text, instructions, *self._outages(user)])))
-        hub.pipeline.recorder.find(
-            reply, time.perf_counter() - began, user=user.name, host=client.name, arguments={"query": search.query}
-        )
+        typed = {"query": search.query, "server": search.server, "limit": search.limit}
+        arguments = {name: value for name, value in typed.items() if value}
+        seconds = time.perf_counter() - began
+        hub.pipeline.recorder.find(reply, seconds, user=user.name, host=client.name, arguments=arguments)
         return reply
 
     async def advice_on(self, tool_ref: str, client: Client) -> str:

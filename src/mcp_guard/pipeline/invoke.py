@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import anyio
 
 from mcp_guard import telemetry
+from mcp_guard.activity.call import SCRIPT
 from mcp_guard.activity.call import Call as Record
 from mcp_guard.activity.recorder import Recorder
 from mcp_guard.concurrency import Tasks, off_the_loop
@@ -47,8 +48,6 @@ _SWEEP_SECONDS = 60
 _REF = re.compile(r"r\d{25}")
 _MOST_REFS = 100
 _UNKNOWN_REF = "This result_ref is unknown or has expired. Nothing ran. Check it, or call the tool again."
-SCRIPT = "(script)"
-"""What stands for the tool in the record and the snapshot of a script's output."""
 HOLDS_A_VIEW = (
     "this holds a shortened view, which would destroy what it leaves out. Get the whole text with "
     "result(ref).text in a `script`, or from read_result with no selector."
@@ -116,6 +115,8 @@ class Pipeline:
         self.snapshots = open_snapshots(self.home, config.store)
         self.script_tool = ""
         """How the agent runs a script here, if it can."""
+        self.on_result: Callable[[CallContext, Json], None] = lambda call, result: None
+        """Sees each successful result that the guards have passed."""
         self._reader: Reader | None = None
         self._shared_compute: SharedCompute | None = None
         self._summarizers: list[Summarizer] = []
@@ -285,6 +286,8 @@ class Pipeline:
             record.decision, record.outcome, record.delivered = screened.refusal.rule, "refused", screened.result
             return screened.result
         record.outcome = "error" if screened.result.get("isError") else "ok"
+        if record.outcome == "ok" and call.tool.ref != SCRIPT:
+            self.on_result(call, screened.result)
         record.delivered = {} if call.in_script else screened.result
         if call.in_script or is_tiny(screened.result, settings.budget):
             return screened.result

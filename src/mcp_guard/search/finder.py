@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -69,24 +69,24 @@ class Finder:
         limit: int | None = None,
         instructions: Mapping[str, str] | None = None,
         calls: Mapping[str, int] | None = None,
-        outputs: Mapping[str, Json] | None = None,
+        seen_output: Callable[[Tool], Json] = lambda tool: {},
     ) -> Found:
         """`tools` has to stay the same object until the catalog changes. Raises GuardError for an unknown server.
 
-        `instructions` are by server. `calls` says how often each tool reference has been used, and `outputs` gives
-        a JSON Schema of the output for those that declare none.
+        `instructions` are by server. `calls` says how often each tool reference has been used, and `seen_output`
+        gives a JSON Schema of the output of a tool that declares none.
         """
         if not tools:
             return Found(reply.NO_TOOLS, None, close=False)
         server = _server_named(server, tools) if server else None
         limit = limit if limit and limit > 0 else None
         if exact := _referred_to(query, server, tools):
-            return Found(reply.exact(exact, outputs or {}), exact, close=True)
+            return Found(reply.exact(exact, seen_output), exact, close=True)
         if query := query.strip()[:_QUERY_CHARS]:
             ranker, answer = self._compare(tools, instructions or {}, query)
             ranking = ranker.rank(query, answer.similarities, calls or {}, server=server, most=limit or _MATCHES)
             shown = ranking.tools if limit else ranking.contenders
-            text = reply.matches(query, shown, outputs or {}, close=ranking.close)
+            text = reply.matches(query, shown, seen_output, close=ranking.close)
             remarks = [reply.STILL_INDEXING] if answer.is_indexing and not answer.similarities else []
             return Found("\n".join([text, *remarks]), shown[0], ranking.close)
         if server is None:

@@ -1,7 +1,7 @@
 """The text of find_tool's replies."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from mcp_guard.core.model import Json, Tool, as_object
 from mcp_guard.core.terminal import one_line
@@ -12,17 +12,17 @@ NO_TOOLS = "No close match: no tools are available."
 STILL_INDEXING = "Matched by words alone: the index for search by meaning is still being built."
 
 
-def matches(query: str, tools: Sequence[Tool], outputs: Mapping[str, Json], *, close: bool) -> str:
+def matches(query: str, tools: Sequence[Tool], seen_output: Callable[[Tool], Json], *, close: bool) -> str:
     """The first in full, the others a line each."""
     advice = "other words" if query.isascii() else "English words"
     heading = [] if close else [f"No close match. Try {advice}, or a server with an empty query. The nearest:"]
     return "\n".join(
-        [*heading, abridged_signature(tools[0]), *_returns(tools[0], outputs), *map(short_line, tools[1:])]
+        [*heading, abridged_signature(tools[0]), *_returns(tools[0], seen_output), *map(short_line, tools[1:])]
     )
 
 
-def exact(tool: Tool, outputs: Mapping[str, Json]) -> str:
-    return "\n".join([signature(tool), *_returns(tool, outputs)])
+def exact(tool: Tool, seen_output: Callable[[Tool], Json]) -> str:
+    return "\n".join([signature(tool), *_returns(tool, seen_output)])
 
 
 def listing(tools: Sequence[Tool], most: int) -> str:
@@ -38,6 +38,6 @@ def servers(tools: Sequence[Tool]) -> str:
     return ", ".join(f"{one_line(name)} ({count})" for name, count in Counter(tool.server for tool in tools).items())
 
 
-def _returns(tool: Tool, outputs: Mapping[str, Json]) -> list[str]:
-    line = output_line(as_object(tool.definition.get("outputSchema"))) or output_line(outputs.get(tool.ref, {}))
+def _returns(tool: Tool, seen_output: Callable[[Tool], Json]) -> list[str]:
+    line = output_line(as_object(tool.definition.get("outputSchema"))) or output_line(seen_output(tool))
     return [f"  {line}"] if line else []
