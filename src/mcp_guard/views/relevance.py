@@ -71,12 +71,14 @@ class _Term:
         after = rf"(?!{_LETTER}|(?<=\d)\.\d)" * bool(re.match(_LETTER, self.typed[-1]))
         return re.compile(typed + before + after)
 
-    def strength(self, folded: str, spaced: str) -> float:
+    def strength(self, text: str, folded: str) -> float:
+        if self.stem not in folded and text.isascii():
+            return 0.0
         if self._alone.search(folded):
             grade = _ALONE
-        elif self.parts and self._phrase in spaced:
+        elif self.parts and self._phrase in _spaced(text):
             grade = _IN_COMPOUND
-        elif self.parts and self._opening in spaced:
+        elif self.parts and self._opening in _spaced(text):
             grade = _INFLECTED
         elif self.typed in folded and (len(self.typed) > 3 or not (self.typed.isascii() and self.parts)):
             grade = _IN_WORD
@@ -108,10 +110,7 @@ class Query:
     def strengths(self, text: str) -> Sequence[float]:
         """How exactly the text holds each term. Empty if it holds none."""
         folded = text.casefold()
-        if (text.isascii() or text.strip("…").isascii()) and not any(term.stem in folded for term in self._terms):
-            return ()
-        spaced = f" {' '.join(words(text))} "
-        strengths = [term.strength(folded, spaced) for term in self._terms]
+        strengths = [term.strength(text, folded) for term in self._terms]
         return strengths if any(strengths) else ()
 
     def count(self, texts: Iterable[str]) -> int:
@@ -157,6 +156,11 @@ def total(scores: Sequence[Scores]) -> Scores:
         for index, worth in holder.items():
             totals[index] += worth
     return dict(totals)
+
+
+@lru_cache(1)
+def _spaced(text: str) -> str:
+    return f" {' '.join(words(text))} "
 
 
 def _terms(text: str) -> list[_Term]:

@@ -53,7 +53,7 @@ _MATCHES_SHARE, _OVERVIEW_SHARE = 0.7, 0.3
 _OVERVIEW = "\nOverview:\n"
 _TIME_OF_DAY = re.compile(r"\d:\d\d")
 _LABELS_TOKENS = 16
-_READ_CHARS = 8000
+_READ_CHARS, _MOST_LINES = 8000, 300_000
 
 
 def project(text: str, brief: ViewRequest) -> View:
@@ -118,7 +118,9 @@ def _matches(source: Source, shape: Shape, words: str, has_hits: bool) -> str:
 
 
 def _shape(source: Source) -> Shape:
-    return next(filter(None, (parse(source) for parse in _PARSERS)), None) or Log(source)
+    """Most shapes keep an object for each line. A log keeps none, so it serves where there are too many."""
+    parsers = _PARSERS if len(source.filled) <= _MOST_LINES else ()
+    return next(filter(None, (parse(source) for parse in parsers)), None) or Log(source)
 
 
 def _reads(source: Source, overview: Excerpt) -> tuple[Json, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -39,7 +40,7 @@ class TextHaystack:
         self.lines = lines
         self._outline = Headings.of(lines)
         titles, quoted = self._outline.title_numbers, self._outline.in_diff
-        self._lines: list[int] = []
+        self._lines = array("I")
         self._pieces: list[str] = []
         self._headings: list[int] = []
         fenced = False
@@ -53,8 +54,8 @@ class TextHaystack:
                     self._headings.append(len(self._pieces))
                 pieces = [line] if len(line) <= _LONG_LINE else list(_sentences(line))
                 self._pieces += pieces
-                self._lines += [number] * len(pieces)
-        self._offsets = [0, *accumulate(map(len, self._pieces))]
+                self._lines.extend([number] * len(pieces))
+        self._offsets = array("I", accumulate(map(len, self._pieces), initial=0))
         self._shown: set[int] = set()
         self._words = query.words
         self.scores = query.scores(self._pieces)

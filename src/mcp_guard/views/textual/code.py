@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import chain, pairwise
 
 from mcp_guard.views.textual.document import Outlined
 from mcp_guard.views.textual.excerpt import Excerpt, Quote
@@ -65,15 +67,15 @@ class Code(Listing):
     name = "code"
 
     def __init__(self, source: Source) -> None:
-        self._source, lines = source, source.filled.texts
-        self._bare = [_NUMBER.sub("", line) for line in lines] if share_of(_NUMBER, source.sample) > 0.9 else lines
-        following = [*self._bare[1:], ""]
+        self._source, self._is_numbered = source, share_of(_NUMBER, source.sample) > 0.9
         # Where a brace opens the next line, it is read as if it closed this one.
-        joined = (
-            line + " {" if after.lstrip().startswith("{") else line
-            for line, after in zip(self._bare, following, strict=True)
-        )
+        pairs = pairwise(chain(self._bare(), [""]))
+        joined = (line + " {" if "{" in after and after.lstrip()[0] == "{" else line for line, after in pairs)
         super().__init__(source, {at: _depth(line) for at, line in enumerate(joined) if is_definition(line)})
+
+    def _bare(self) -> Iterable[str]:
+        lines = self._source.filled.texts
+        return (_NUMBER.sub("", line) for line in lines) if self._is_numbered else lines
 
     def describe(self) -> str:
         return "source code"
@@ -94,11 +96,10 @@ class Code(Listing):
         """A definition ends where the text is indented no deeper than it was."""
         ends = dict.fromkeys(self.headings, len(self.passages) - 1)
         unclosed: list[int] = []
-        for index, line in enumerate(self._bare):
-            statement = line.lstrip()
+        for index, line in enumerate(self._bare()):
             depth = _depth(line)
-            while unclosed and depth <= self.levels[unclosed[-1]] and not statement.startswith(_GOES_ON):
-                ends[unclosed.pop()] = index if statement.startswith(_CLOSES) else index - 1
+            while unclosed and depth <= self.levels[unclosed[-1]] and not line.lstrip().startswith(_GOES_ON):
+                ends[unclosed.pop()] = index if line.lstrip().startswith(_CLOSES) else index - 1
             if index in self.levels:
                 unclosed.append(index)
         return ends
@@ -137,4 +138,5 @@ def _is_licence(head: list[str]) -> bool:
 
 
 def _depth(line: str) -> int:
-    return len(line[: len(line) - len(line.lstrip())].expandtabs())
+    spaces = len(line) - len(line.lstrip())
+    return len(line[:spaces].expandtabs()) if "\t" in line else spaces

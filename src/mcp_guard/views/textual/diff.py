@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import chain, islice
 
 from mcp_guard.core.amounts import counted
@@ -30,7 +31,7 @@ _BODY = ("+", "-", " ", "@@", "diff ", "index ", "similarity ", "rename ", "copy
 _COMMIT_LEVEL, _FILE, _HUNK = 1, 2, 3
 _OPENING = 40_000
 _WORD = re.compile(r"\b[^\W\d]++\b")
-_RARE, _MOST_HUNKS, _LONGEST_HUNK, _WIDTH = 2, 2000, 40, 200
+_RARE, _MOST_HUNKS, _LONGEST_HUNK, _WIDTH = 2, 1000, 40, 200
 
 
 @dataclass
@@ -42,12 +43,43 @@ class _Change:
     hunks: int = 0
     added: int = 0
     removed: int = 0
-    is_counted: bool = True
-    """False if a hunk is not as long as its header says: it was cut short, or marks words instead of lines."""
+    missing: int = 0
+    """The lines that its hunks' headers announce in vain: it was cut short, or marks words instead of lines."""
 
     def describe(self) -> str:
-        size = [f"+{self.added} -{self.removed}"] * (self.hunks > 0 and self.is_counted)
+        size = [f"+{self.added} -{self.removed}"] * (self.hunks > 0 and not self.missing)
         return f"{self.path} ({', '.join(self.remarks + size)})" if self.remarks or size else self.path
+
+
+class _Hunk:
+    """Counts a hunk's lines. Only its header tells a removed `-- a` from a file's `--- a`."""
+
+    def __init__(self, ranges: str, change: _Change) -> None:
+        sizes = [int(each.partition(",")[2] or 1) for each in ranges.split()]
+        self._parents, self._change = len(sizes) - 1, change  # a merge has a column of signs for each parent
+        self._left = sum(sizes)
+        change.hunks += 1
+        change.missing += self._left
+
+    def takes(self, line: str) -> bool:
+        if self._left <= 0 or (counts := _counts(line[: self._parents], self._parents)) is None:
+            return False
+        added, removed, sides = counts
+        self._left -= sides
+        self._change.added += added
+        self._change.removed += removed
+        self._change.missing -= sides if self._left >= 0 else 0
+        return True
+
+
+@lru_cache(256)
+def _counts(signs: str, parents: int) -> tuple[bool, bool, int] | None:
+    """Whether a line with these signs is added or removed, and in how many versions it stands. None ends a hunk."""
+    if signs.startswith("\\"):
+        return False, False, 0
+    if signs.strip("+- "):
+        return None
+    return "+" in signs, "-" in signs, signs.count("-") or signs.ljust(parents).count(" ") + 1
 
 
 class Diff(Listing):
@@ -64,7 +96,7 @@ class Diff(Listing):
             return "a diff"
         size = f", +{sum(each.added for each in changes)} -{sum(each.removed for each in changes)}"
         files = counted(len({change.path for change in changes}), "file")
-        return f"a diff of {files}{size * all(change.is_counted for change in changes)}"
+        return f"a diff of {files}{size * all(not change.missing for change in changes)}"
 
     def fill(self, excerpt: Excerpt) -> None:
         """What happens to few files, and the edits that are made only once, come before the list of all files."""
@@ -86,7 +118,7 @@ class Diff(Listing):
 
     def _edits(self, hunk: int) -> Iterator[tuple[int, set[str]]]:
         """Each changed line of a hunk, with its words that the other side lacks."""
-        body = {at: self.passages.texts[at] for at in range(hunk + 1, self.ends[hunk] + 1)[:_LONGEST_HUNK]}
+        body = dict(enumerate(self.passages.texts[hunk + 1 : min(self.ends[hunk], hunk + _LONGEST_HUNK) + 1], hunk + 1))
         for sign, other in "+-", "-+":
             known = {word for line in body.values() if line[0] == other for word in _WORD.findall(line, 1, _WIDTH)}
             for at, line in body.items():
@@ -118,13 +150,15 @@ def _read(lines: Sequence[str]) -> tuple[dict[int, int], dict[int, _Change]]:
     """By line, the level of each heading, and the change to each file."""
     levels: dict[int, int] = {}
     changes: dict[int, _Change] = {}
-    change, in_header, at = _Change(""), False, 0
-    while at < len(lines):
-        line = lines[at]
-        if header := _HUNK_HEADER.match(line):
-            levels[at], in_header = _HUNK, False
-            at = _read_hunk(lines, at + 1, header[2], change)
+    change, in_header = _Change(""), False
+    hunk: _Hunk | None = None
+    for at, line in enumerate(lines):
+        if hunk and hunk.takes(line):
             continue
+        if header := _HUNK_HEADER.match(line):
+            levels[at], in_header, hunk = _HUNK, False, _Hunk(header[2], change)
+            continue
+        hunk = None
         names_files = line.startswith("--- ") and "".join(lines[at + 1 : at + 2]).startswith("+++ ")
         # Plain diff reports a binary file or one that has no counterpart in a single line.
         alone = line.startswith("Only in ") or (line.startswith("Binary files ") and not in_header)
@@ -140,27 +174,7 @@ def _read(lines: Sequence[str]) -> tuple[dict[int, int], dict[int, _Change]]:
         if names_files and not lines[next(reversed(changes), 0)].startswith("diff --"):
             old, new = (each[4:].partition("\t")[0] for each in lines[at : at + 2])
             change.path = (old.removeprefix("a/") if new == "/dev/null" else new.removeprefix("b/")).rstrip()
-        at += 1
     return levels, changes
-
-
-def _read_hunk(lines: Sequence[str], at: int, ranges: str, change: _Change) -> int:
-    """Count a hunk's lines, and return where it ends. Only its header tells a removed `-- a` from a file's `--- a`."""
-    *old, new = (int(each.partition(",")[2] or 1) for each in ranges.split())
-    change.hunks += 1
-    while at < len(lines) and (new > 0 or max(old, default=0) > 0):
-        signs = lines[at][: len(old)].ljust(len(old))  # a merge has a column of signs for each parent
-        if not lines[at].startswith("\\"):
-            if signs.strip("+- "):
-                break
-            gone = "-" in signs
-            change.removed += gone
-            change.added += "+" in signs
-            old = [left - (sign == ("-" if gone else " ")) for left, sign in zip(old, signs, strict=True)]
-            new -= not gone
-        at += 1
-    change.is_counted &= not new and not any(old)
-    return at
 
 
 def _path_in(line: str) -> str:

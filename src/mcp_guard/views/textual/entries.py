@@ -24,7 +24,7 @@ _TITLE = re.compile("title|name|subject|message|summary", re.IGNORECASE)
 _LEVEL = re.compile(r"info|debug|warn|warning|note|help|trace|caused by|.*(?:error|exception)", re.IGNORECASE)
 _FEWEST_ENTRIES, _OPENING_LINES, _LOOKED_AT, _MOST_LINES = 5, 12, 1500, 14
 _LONGEST_ENTRY, _FEW_ENTRIES = 60, 30
-_FEW_VALUES, _WIDTH, _MOST_SCANNED = 6, 160, 20_000
+_FEW_VALUES, _WIDTH, _MOST_SCANNED = 6, 160, 5000
 
 
 class Entries(Shape):
@@ -34,6 +34,11 @@ class Entries(Shape):
         self.passages, self._source = source.filled, source
         self._starts = starts
         self._spans = [range(start, end) for start, end in pairwise([*starts, len(self.passages)])]
+        self._values: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        """For each label, the lines that give each of its values."""
+        self._doubled: set[str] = set()
+        """The labels that stand more than once in an entry, at one depth. A tally of them would be short."""
+        self._read_fields()
 
     def describe(self) -> str:
         """If every label but the first stands twice in some entry, two were taken for one."""
@@ -82,28 +87,20 @@ class Entries(Shape):
         at = bisect_right(self._starts, index)
         return self._spans[at - 1] if at else range(self._starts[0])
 
-    @cached_property
-    def _values(self) -> dict[str, dict[str, list[int]]]:
-        """For each label, the lines that give each of its values."""
-        values: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for span in self._spans:
-            seen = set()
-            for index in span:
-                # The label may come again in the entry's text, or for a part of the entry.
-                if (field := _FIELD.match(self.passages.texts[index])) and field[1] not in seen:
-                    seen.add(field[1])
-                    values[field[1]][field.string[field.end() :].rstrip()].append(index)
-        return values
-
-    @cached_property
-    def _doubled(self) -> set[str]:
-        """The labels that stand more than once in an entry, at one depth. A tally of them would be short."""
-        doubled = set()
-        for span in self._spans:
-            fields = filter(None, map(_FIELD.match, self.passages.texts[span.start : span.stop]))
-            counts = Counter((field[1], field.start(1)) for field in fields)
-            doubled |= {label for (label, _), count in counts.items() if count > 1}
-        return doubled
+    def _read_fields(self) -> None:
+        starts = set(self._starts)
+        seen: dict[str, int] = {}
+        for index, field in enumerate(map(_FIELD.match, self.passages.texts)):
+            if index in starts:
+                seen = {}
+            if not field or index < self._starts[0]:
+                continue
+            # The label may come again in the entry's text, or for a part of the entry.
+            if (label := field[1]) not in seen:
+                seen[label] = field.start(1)
+                self._values[label][field.string[field.end() :].rstrip()].append(index)
+            elif seen[label] == field.start(1):
+                self._doubled.add(label)
 
     @cached_property
     def _fields(self) -> list[str]:

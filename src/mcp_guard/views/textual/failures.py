@@ -36,9 +36,9 @@ _READ_CLOSELY, _MOST_BLOCKS, _LONGEST_BLOCK, _WIDTH = 3000, 150, 80, 400
 
 
 class Failures:
-    def __init__(self, lines: Sequence[str], templates: Sequence[Template], *, is_stamped: bool) -> None:
+    def __init__(self, lines: Sequence[str], templates: Sequence[Template]) -> None:
         """The lines before the verdict are all read. Of the others, the first and the last of each template."""
-        self._lines, self._is_stamped = lines, is_stamped
+        self._lines = lines
         self._routine = {each.words for each in templates if len(each.indexes) > max(len(lines) / 20, _ROUTINE)}
         self._line = cache(lambda index: unstamped(lines[index][:_WIDTH]))
         self._severity = cache(lambda index: severity(self._line(index)))
@@ -48,7 +48,7 @@ class Failures:
         # A later step may fail too, for want of the first one's files. Only a command has an exit code.
         exits = [index for index in marked if _EXIT.search(self._line(index))]
         self._end = max(exits or marked or errors, default=0)
-        self.is_failed_run = bool(marked) or any(map(self._is_verdict, errors))
+        self.is_failed_run = bool(marked) or any(map(self._is_verdict, range(len(lines))[-_LAST_LINES:]))
         close = range(self._end + 1)[-_READ_CLOSELY:] if errors else range(0)
         steps = (index for index in range(self._end, -1, -1) if lines[index].startswith(_STEP))
         self._start = next(steps, 0) if marked else 0
@@ -76,9 +76,7 @@ class Failures:
         return [at for at, share in sorted(self._block(index), key=lambda each: -each[1]) if share >= _LEAST]
 
     def _is_verdict(self, index: int) -> bool:
-        """A service, whose lines have times, goes on after a failure, unless that is the last that it logs."""
-        is_final = index >= len(self._lines) - _LAST_LINES or not self._is_stamped
-        return is_final and (self._severity(index) is Severity.FAILURE or bool(_EXIT.search(self._line(index))))
+        return self._severity(index) is Severity.FAILURE or bool(_EXIT.search(self._line(index)))
 
     def _reports(self) -> dict[int, float]:
         """What each line of trouble is worth. The tenth of one kind tells less than the first of another."""

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import re
+from array import array
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import compress, count
+
+from mcp_guard.views.textual.lines import batches
 
 INDENT = " \t\xa0│├└─┬"
 TOP = -1
@@ -19,7 +23,10 @@ _TITLE = re.compile(
 )
 _FOLDER = re.compile(r"(?:[A-Za-z]:)?(?=\S*[./\\])[^\s:]++:\s*+$")
 _PATH = re.compile(r"(?=\S*[./\\]\w)[^\s:]++\s*+$")
-_FIRST_WORD = re.compile(r"\s*+(?:(?P<number>\d)|[A-Z][A-Za-z]++(?= ))")
+_FIRST_WORD = re.compile(r"\s{0,40}+(?:(?P<number>\d)|[A-Z][A-Za-z]{1,20}+(?= ))")
+# Neither indented nor a title of any kind: more than one word or no path, and no mark at its end.
+_ORDINARY = re.compile(r"(?!commit |diff )[^\W_][^\s./\\]*+(?:$|\S*+ .*+(?<![:* ]))(?<!:)")
+_OPENS_ODDLY = re.compile(r"\n(?:[^\w./]|_|commit |diff )")
 _BRANCH = re.compile(r"[ |]*[|`+\\]-- |[-+]/(?=[-+] )")
 _IN_DIFF = ("+", "-", " ", "@@", "\\")
 _MOST_LEVELS = 12
@@ -43,44 +50,60 @@ class Headings:
 
     def __init__(self, lines: Sequence[str], numbers: Sequence[int], files: Sequence[int] = ()) -> None:
         """`files` are the numbers of the lines that name a file."""
-        self.parents: list[int] = []
+        self.parents = array("i")
         self.titles: set[int] = set()
         """The lines that head others by what they say, and not only by being indented less."""
         self.in_diff: set[int] = set()
         """The numbers of the lines that a diff quotes. They head nothing, whatever they look like."""
-        self._lines, self._numbers = lines, numbers
-        named, fenced = set(files), False
-        unclosed = [(_FILE - 1, TOP)]
-        for index, line in enumerate(lines):
-            # Most lines of a long log are one more of the same, so they take a short way.
-            opens_plainly = (line[0].isalnum() or line[0] in "./") and not line.startswith(("commit ", "diff "))
-            is_plain = opens_plainly and line[-1] not in ":* "
-            if is_plain and unclosed[-1][0] == 0 and numbers[index] - numbers[index - 1] == 1 and not named:
-                unclosed[-1] = 0, index
+        self._lines, self._numbers, self._named = lines, numbers, set(files)
+        self._unclosed = [(_FILE - 1, TOP, "")]
+        self._is_fenced = False
+        for batch in batches(lines):
+            start, last = len(self.parents), len(self.parents) + len(batch) - 1
+            # Most stretches of a long log or list are more of the same, which a few searches tell.
+            is_unbroken = self._unclosed[-1][0] == 0 and numbers[last] - numbers[start - 1] == len(batch)
+            if is_unbroken and not files and _are_plain("\n".join(["", *batch, ""])):
+                self.parents.extend([self._unclosed[-2][1]] * len(batch))
+                self._unclosed[-1] = 0, last, batch[-1]
+            else:
+                self._read(batch, start)
+
+    def _read(self, lines: list[str], start: int) -> None:
+        numbers, unclosed = self._numbers, self._unclosed
+        for index, line in enumerate(lines, start):
+            number = numbers[index]
+            if (
+                unclosed[-1][0] == 0
+                and unclosed[-2][0] != _BLOCK
+                and _ORDINARY.match(line)
+                and number not in self._named
+            ):
+                unclosed[-1] = 0, index, line
                 self.parents.append(unclosed[-2][1])
                 continue
-            if unclosed[-1][0] == _DIFF and not line.startswith(("diff ", "commit ")) and numbers[index] not in named:
-                if line.startswith(_IN_DIFF) or not self._follows_blank(index):
+            is_named, follows_blank = number in self._named, number - numbers[index - 1] != 1
+            if unclosed[-1][0] == _DIFF and not is_named and not line.startswith(("diff ", "commit ")):
+                if line.startswith(_IN_DIFF) or not follows_blank:
                     self.parents.append(unclosed[-1][1])
-                    self.in_diff.add(numbers[index])
+                    self.in_diff.add(number)
                     continue
                 unclosed.pop()
-            if self._follows_blank(index):  # a block's title now heads only what is indented
-                unclosed = _without_block(unclosed)
-            fenced = (fenced ^ line.startswith("```")) and numbers[index] not in named
-            rank = _FILE if numbers[index] in named else depth(line) or (0 if fenced else self._rank(index))
-            while unclosed[-1][0] >= rank or self._is_aligned(index, *unclosed[-1]):
+            if follows_blank:  # a block's title now heads only what is indented
+                unclosed[:] = _without_block(unclosed)
+            self._is_fenced = (self._is_fenced ^ line.startswith("```")) and not is_named
+            rank = _FILE if is_named else depth(line) or (0 if self._is_fenced else self._rank(index, line))
+            while unclosed[-1][0] >= rank or (unclosed[-1][0] >= 0 and _are_aligned(line, unclosed[-1][2])):
                 unclosed.pop()
             self.parents.append(unclosed[-1][1])
-            unclosed.append((rank, index))
+            unclosed.append((rank, index, line))
             if rank < 0:
                 self.titles.add(index)
 
     @classmethod
     def of(cls, lines: Sequence[str]) -> Headings:
         """From all of a text's lines."""
-        numbers = [number for number, line in enumerate(lines, 1) if line.strip()]
-        return cls([lines[number - 1] for number in numbers], numbers, file_titles("\n".join(lines)))
+        numbers = array("I", compress(count(1), map(str.strip, lines)))
+        return cls(list(filter(str.strip, lines)), numbers, file_titles("\n".join(lines)))
 
     @cached_property
     def title_numbers(self) -> set[int]:
@@ -98,8 +121,8 @@ class Headings:
             chain.insert(0, index)
         return chain
 
-    def _rank(self, index: int) -> int:
-        line, following = self._lines[index][:400], "".join(self._lines[index + 1 : index + 2])[:400]
+    def _rank(self, index: int, line: str) -> int:
+        line = line[:400]
         if title := _TITLE.match(line):
             if not title["markdown"]:
                 return _COMMIT if title["commit"] else _DIFF if title["diff"] else _FRAMED
@@ -108,24 +131,32 @@ class Headings:
                 return _MARKDOWN + len(title["markdown"])
         if line.rstrip().endswith(":"):
             return _BLOCK if self._follows_blank(index) or _FOLDER.match(line) else 0
-        return _BLOCK if self._follows_blank(index) and following[:1].isdigit() and _PATH.match(line) else 0
+        is_path = self._follows_blank(index) and _PATH.match(line)
+        return _BLOCK if is_path and "".join(self._lines[index + 1 : index + 2])[:1].isdigit() else 0
 
     def _follows_blank(self, index: int) -> bool:
         return not 0 < index < len(self._numbers) or self._numbers[index] - self._numbers[index - 1] > 1
 
-    def _is_aligned(self, index: int, rank: int, parent: int) -> bool:
-        """In a column that is aligned to the right, a shorter number or word is not under a longer one."""
-        if rank < 0:
-            return False
-        own, other = (_FIRST_WORD.match(self._lines[at], 0, 200) for at in (index, parent))
-        return bool(own and other and ((own["number"] and other["number"]) or own.end() == other.end()))
+
+def _are_plain(lines: str) -> bool:
+    """Whether no line is indented or may be a title. Each has a line feed on both sides."""
+    return not (_OPENS_ODDLY.search(lines) or any(end in lines for end in (":\n", "*\n", " \n")))
 
 
-def _without_block(unclosed: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    ranks = [rank for rank, _ in unclosed]
+def _are_aligned(line: str, other: str) -> bool:
+    """In a column that is aligned to the right, a shorter number or word is not under a longer one."""
+    if not (theirs := _FIRST_WORD.match(other)) or not (own := _FIRST_WORD.match(line)):
+        return False
+    return bool(own["number"] and theirs["number"]) or own.end() == theirs.end()
+
+
+def _without_block(unclosed: list[tuple[int, int, str]]) -> list[tuple[int, int, str]]:
+    ranks = [each[0] for each in unclosed]
     if _BLOCK not in ranks:
         return unclosed
-    return [(0 if rank == _BLOCK else rank, at) for rank, at in unclosed if not (rank == _BLOCK and 0 in ranks)]
+    return [
+        (0 if rank == _BLOCK else rank, at, line) for rank, at, line in unclosed if rank != _BLOCK or 0 not in ranks
+    ]
 
 
 def depth(line: str) -> int:
@@ -140,16 +171,19 @@ def file_titles(text: str) -> list[int]:
     first = next((title for title in _FILE_TITLE.finditer(opening) if _frame(title) and _is_file(title)), None)
     if first is None or _DIFF_START.search(opening, 0, first.start()):
         return []
+    frame = _frame(first)
     numbers, typed, number, counted_to = [], 0, 1, 0
     text = text.removeprefix("\ufeff")
     for title in _FILE_TITLE.finditer(text):
-        if _frame(title) == _frame(first) and _names_a_file(title, text):
+        if (
+            (title["open"] or title["close"] or frame == _OVER_NUMBERS)
+            and _frame(title) == frame
+            and _names_a_file(title, text)
+        ):
             number, counted_to = number + text.count("\n", counted_to, title.start()), title.start()
             numbers.append(number)
             typed += bool(_SUFFIX.search(title["name"]))
-    are_long = (
-        len(numbers) <= _FEW_FILES or _frame(first) == _OVER_NUMBERS or text.count("\n") > _SHORT_FILE * len(numbers)
-    )
+    are_long = len(numbers) <= _FEW_FILES or frame == _OVER_NUMBERS or text.count("\n") > _SHORT_FILE * len(numbers)
     return numbers if len(numbers) > 1 and 2 * typed >= len(numbers) and are_long else []
 
 

@@ -38,6 +38,8 @@ _COLSPAN = re.compile(r"""colspan\s*+=[\s"'+0]*+(\d{1,9})""", re.IGNORECASE)
 _INDENTING = frozenset(("blockquote", "ul", "ol", "dl", "menu", "table"))
 _NEEDS_NO_END = re.compile("p|li|d[dt]|t(?:head|body|foot)|option|col|[bh]r|img|input|link|meta|source|wbr|area")
 _MOST_CHARS, _MOST_TAGS, _MOST_GROWTH = 2_000_000, 50_000, 5_000_000
+_MOST_READ_TAGS = 500_000
+"""A page with more is shown as it is written."""
 _UNSEEN = re.compile(r"(?is)<(?:!--.*?(?:-->|\Z)|(script|style|svg|title)\b(?:[^<>]*/>|.*?(?:</\1\s*+>|\Z)))")
 _BREAK = r"(?:p|div|li|d[dt]|tr|br|pre|blockquote|section|article|header|footer|nav|main)\b"
 _BLOCK = re.compile(
@@ -86,7 +88,7 @@ class Page(Document):
 
 
 def parse(source: Source) -> Page | None:
-    if not is_html(source.text):
+    if not is_html(source.text) or source.text.count("<") > _MOST_READ_TAGS:
         return None
     page = Page(*markdown.read(*(_as_markdown(source.text) or _as_plain_text(source.text))))
     if title := _TITLE.search(source.text):

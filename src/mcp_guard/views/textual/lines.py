@@ -9,7 +9,7 @@ from operator import add
 from typing import overload
 
 _BLOCK = 1 << 16
-_FEW = 20_000
+_FEW, _BATCH = 20_000, 2048
 
 
 class _Lines(Sequence[str]):
@@ -25,10 +25,18 @@ class _Lines(Sequence[str]):
     def __getitem__(self, index: slice) -> list[str]: ...
     def __getitem__(self, index: int | slice) -> str | list[str]:
         if isinstance(index, slice):
-            return [self[at] for at in range(len(self))[index]]
+            return self._slice(range(len(self))[index])
         start = self._starts[index]
-        end = self._text.find("\n", start)
-        return self._text[start:end] if end >= 0 else self._text[start:]
+        return self._text[start : self._end(start)]
+
+    def _slice(self, indexes: range) -> list[str]:
+        if indexes.step != 1 or not indexes:
+            return list(map(self.__getitem__, indexes))
+        lines = self._text[self._starts[indexes[0]] : self._end(self._starts[indexes[-1]])].split("\n")
+        return list(filter(str.strip, lines)) if self._skips_blank else lines
+
+    def _end(self, start: int) -> int:
+        return self._text.find("\n", start) % (len(self._text) + 1)
 
     def __iter__(self) -> Iterator[str]:
         lines = _split(self._text)
@@ -45,17 +53,18 @@ def split(text: str) -> tuple[Sequence[str], Sequence[str], Sequence[int]]:
     for block in _blocks(text):
         at = text.index("\n", starts[-1]) + 1 if starts else 0
         starts.extend(map(add, accumulate(map(len, block), initial=at), range(len(block))))
-        is_filled.extend(map(bool, map(str.strip, block)))
+        has_blanks = not all(block) or any(map(str.isspace, block))
+        is_filled.extend(map(bool, map(str.strip, block)) if has_blanks else b"\1" * len(block))
     lines = _Lines(text, starts, skips_blank=False)
-    if all(is_filled):
+    if 0 not in is_filled:
         return lines, lines, range(1, len(lines) + 1)
     filled = _Lines(text, array("I", compress(starts, is_filled)), skips_blank=True)
     return lines, filled, array("I", compress(count(1), is_filled))
 
 
-def batches(lines: Sequence[str], size: int = 4096) -> Iterator[list[str]]:
+def batches(lines: Sequence[str]) -> Iterator[list[str]]:
     remaining = iter(lines)
-    while batch := list(islice(remaining, size)):
+    while batch := list(islice(remaining, _BATCH)):
         yield batch
 
 

@@ -20,7 +20,6 @@ from mcp_guard.views.textual.templates import Template, plain_words, without_dig
 
 _LOCATION = re.compile(r"([^\s:(]{1,200}[./][^\s:(]{1,80})[:(]\d+[:,)]")
 _POINTER = re.compile(r" *--> ")
-_ADDRESS = re.compile(r"(?:[lL]istening|[sS]erving|[rR]unning|[sS]tarted|[rR]eady)\b.{0,40}(?:\bport \d|\S:\d{2,5}\b)")
 _VERDICT = re.compile(r"(?:\W*+|Tests:? +)(?:FAIL(?:ED|URE)?(?: |$)|[1-9]\d* fail(?:ed|ing)\b)")
 _INTRODUCES = re.compile(r"\s*+\S++\s*+$|.*[:{(\[]\s*+$")
 _END_LINES, _VERDICT_LINES, _OFTEN = 5, 12, 5
@@ -52,16 +51,17 @@ class Log(Shape):
         take([len(self._lines) - 1, 0], 0.4)
         if self._located:
             excerpt.say([self._files()], 0.15)
-        failed = self._failures.is_failed_run
-        excerpt.take(self._failures.ranked(), 0.85 if failed else 0.45, quote=self._in_failure)
-        take(self._source.decisive.verdicts(), 0.15 if not failed else 0.8 - excerpt.used)
-        if failed and excerpt.used > 0.5:
-            return
-        take(self._ends(), 0.2)
-        take(self._telling(warnings), 0.2)
-        take(_firsts(_commonest(worded, _USUAL)), 0.15)
+        if self._failures.is_failed_run:
+            excerpt.take(self._failures.ranked(), 0.85, quote=self._in_failure)
+            take(self._source.decisive.verdicts(), 0.8 - excerpt.used)
+            if excerpt.used > 0.5:
+                return
+        excerpt.take(self._failures.ranked(), 0.55, quote=self._in_failure)
+        take(self._source.decisive.verdicts(), 0.15)
         take((at for at in oddities(self._lines) if severity(self._lines[at]) < Severity.WARNING), 0.3)
-        take(self._addresses(worded), 0.08)
+        take(_firsts(_commonest(worded, _USUAL)), 0.15)
+        take(self._ends(), 0.15)
+        take(self._telling(warnings), 0.2)
         take(self._with_pointers(in_turns([self._rarest(self._of(Severity.SUSPECT)), self._rarest(worded)])), 0.2)
         take(in_turns(map(self._variants, errors + warnings)), 0.8 - excerpt.used, _ERROR_WIDTH)
         take(self._with_pointers(self._rarest(worded)), 0.8 - excerpt.used)
@@ -85,7 +85,7 @@ class Log(Shape):
 
     @cached_property
     def _failures(self) -> Failures:
-        return Failures(self._lines, self._templates, is_stamped=self._source.is_stamped)
+        return Failures(self._lines, self._templates)
 
     def _is_failure(self, index: int) -> bool:
         return severity(self._lines[index]) is Severity.FAILURE
@@ -123,10 +123,6 @@ class Log(Shape):
             key=lambda family: (self._lines[family[0].indexes[0]][0].isspace(), sum(map(_size, family))),
         )
         return _firsts(in_turns(sorted(family, key=_size) for family in ordered))
-
-    def _addresses(self, found: list[Template]) -> Iterator[int]:
-        """Where a server says that it can be reached."""
-        return (index for index in _firsts(found[:_MOST_SCANNED]) if _ADDRESS.search(self._lines[index], 0, _WIDTH))
 
     def _with_pointers(self, indexes: Iterable[int]) -> Iterator[int]:
         """Each line, and the next where that names the place in the source that it is about."""

@@ -10,21 +10,22 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress, count, pairwise, repeat
+from itertools import chain, compress, count, filterfalse, pairwise, repeat
+from operator import add, ge
 
 from mcp_guard.views.textual.lines import batches
 from mcp_guard.views.textual.ordering import in_turns
+from mcp_guard.views.textual.templates import HEX_AS_ZEROS
 
 _TOKEN = re.compile(r"\d++(?:,\d{3}\b)++|[\w-]++|\n|[^\w\s]++")
 _WORD = re.compile(r"[^\W\d]++")
 _NUMBER = re.compile("[1-9]")
 _ZEROS = str.maketrans("123456789", "0" * 9)
-_HEX_ZEROS = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 _RARE, _LEAST_ODDS = 3, 30
 """A token is odd if it stands at most so often in its place, where such tokens come less than once in so many."""
-_WIDTH, _MOST_CHARS, _RUNS, _MOST_FORMS = 300, 300_000, 20, 1500
+_WIDTH, _MOST_CHARS, _RUNS, _MOST_FORMS = 300, 400_000, 20, 600
 
-_Place = tuple[object, ...]
+_Place = tuple[bool, str]
 
 
 def oddities(lines: Sequence[str]) -> Iterator[int]:
@@ -48,38 +49,39 @@ def oddities(lines: Sequence[str]) -> Iterator[int]:
 
 
 def _surprises(tokens: list[str]) -> Iterator[tuple[int, tuple[float, _Place]]]:
-    """Where a token is odd beside its two neighbours on one side, with the odds against it, and that place."""
-    pairs: list[tuple[str, ...]] = list(pairwise(tokens))
-    triples: list[tuple[str, ...]] = list(zip(tokens, tokens[1:], tokens[2:], strict=False))
-    usual: Counter[tuple[str, ...]] = Counter(zip(tokens))
-    usual.update(pairs)
-    judged: set[tuple[int, bool]] = set()
-    for grams, counts in (triples, Counter(triples)), (pairs, usual):
-        seldom = list(compress(count(), map(_RARE.__ge__, map(counts.__getitem__, grams))))
+    """Where a token is odd after or before its neighbours, with the odds against it, and that place."""
+    # Pairs and triples are strings, which are quicker to count than tuples.
+    pairs = list(map(" ".join, pairwise(tokens)))
+    usual = Counter(chain(tokens, pairs))
+    triples = list(map(add, pairs, tokens[2:]))
+    for size, grams, counts, beside in (1, pairs, usual, tokens), (2, triples, Counter(triples), pairs):
+        is_seldom = list(map(_RARE.__ge__, map(counts.__getitem__, grams)))
+        seldom = list(compress(count(), is_seldom))
         for follows in True, False:
-            places = [grams[at][:-1] if follows else grams[at][1:] for at in seldom]
+            places = list(compress(beside if follows else beside[1:], is_seldom))
             rare = Counter(places)
-            for at, place in zip(seldom, places, strict=True):
-                # The nearer neighbour alone decides only where the two are seldom seen together.
-                if usual[place] >= _LEAST_ODDS and (own := (at + len(place) * follows, follows)) not in judged:
-                    judged.add(own)
-                    if (odds := usual[place] / rare[place]) >= _LEAST_ODDS and not _NUMBER.search("".join(place)):
-                        yield own[0], (odds, (follows, *place))
+            is_firm = map(ge, map(usual.__getitem__, rare), map(_LEAST_ODDS.__mul__, rare.values()))
+            firm = set(filterfalse(_NUMBER.search, compress(rare, is_firm)))
+            for at, place in compress(zip(seldom, places, strict=True), map(firm.__contains__, places)):
+                # One neighbour decides only where it is seldom seen with the next.
+                wider = at - 1 if follows else at + 1
+                if size == 2 or not 0 <= wider < len(pairs) or usual[pairs[wider]] < _LEAST_ODDS:
+                    yield at + size * follows, (usual[place] / rare[place], (follows, place))
 
 
 def _examined(lines: Sequence[str]) -> Sequence[int]:
     """All lines or, of a long text, runs from all over it and the lines whose form is new."""
     probe = lines[:: len(lines) // 200 + 1]
-    most = _MOST_CHARS * len(probe) // sum(min(len(line), _WIDTH) + 8 for line in probe)
+    most = _MOST_CHARS * len(probe) // sum(min(len(line), _WIDTH) + 10 for line in probe)
     if len(lines) <= most:
         return range(len(lines))
     forms: dict[bytes, int] = {}
     numbers = count()
     for batch in batches(lines):
-        masked = "\n".join(batch).encode(errors="replace").translate(_HEX_ZEROS).split(b"\n")
+        masked = "\n".join(batch).encode(errors="replace").translate(HEX_AS_ZEROS).split(b"\n")
         forms.update(zip(masked, numbers, strict=False))
         if len(forms) > _MOST_FORMS:
             break
     starts = range(0, len(lines), len(lines) // _RUNS + 1)
-    runs = (range(start, len(lines))[: most // _RUNS // 2 + 1] for start in starts)
+    runs = (range(start, len(lines))[: most // _RUNS // 8 + 1] for start in starts)
     return sorted({*chain.from_iterable(runs), *list(forms.values())[:_MOST_FORMS]})

@@ -21,7 +21,7 @@ _NAME_WITH_TYPE = re.compile(r"(?:\[[A-Z]{1,4}\] )?[\w.@+-]+\.[a-z][a-z0-9]{0,4}
 _FOLDER = re.compile(r"(?:[A-Za-z]:)?[^\s:]*[./\\][^:]*:$|[^\s:]+:$")
 _SUFFIXES = re.compile(r"(?:\.[^\W\d_][^\W_]{0,11}){1,2}$")
 _ENTRY = re.compile(r"(?:^|[/\\])(?:readme|index|main|mod|lib)\.[^/\\]*$", re.IGNORECASE)
-_MOST_DEPTH, _MOST_FOLDERS, _WIDTH = 12, 400, 200
+_MOST_DEPTH, _MOST_FOLDERS, _MOST_SCANNED, _WIDTH = 12, 400, 2000, 200
 _RARE, _NAMES, _TYPES, _TREE_SHARE = 3, 3, 8, 0.45
 
 
@@ -131,13 +131,15 @@ class Paths(Shape):
 
     def _names(self, folder: str) -> str:
         """None from a recursive listing, whose files are shown under its own headings."""
-        indexes = [at for at in self._folders.get(folder, []) if self._paths[at] == self.passages.texts[at]]
+        indexes = self._folders.get(folder, [])
+        if indexes and self._paths[indexes[0]] != self.passages.texts[indexes[0]]:
+            return ""
         names = [self._paths[at][len(folder) :] for at in sorted(islice(spread(indexes), _NAMES))]
         return f": {', '.join(names)}{', …' * (len(indexes) > _NAMES)}" if any(names) else ""
 
     def _entry_first(self, indexes: list[int]) -> Iterable[int]:
         """A folder's files, led by those that say most about it."""
-        return chain((at for at in indexes if _ENTRY.search(self.passages.texts[at])), spread(indexes))
+        return chain((at for at in indexes[:_MOST_SCANNED] if _ENTRY.search(self.passages.texts[at])), spread(indexes))
 
     def _quote(self, index: int) -> Quote:
         line = self.passages.texts[index]

@@ -30,17 +30,17 @@ _PLAIN = bytes.maketrans(
 )
 _CALENDAR = frozenset(b"jan feb mar apr may jun jul aug sep oct nov dec mon tue wed thu fri sat sun".split())
 _UNSPACED_NUMBER = re.compile(r"[0-9](?:(?<=[^\x00-\x7f][0-9])|(?=[^\x00-\x7f]))")
-_NO_WORD = re.compile(rb" [a-z]*+[^a-z \n][^ \n]*+")
+HEX_AS_ZEROS = bytes.maketrans(b"123456789abcdef", b"0" * 15)
 # What tells good news from bad, or an addition from a removal, is spelled as a word before numbers and signs go.
 # Source that a compiler quotes behind a gutter says nothing of its own, and a CONSTANT_NAME is plain words.
 _SPELLED = [
     (re.compile(pattern), word)
     for pattern, word in [
-        (r"\n (?: {0,8}\d{1,6})? {1,8}\|.*", "\n"),
+        (r"\n(?: {0,8}\d{1,6})? {1,8}\|.*", "\n"),
         (r"\+(?<=\s\+) ", "plus "),
         (r"~(?<=\s~) ", "tilde "),
         (r"_(?<=[A-Z]_)(?=[A-Z])", " "),
-        (r"\n ([EFWI])\d{4} (?=\d\d:)", r"\n \1 "),
+        (r"\n([EFWI])\d{4} (?=\d\d:)", r"\n\1 "),
         (r'" [45]\d\d ', " failed "),
         (r"""status(?:_?[cC]ode)?["=: ]{1,3}[45]\d\d\b""", " failed "),
         (r"exit(?:ed with)? (?:code|status)\W{1,3}[1-9]", " failed "),
@@ -69,16 +69,22 @@ class Template:
 def templates(lines: Sequence[str]) -> list[Template]:
     """The lines' templates, in the order of their first lines. Of very many, the later ones only if they may matter."""
     groups: dict[Words, array[int]] = {}
+    known: dict[bytes, Words] = {}
     start = 0
     for batch in batches(lines):
-        forms = _forms(batch)
+        masked = _masked(_spelled(batch))
+        # Hexadecimal ids would make each line a form of its own.
+        forms = masked.translate(HEX_AS_ZEROS).split(b"\n")
         found: dict[bytes, array[int]] = {}
-        for form in dict.fromkeys(forms):
-            words = _words(form)[:_MOST_WORDS]
-            if words not in groups and len(groups) < _MOST_TEMPLATES * (2 if _TROUBLE.search(form) else 1):
+        for form, line in dict(zip(forms, masked.split(b"\n"), strict=True)).items():
+            if (words := known.get(form)) is None:
+                words = known[form] = _words(line)[:_MOST_WORDS]
+            if words not in groups and len(groups) < _MOST_TEMPLATES * (2 if _TROUBLE.search(line) else 1):
                 groups[words] = array("I")
             if words in groups:
                 found[form] = groups[words]
+        if len(known) > _MOST_TEMPLATES:
+            known.clear()
         for index, indexes in enumerate(map(found.get, forms), start):
             if indexes is not None:
                 indexes.append(index)
@@ -87,14 +93,12 @@ def templates(lines: Sequence[str]) -> list[Template]:
     return _merged(every) if len(every) <= _MOST_MERGED else every
 
 
-def _forms(lines: list[str]) -> list[bytes]:
-    """Each line's plain words. One pass over many lines is much quicker than one over each."""
-    text = "\n ".join(["", *([line[:_WIDTH] for line in lines] if max(map(len, lines)) > _WIDTH else lines)])
+def _spelled(lines: list[str]) -> str:
+    """One pass over many lines is much quicker than one over each."""
+    text = "\n".join(["", *([line[:_WIDTH] for line in lines] if max(map(len, lines)) > _WIDTH else lines)])
     for pattern, word in _SPELLED:
         text = pattern.sub(word, text)
-    if not text.isascii():
-        text = _UNSPACED_NUMBER.sub(" 0 ", text)
-    return _NO_WORD.sub(b"", _masked(text)).split(b"\n")[1:]
+    return (text if text.isascii() else _UNSPACED_NUMBER.sub(" 0 ", text))[1:]
 
 
 def without_digits(line: str) -> bytes:
