@@ -37,6 +37,7 @@ soak: .venv/installed
 fuzz: .venv/installed
 	$(BIN)/pip install --quiet atheris
 	$(BIN)/python scripts/fuzz.py
+	$(BIN)/pytest -n auto -q -m hypothesis --hypothesis-profile long --timeout 1200
 
 test-lowest: .tools/servers .tools/model .tools/postgres
 	$(PYTHON) -m venv .venv-lowest

@@ -5,6 +5,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 
 from support import ROOT
 from support.rig import Rig
@@ -12,7 +13,10 @@ from support.rig import Rig
 settings.register_profile(
     "seeded", derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
+settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=600)
 settings.load_profile("seeded")
+# Hypothesis also draws the literals of every module that is loaded, so the examples would depend on earlier tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 MOVES_A_HOSTS_FILES = ("CLAUDE_", "CLINE_", "CODEX_", "COPILOT_", "GEMINI_", "OPENCODE_", "XDG_", "MCP_GUARD_")
 

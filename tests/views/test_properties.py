@@ -4,7 +4,7 @@ import copy
 import json
 import re
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mcp_guard.core import jsontext
@@ -48,6 +48,7 @@ BUDGETS = st.fixed_dictionaries(
 
 
 @given(RESULTS, BUDGETS, FORMATS, st.sampled_from(["", "failed 東京"]))
+@example({"content": [text_block(jsontext.dumps([None] * 60))]}, {"tokens": 120, "small": 50}, "auto", "failed")
 def test_a_reply_is_within_its_budget_and_never_bigger(result, budget, form, focus):
     before = copy.deepcopy(result)
     reply = shrunk(result, budget=budget, format=form, focus=focus)

@@ -28,7 +28,7 @@ class Asked:
 
 
 def asked_by(focus: str, fields: Sequence[Field]) -> Asked:
-    if not focus.strip():
+    if not focus.strip() or not fields:
         return Asked()
     query = Query(focus)
     by_term = query.scores(_searchable(fields))
