@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# It installs ten times as fast as pip.
+UV := .tools/uv/bin/uv
 CONDA = micromamba create --yes --quiet --always-copy --channel conda-forge --prefix $(CURDIR)/$@
 NODE_SERVERS := @modelcontextprotocol/server-everything@2026.8.31 @modelcontextprotocol/server-filesystem@2026.8.31 oidc-provider@9.16.1
+# The tests start the gateway hundreds of times, which takes too long without its bytecode.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo team test test-all lint wheel bench soak fuzz test-conformance test-hosts test-windows test-ollama test-lowest clean
 
@@ -23,8 +27,8 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-wheel:
-	bash scripts/check_wheel.sh $(PYTHON)
+wheel: $(UV)
+	UV=$(CURDIR)/$(UV) bash scripts/check_wheel.sh $(PYTHON) $(FROM)
 
 bench: .venv/installed
 	$(BIN)/mcp-guard bench --jobs
@@ -35,14 +39,13 @@ soak: .venv/installed
 	SOAK=1 $(BIN)/pytest -q -s tests/faults
 
 fuzz: .venv/installed
-	$(BIN)/pip install --quiet atheris
+	$(UV) pip install --quiet --python .venv atheris
 	$(BIN)/python scripts/fuzz.py
 	$(BIN)/pytest -n auto -q -m hypothesis --hypothesis-profile long --timeout 1200
 
 test-lowest: .tools/servers .tools/model .tools/postgres
-	$(PYTHON) -m venv .venv-lowest
-	.venv-lowest/bin/pip install --quiet uv
-	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --compile-bytecode --editable '.[semantic,team,bench,dev]'
+	$(PYTHON) -m venv --without-pip .venv-lowest
+	$(UV) pip install --quiet --python .venv-lowest --resolution lowest-direct --compile-bytecode --editable '.[semantic,team,bench,dev]'
 	.venv-lowest/bin/pytest -n auto --dist worksteal -q
 
 test-conformance: .venv/installed
@@ -60,24 +63,26 @@ test-ollama: .venv/installed
 clean:
 	rm -rf .venv .venv-* .tools dist
 
-.venv-demo/installed: pyproject.toml
-	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/pip install --quiet --editable '.[semantic,bench]'
+$(UV):
+	$(PYTHON) -m venv .tools/uv
+	.tools/uv/bin/pip install --quiet uv
+
+.venv-demo/installed: pyproject.toml | $(UV)
+	$(PYTHON) -m venv --without-pip .venv-demo
+	$(UV) pip install --quiet --python .venv-demo --editable '.[semantic,bench]'
 	touch $@
 
-# The tests start the gateway hundreds of times, so it is compiled even where PYTHONDONTWRITEBYTECODE is set.
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[semantic,team,bench,dev]'
-	$(BIN)/python -m compileall -q src
+.venv/installed: pyproject.toml | $(UV)
+	$(PYTHON) -m venv --without-pip .venv
+	$(UV) pip install --quiet --python .venv --editable '.[semantic,team,bench,dev]'
 	touch $@
 
 # The real servers that the tests drive. Without Node, the tests of the first two skip.
-.tools/servers:
+.tools/servers: | $(UV)
 	mkdir -p .tools/node
 	if command -v npm >/dev/null; then npm install --silent --ignore-scripts --prefix .tools/node $(NODE_SERVERS); fi
-	$(PYTHON) -m venv .tools/git-server
-	.tools/git-server/bin/pip install --quiet mcp-server-git
+	$(PYTHON) -m venv --without-pip .tools/git-server
+	$(UV) pip install --quiet --python .tools/git-server mcp-server-git
 	touch $@
 
 # From conda-forge, unless the machine has them. Without PostgreSQL, its tests skip.

@@ -6,12 +6,13 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-"$1" -m venv "$work/venv"
+uv=${UV:-uv}
+"$1" -m venv --without-pip "$work/venv"
 if [ "${2:-}" = git ]; then
-  "$work/venv/bin/pip" install --quiet "git+file://$root"
+  "$uv" pip install --quiet --python "$work/venv" "git+file://$root"
 else
-  "$work/venv/bin/pip" wheel --quiet --no-deps --wheel-dir "$work" "$root"
-  "$work/venv/bin/pip" install --quiet "$work"/mcp_guard-*.whl
+  "$uv" build --quiet --python "$work/venv" --wheel --out-dir "$work" "$root"
+  "$uv" pip install --quiet --python "$work/venv" "$work"/mcp_guard-*.whl
 fi
 
 cd "$work"
