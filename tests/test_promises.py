@@ -20,6 +20,7 @@ def depot(rig):
 
 
 @pytest.mark.parametrize("version", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", MODERN])
+@pytest.mark.slow
 def test_a_host_of_any_version_gets_the_three_tools_while_a_server_is_still_starting(rig, depot, version):
     rig.server("sleepy", delay=45)
     host = rig.start(version=version)

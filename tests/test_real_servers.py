@@ -51,6 +51,7 @@ async def test_a_file_is_found_cut_and_recovered(rig, tmp_path):
 
 
 @pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+@pytest.mark.slow
 async def test_a_lazily_started_server_has_the_hosts_roots_by_its_first_call(rig, tmp_path, mode):
     (project := tmp_path / "project").mkdir()
     (project / "note.txt").write_text("found by its roots")
@@ -90,6 +91,7 @@ async def test_a_long_git_history_is_found_cut_and_recovered(rig, tmp_path):
     assert all(said in whole for said in messages)
 
 
+@pytest.mark.slow
 async def test_each_transport_carries_a_cut_result_and_outlives_a_restart_of_its_server(rig):
     rig.servers["stdio"], processes = node_server("everything"), {}
     for transport in ("streamableHttp", "sse"):

@@ -147,6 +147,7 @@ async def test_through_wrap(directly):
     assert await answers_of({"command": MCP_GUARD[0], "args": arguments}) == directly
 
 
+@pytest.mark.slow
 async def test_through_serve_on_the_native_surface(rig, directly):
     rig.servers["demo"] = node_server("everything")
 
@@ -156,6 +157,7 @@ async def test_through_serve_on_the_native_surface(rig, directly):
 
 
 @pytest.mark.parametrize(("transport", "kind"), [("streamableHttp", "http"), ("sse", "sse")])
+@pytest.mark.slow
 async def test_through_its_own_route(rig, directly, transport, kind):
     rig.servers["demo"], _ = everything_over_http(rig, transport)
 

@@ -129,6 +129,7 @@ def test_rows_that_meet_a_locked_log_are_written_later(state, caplog, monkeypatc
     assert [row["tool"] for row in cli_json("log")] == ["ci.first", "ci.second"]
 
 
+@pytest.mark.slow
 def test_events_wait_while_the_database_is_down_and_are_written_with_no_further_call(postgres, caplog):
     """It takes some seconds, as it stops and starts a real PostgreSQL."""
     keep_the_log_in(postgres.new_database())

@@ -19,6 +19,7 @@ def tokens(*texts):
     return sum(map(len, map(bpe_openai.get_encoding("o200k_base").encode, texts)))
 
 
+@pytest.mark.slow
 def test_the_figures_match_a_run_that_is_counted_from_outside(rig):
     rig.server("shop", **SAMPLE_SERVER)
     host = rig.start()

@@ -44,6 +44,7 @@ def test_without_the_tokenizer_it_says_that_it_estimates(no_tokenizer):
     ]
 
 
+@pytest.mark.slow
 def test_a_saving_that_hides_the_answer_shows(no_tokenizer):
     def figures(configuration):
         configure(configuration)
@@ -56,6 +57,7 @@ def test_a_saving_that_hides_the_answer_shows(no_tokenizer):
     assert blind["visible"] == 0
 
 
+@pytest.mark.slow
 def test_captures_are_replayed_from_the_state_folder_or_from_a_copy(no_tokenizer, state):
     capture("ci.log", BIG)
     shutil.copytree(state / "captures", "copy")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from mcp_guard.config.trust import trust
+from mcp_guard.config.parse import read_config
+from mcp_guard.config.trust import trust_config
 from support.hosts import CURSOR, GEMINI, WINDSURF, install, run, save, save_servers, servers_of
 
 
@@ -101,7 +102,7 @@ def test_ollama_is_checked_when_it_is_on():
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         save("mcp-guard.yml", {"summarize": {"enabled": True, "url": f"http://127.0.0.1:{unused.getsockname()[1]}"}})
-        trust(Path("mcp-guard.yml").absolute())
+        trust_config(read_config(Path("mcp-guard.yml").absolute()))
 
         assert problems()[-1]["subject"] == "Ollama"
 

@@ -42,6 +42,7 @@ def launch(rig, entry, **options):
 
 
 @pytest.mark.parametrize("mode", [(), ("--wrap",)], ids=["move", "wrap"])
+@pytest.mark.slow
 def test_the_entry_works_with_a_bare_path_from_another_folder(rig, tmp_path, monkeypatch, mode):
     server = rig.server("depot")
     # Like npx, the launcher finds its own interpreter on the PATH.

@@ -9,7 +9,8 @@ from click.testing import CliRunner
 
 from mcp_guard.cli import main
 from mcp_guard.config.load import load_config
-from mcp_guard.config.trust import trust
+from mcp_guard.config.parse import read_config
+from mcp_guard.config.trust import trust_config
 from mcp_guard.config.vault import Vault
 from support import MCP_GUARD
 from support.host import eventually, text_of
@@ -177,7 +178,7 @@ def test_what_a_host_would_lack_is_supplied_or_pointed_out(tmp_path, monkeypatch
 
 def test_a_trusted_projects_file_stays_trusted_and_gets_nothing_unseen():
     project = save("mcp-guard.yml", "servers:\n  sleeper: {command: sleeper, disabled: true}\n")
-    trust(project)
+    trust_config(read_config(project))
 
     add("a")
     assert "may be committed" in run("add", "b", "-e", f"KEY={SECRET}", "b", status=1).stderr

@@ -54,6 +54,7 @@ def test_a_broken_configuration_stops_start_with_its_place(rig):
     assert done.stderr == f"Error: {rig.config}:1: unknown key `mdoe`. The nearest valid key is `mode`.\n"
 
 
+@pytest.mark.slow
 def test_the_demo_shows_a_saving_and_an_exact_recovery_and_leaves_nothing(state, home):
     report = json.loads(subprocess.run([*MCP_GUARD, "demo", "--json"], capture_output=True, check=True).stdout)
 
@@ -77,7 +78,7 @@ def test_text_outside_a_pipes_code_page_goes_in_and_out_as_utf_8(rig):
 )
 def test_the_download_of_a_model_is_announced_and_can_be_declined(rig, monkeypatch, options, typed, downloads):
     fetched = []
-    monkeypatch.setattr("mcp_guard.search.loading.download", lambda model, progress: fetched.append(model))
+    monkeypatch.setattr("mcp_guard.search.model._download_onnx", lambda model, progress: fetched.append(model))
 
     said = run("index", "--config", rig.configure().config, *options, typed=typed and Keyboard(typed)).stderr
 

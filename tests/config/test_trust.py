@@ -7,8 +7,8 @@ import pytest
 
 from mcp_guard import Gateway
 from mcp_guard.config.load import load_config, reload_config
-from mcp_guard.config.parse import ConfigError
-from mcp_guard.config.trust import trust
+from mcp_guard.config.parse import ConfigError, read_config
+from mcp_guard.config.trust import trust_config
 from mcp_guard.guards.guards import Guards
 from support import MCP_GUARD
 from support.guards import AWS_KEY, refusal_of, tool
@@ -62,7 +62,7 @@ def test_a_strangers_broken_file_stops_nothing(found):
     ],
 )
 def test_trust_ends_when_what_the_file_runs_or_reaches_changes(found, change, stays):
-    trust(found)
+    trust_config(read_config(found))
     running = load_config()
     write(found, SERVERS | change)
 
@@ -73,7 +73,7 @@ def test_trust_ends_when_what_the_file_runs_or_reaches_changes(found, change, st
 
 
 def test_a_link_to_a_trusted_file_is_not_trusted(found, tmp_path):
-    trust(found)
+    trust_config(read_config(found))
     (clone := tmp_path / "clone").mkdir()
     (clone / "mcp-guard.yml").symlink_to(found)
     os.chdir(clone)

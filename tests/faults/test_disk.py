@@ -83,6 +83,7 @@ def restore_damaged(state, sound, random):
         path.write_bytes(damaged[: random.choice([None, None, random.choice(places)])])
 
 
+@pytest.mark.slow
 def test_a_gateway_killed_among_others_loses_no_result_whose_reference_went_out(rig, state):
     def live_and_die(life):
         host = start_under(rig)
@@ -122,6 +123,7 @@ def test_writers_killed_while_they_evict_leave_a_sound_store(state):
         assert (state / "snapshots.db").stat().st_size < 25 * MEGABYTE
 
 
+@pytest.mark.slow
 def test_on_a_full_disk_results_come_whole_and_are_cut_again_once_there_is_room(rig, state):
     state.mkdir()
     on_a_small_disk = ["unshare", "-Urm", "sh", "-c", MOUNT_AND_RUN, state]
@@ -146,6 +148,7 @@ def test_on_a_full_disk_results_come_whole_and_are_cut_again_once_there_is_room(
 
 
 @pytest.mark.parametrize("used_before", scaled([True], [True, False]))
+@pytest.mark.slow
 def test_with_a_read_only_folder_every_tool_answers(rig, state, used_before):
     state.mkdir()
     if used_before:
@@ -165,6 +168,7 @@ def test_with_a_read_only_folder_every_tool_answers(rig, state, used_before):
     assert "Traceback" not in rig.log.read_text()
 
 
+@pytest.mark.slow
 async def test_a_locked_store_is_waited_for_once_and_can_still_be_read(rig, state, monkeypatch):
     monkeypatch.setattr("mcp_guard.storage.sqlite.database.LOCK_WAIT_SECONDS", scaled(0.3, 5))
     async with rig.embed() as gateway:
@@ -219,6 +223,7 @@ async def test_the_gateway_starts_and_answers_whatever_is_damaged(rig, state):
         await use()
 
 
+@pytest.mark.slow
 def test_gateways_go_on_sharing_a_store_that_was_moved_away_under_them(rig, state):
     hosts = [rig.start(), rig.start()]
 

@@ -63,6 +63,7 @@ def nested(depth):
     return "[" * depth + '"deep"' + "]" * depth
 
 
+@pytest.mark.slow
 def test_a_server_that_never_ends_its_line_fails_its_own_call(rig, capped):
     rig.servers["endless"] = {"command": sys.executable, "args": ["-S", "-c", ENDLESS]}
     host = rig.start()
@@ -126,6 +127,7 @@ def test_json_nested_too_deeply_is_text_and_up_to_there_it_is_data(rig, capped):
     assert is_well(host)
 
 
+@pytest.mark.slow
 def test_a_query_is_stopped_after_five_seconds_and_stalls_no_call(rig, capped):
     host = rig.start()
     capped(host.process)

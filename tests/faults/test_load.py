@@ -125,6 +125,7 @@ class Storm:
     ("transport", "version"),
     [("stdio", LEGACY), ("http", MODERN), *scaled([], [("stdio", MODERN), ("http", LEGACY)])],
 )
+@pytest.mark.slow
 def test_every_call_is_answered_none_runs_twice_and_nothing_piles_up(rig, transport, version):
     storm = Storm(rig, transport, version)
     usage, outcomes = [storm.at_rest()], []
@@ -147,8 +148,8 @@ def test_every_call_is_answered_none_runs_twice_and_nothing_piles_up(rig, transp
     storm.at_rest()
     if transport == "http":
         storm.host.close()  # with its idle connections
-    # The store and the audit log stay open after their first use, with three files each.
-    eventually(lambda: open_files(storm.process.pid) <= usage[0][1] + 6)
+    # The snapshots, the audit log and the outputs' shapes stay open after their first use, with three files each.
+    eventually(lambda: open_files(storm.process.pid) <= usage[0][1] + 9)
     storm.process.terminate()
     eventually(lambda: not any(is_running(start["pids"][0]) for start in starts))
     assert not [log for log in rig.folder.glob("s[te]*.log") if "Traceback" in log.read_text()]

@@ -70,6 +70,7 @@ def test_any_result_reaches_an_http_host_as_it_was_spelled(rig):
 
 
 @pytest.mark.parametrize("kind", [None, "application/json", "text/event-stream"])
+@pytest.mark.slow
 def test_a_cancelled_call_that_is_never_answered_keeps_no_connection(rig, kind):
     def never_answer(request, message):
         if message.get("params", {}).get("name") != "hang":

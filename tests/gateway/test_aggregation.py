@@ -27,6 +27,7 @@ def read(host, uri):
 
 
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
+@pytest.mark.slow
 def test_everything_is_listed_without_a_start_and_reaches_its_own_server(rig, servers, version):
     host = rig.start(version=version)
 
@@ -72,6 +73,7 @@ def test_everything_is_listed_without_a_start_and_reaches_its_own_server(rig, se
 
 
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
+@pytest.mark.slow
 def test_a_subscription_brings_updates_under_the_uri_that_the_host_knows(rig, servers, version):
     host, uri = rig.start(version=version), "mcp-guard://north/memo://shared"
     if version == LEGACY:
@@ -84,3 +86,13 @@ def test_a_subscription_brings_updates_under_the_uri_that_the_host_knows(rig, se
 
     assert eventually(lambda: host.heard("notifications/resources/updated"))[0]["uri"] == uri
     assert servers[0].received("resources/subscribe")[0]["params"]["uri"] == "memo://shared"
+
+
+def test_a_subscription_ends_with_its_stream(rig, servers):
+    host, uris = rig.start(version=MODERN), ["mcp-guard://north/memo://shared"]
+    stream = host.send("subscriptions/listen", {"notifications": {"resourceSubscriptions": uris}})
+    eventually(lambda: host.heard("notifications/subscriptions/acknowledged"))
+
+    host.write({"method": "notifications/cancelled", "params": {"requestId": stream.id}})
+
+    assert eventually(lambda: servers[0].received("resources/unsubscribe"))[0]["params"]["uri"] == "memo://shared"

@@ -76,6 +76,7 @@ def test_a_favourite_is_listed_beside_the_three(rig):
 
 
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
+@pytest.mark.slow
 def test_an_edit_takes_effect_without_dropping_a_call_and_a_broken_one_changes_nothing(rig, version):
     kept, removed = rig.server("kept"), rig.server("removed")
     question = {"method": "elicitation/create", "params": {}}

@@ -27,6 +27,7 @@ MODES = pytest.mark.parametrize("mode", [(), ("--wrap",)], ids=["move", "wrap"])
 
 @MODES
 @pytest.mark.parametrize("committed", [False, True])
+@pytest.mark.slow
 def test_installing_twice_into_every_host_and_rolling_back_gives_the_same_bytes(mode, committed):
     paths = [save_sample(name) for name in SAMPLES]
     if committed:
@@ -241,6 +242,7 @@ def killed_at_write(number, *arguments):
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("then", ["rollback", "install"])
 @pytest.mark.parametrize("writes", range(12))
+@pytest.mark.slow
 def test_an_install_that_is_killed_between_its_writes_loses_no_server(writes, then):
     path = save_sample("claude-code.json")
     original = path.read_bytes()

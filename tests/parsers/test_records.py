@@ -1,6 +1,6 @@
-from mcp_guard.parsers.columns import columns, flat_rows
+from mcp_guard.parsers.columns import columns
 from mcp_guard.parsers.records import main_records
-from support.views import orders
+from support.views import flat_rows, orders
 
 
 def test_the_main_list_is_the_one_that_holds_most():

@@ -188,6 +188,7 @@ async def test_an_unforeseen_failure_is_an_error_that_quotes_nothing(reader, mon
     assert "private" not in caplog.text + text_of(reply)
 
 
+@pytest.mark.slow
 def test_through_the_gateway_every_selector_answers_without_a_second_run(rig):
     text = json.dumps(orders(3000), indent=1)
     depot = rig.server("depot", results={"parcels": text_result(text)})

@@ -71,7 +71,7 @@ async def test_a_long_page_is_edited_by_its_reference_and_never_shown(rig, depot
         assert "found 'Step 1' 1111 times" in await error_of(gateway, edit.replace("Step 17:", "Step 1"))
         assert "The text has 'Step 17:'" in await error_of(gateway, edit.replace("Step 17:", "step  17:"))
 
-    assert "result(ref).text" in text_of(view)
+    assert "result(ref).data" in text_of(view)
     assert (depot.runs("page"), sent(depot, "count")) == (1, [{"body": PAGE.replace("Step 17:", "Last:")}])
 
 
@@ -79,6 +79,7 @@ async def test_what_is_passed_on_keeps_its_numbers_surrogates_and_pictures(rig, 
     async with rig.embed() as gateway:
         await shown(gateway, 'call("depot.count", call("depot.odd").data)')
         assert PICTURE in (await gateway.call_tool(script='call("depot.photo").content'))["content"]
+        assert ".content[0]['data']" in await error_of(gateway, 'call("depot.count", body=call("depot.photo").text)')
 
     assert ODD in depot.received("tools/call")[1]["line"]
 
@@ -276,3 +277,11 @@ def test_a_script_runs_from_a_terminal_unless_scripts_are_off(rig, depot):
 
     assert rig.run("call", "--script", "job.py").stdout == "call 1\n[1 call ran: depot.count]\n"
     assert "switched off" in rig.configure(scripts={"enabled": False}).run("call", "--script", "job.py").stderr
+
+
+async def test_earlier_results_count_against_the_memory_limit(rig, depot):
+    async with rig.configure(scripts={"max_memory": "30MB"}).embed() as gateway:
+        refs = [ref_of(await gateway.call_tool("depot.reply", {"result": text(word * 10**6)})) for word in ("a ", "b ")]
+        script = f"for ref in {refs} * 20:\n    result(ref)"
+
+        assert "results together are past scripts.max_memory" in await error_of(gateway, script)

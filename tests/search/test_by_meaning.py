@@ -175,6 +175,7 @@ def test_the_models_process_ends_when_idle_and_the_next_search_starts_another(st
     assert finder.find(FEW, PARAPHRASE) == first
 
 
+@pytest.mark.slow
 def test_a_search_outlasts_the_death_of_the_models_process(state):
     finder = Finder(SETTINGS, state)
     finder.find(FEW, PARAPHRASE)

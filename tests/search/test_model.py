@@ -107,6 +107,7 @@ def test_serving_never_downloads_and_says_how_to_get_the_model(hub):
 
 
 @needs_model
+@pytest.mark.slow
 def test_the_model_is_downloaded_once_and_again_if_it_is_damaged(hub, home):
     size = (MODEL / FILES[1]).stat().st_size
     assert f"Downloading model_quantized.onnx {size} {size}" in status_after("prepare", hub)
@@ -120,6 +121,7 @@ def test_the_model_is_downloaded_once_and_again_if_it_is_damaged(hub, home):
 
 
 @needs_model
+@pytest.mark.slow
 def test_the_pinned_multilingual_model_is_converted_once_and_a_failure_leaves_nothing_behind(hub, home):
     """It takes three processes, each of which imports the hub's client and onnxruntime."""
     builds = home / ".cache/huggingface/assets/mcp-guard"
@@ -167,7 +169,7 @@ def test_with_a_bad_folder_search_goes_by_words_and_the_status_says_why(tmp_path
 def test_without_the_extra_search_goes_by_words_and_the_status_says_why(state, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
 
-    assert "[semantic]" in model_status(Search()).fix
+    assert "extra `semantic`" in model_status(Search()).fix
     assert Finder(Search(), state).find(CATALOG, "drain node").top.name == "drain_node"
 
 

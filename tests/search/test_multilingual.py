@@ -38,6 +38,7 @@ def arrive(tmp_path, *names):
         (tmp_path / name).symlink_to(HF_HOME / name)
 
 
+@pytest.mark.slow
 def test_queries_in_any_language_find_their_tool_and_most_others_are_told_that_none_fits(tmp_path, state):
     arrive(tmp_path, "hub", "assets")
     finder = Finder(Search(), state)

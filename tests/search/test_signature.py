@@ -36,6 +36,7 @@ def test_a_signature_has_all_that_a_call_needs():
     ]
     assert abridged_signature(orders) == signature(orders)
     assert short_line(orders) == "shop.list_orders(shop, …) List orders."
+    assert short_line(orders, optional=True).startswith("shop.list_orders(shop, state?, ")
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ def test_each_tool_has_one_lasting_reference_whatever_its_server_is_named(rig):
 
 
 @pytest.mark.skipif(MODEL is None, reason=NO_MODEL)
+@pytest.mark.slow
 def test_after_index_a_search_goes_by_meaning_and_starts_no_server(rig, state, monkeypatch):
     monkeypatch.setenv("HF_HOME", str(HF_HOME))
     shop = rig.server("shop", tools=[each.definition for each in CATALOG if each.server == "shop"])

@@ -118,6 +118,7 @@ def test_a_changed_configuration_reaches_the_gateway_and_the_routes_and_drops_no
     assert rig.enter_context(plain_client()).post(f"{url}/gone").status_code == 404
 
 
+@pytest.mark.slow
 def test_sigterm_ends_it_cleanly_with_streams_open_and_leaves_no_child(rig):
     stubborn, wiki, old = rig.server("local", stubborn=True), Remote(rig, "wiki"), SseRemote(rig, "old")
     url = serve(rig.configure(limits={"drain": 0.2})) + "/mcp"

@@ -56,6 +56,17 @@ def test_a_user_past_their_share_loses_their_own_oldest_and_nobody_elses(opened)
     assert opened().load("first", "bob")
 
 
+def test_a_full_store_keeps_the_mark_of_a_scripts_write(opened):
+    store = opened(max_size="300KB")
+    store.save(Snapshot("write/1", "(script)", {}), ttl=600)
+    for number in range(4):
+        store.save(noise(f"r{number}"))
+    store.delete_expired()
+
+    assert store.load("write/1")
+    assert sum(bool(store.load(f"r{number}")) for number in range(4)) == 2
+
+
 def test_several_that_start_at_once_migrate_once_and_take_turns(state, store_url):
     def count(_):
         with database_for(COUNTER, state, store_url).connection(lock="") as execute:

@@ -8,7 +8,9 @@ const [modules, port] = process.argv.slice(2);
 const { default: Provider } = await import(pathToFileURL(`${modules}/oidc-provider/lib/index.js`));
 
 const GROUPS = { ivan: ["interns"] };
-const key = generateKeyPairSync("rsa", { modulusLength: 2048 }).privateKey.export({ format: "jwk" });
+// Node can deadlock when it exports a key object that it has just generated.
+const encoding = { format: "jwk" };
+const key = generateKeyPairSync("rsa", { modulusLength: 2048, publicKeyEncoding: encoding, privateKeyEncoding: encoding }).privateKey;
 const provider = new Provider(`http://127.0.0.1:${port}`, {
   jwks: { keys: [{ ...key, kid: randomUUID() }] },
   cookies: { keys: [randomUUID()] },

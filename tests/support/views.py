@@ -5,6 +5,7 @@ from functools import cache
 
 from mcp_guard.config.shaping import Shaping
 from mcp_guard.core.model import Tool, text_result, texts_of
+from mcp_guard.parsers.columns import columns
 from mcp_guard.views.result import shrink
 from mcp_guard.views.view import Origin
 
@@ -56,3 +57,12 @@ def _encoding():
     import bpe_openai
 
     return bpe_openai.get_encoding("o200k_base")
+
+
+def flat_rows(records, pairs=True):
+    """Each record as one flat object, under the names that `columns` gives."""
+    flat = [{} for _ in records]
+    for column in columns(records, pairs=pairs):
+        for row, value in zip(column.rows, column.values, strict=True):
+            flat[row][column.name] = value
+    return flat

@@ -3,6 +3,8 @@
 import json
 import random
 
+import pytest
+
 from support.host import LEGACY, MODERN, eventually, ref_of, text_of
 from support.rig import is_running
 from support.serving import in_background, plain_client
@@ -33,7 +35,8 @@ def test_calls_in_flight_are_capped_and_the_refused_one_does_not_run(rig):
     eventually(depot.runs)
     ann = team.host("ann", version=MODERN)
 
-    refusal = ann.request("tools/call", {"name": "call_tool", "arguments": {"tool_ref": "depot.count"}})
+    call = {"name": "call_tool", "arguments": {"tool_ref": "depot.count"}}
+    refusal = ann.request("tools/call", call | {"requestState": None})
 
     assert "limits.user_calls" in refusal["error"]["message"]
     assert (ann.response.status_code, ann.response.headers["retry-after"]) == (429, "2")
@@ -56,6 +59,7 @@ def test_processes_are_capped_and_come_free_when_a_session_ends(rig):
     assert eventually(lambda: text_of(anns_other.call("depot.count")) == "call 1")
 
 
+@pytest.mark.slow
 def test_the_servers_of_a_client_that_vanished_are_stopped(rig):
     depot = rig.server("depot")
     (team := Team(rig, limits={"idle": 1})).serve()
@@ -66,6 +70,7 @@ def test_the_servers_of_a_client_that_vanished_are_stopped(rig):
     assert ann.post({"id": 1, "method": "ping"}).status_code == 404
 
 
+@pytest.mark.slow
 def test_a_user_who_fills_their_share_loses_only_their_own_oldest(rig, store_url):
     rig.server("depot")
     (team := Team(rig, store={"url": store_url, "max_user_size": "150KB"})).serve()
@@ -81,6 +86,7 @@ def test_a_user_who_fills_their_share_loses_only_their_own_oldest(rig, store_url
     assert [bool(ann.use("read_result", result_ref=ref).get("isError")) for ref in anns] == [True, True, False, False]
 
 
+@pytest.mark.slow
 def test_a_large_result_is_screened_and_shrunk_as_it_is_for_one_person(rig):
     rig.server("depot")
     (team := Team(rig, redaction={"mode": "redact"})).serve()
@@ -94,6 +100,7 @@ def test_a_large_result_is_screened_and_shrunk_as_it_is_for_one_person(rig):
     assert "ghp_" not in json.dumps(hosts[0].recover(ref_of(shared)))
 
 
+@pytest.mark.slow
 def test_sigterm_lets_calls_finish_and_takes_no_new_ones(rig):
     depot = rig.server("depot")
     origin = (team := Team(rig)).serve()

@@ -99,6 +99,7 @@ class Wiki(Remote):
     def __init__(self, rig, provider):
         super().__init__(rig, "wiki")
         self.callers, self.tokens, self.gate = [], set(), partial(self._guard, provider)
+        self.lets_anybody_in = False
 
     def _guard(self, provider, request, message):
         if request.path.startswith("/.well-known/"):
@@ -106,8 +107,7 @@ class Wiki(Remote):
             request.reply(200, metadata)
             return True
         if not (token := request.headers.get("authorization", "").removeprefix("Bearer ")):
-            request.reply(401, headers={"www-authenticate": "Bearer"})
-            return True
+            return not (self.lets_anybody_in or request.reply(401, headers={"www-authenticate": "Bearer"}))
         user = jwt.decode(token, options={"verify_signature": False})["sub"]
         self.script["tools"] = [definition("count", "Count pages."), definition(f"pages_of_{user}", "Own pages.")]
         self.tokens.add(token)
@@ -123,6 +123,7 @@ def provider_link(page):
     return html.unescape(re.search(r'href="([^"]+)"', page.text)[1])
 
 
+@pytest.mark.slow
 def test_each_user_logs_in_to_a_server_as_themselves(rig, state, store_url, monkeypatch):
     monkeypatch.setenv("MCP_GUARD_SECRET", "s" * 32 if store_url else "")
     wiki = Wiki(rig, Provider(rig))
@@ -144,6 +145,7 @@ def test_each_user_logs_in_to_a_server_as_themselves(rig, state, store_url, monk
         own.get(provider_link(own.get(link_in(text_of(bob.call("wiki.count"))))))
     assert text_of(bob.call("wiki.count")) == "call 1"
     team.host("bob", path="/mcp/wiki").use("count")
+    wiki.lets_anybody_in = True  # another replica must use her login all the same
     team.host("ann", team.serve()).call("wiki.count")
 
     assert wiki.callers == ["ann", "bob", "bob", "ann"]

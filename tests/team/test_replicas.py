@@ -68,6 +68,7 @@ def test_what_needs_sticky_routing_says_so_on_another_replica(rig, postgres):
 
 
 @pytest.mark.usefixtures("postgres")
+@pytest.mark.slow
 def test_without_the_database_shrinking_fails_open_and_guards_closed_until_it_returns(rig):
     rig.callback((database := Postgres()).close)
     depot = rig.server("depot", tools=[definition("parcels"), definition("count")])
@@ -101,3 +102,10 @@ def test_the_databases_password_comes_from_a_variable_that_no_server_sees(rig, p
 
     assert "HOME" in shown
     assert not re.search("DATABASE_URL|MCP_GUARD_SECRET", shown)
+
+
+def test_a_malformed_address_is_named_without_its_password(rig):
+    failed = rig.configure(store={"url": "postgresql://team:hunter2%zz@127.0.0.1:1/team"}).run("keys", "list")
+
+    assert "`store.url` is malformed" in failed.stderr
+    assert "hunter2" not in failed.stderr

@@ -119,3 +119,33 @@ def test_revoking_a_key_ends_its_streams_and_its_servers(rig):
     assert eventually(lambda: not any(map(is_running, depot.pids)))
     assert not bob.listening.done()
     assert text_of(bob.call("depot.count")) == "call 1"
+
+
+def test_a_tool_that_one_users_server_gains_is_shown_to_nobody_else(rig, state):
+    rig.server("depot")
+    (team := Team(rig)).serve()
+    ann, bob = team.host("ann"), team.host("bob")
+    assert "depot.parcels" in bob.find("parcels")
+
+    ann.call("depot.relist", {"tools": [definition("merger", "Query the secret merger.")]})
+
+    assert eventually(lambda: "depot.merger" in ann.find("secret merger"))
+    assert "depot.merger" not in bob.find("secret merger")
+    assert not any(b"merger" in path.read_bytes() for path in state.glob("catalog.db*"))
+
+
+def test_a_user_cannot_get_around_their_group_or_the_configured_headers(rig):
+    wiki = Remote(rig, "wiki")
+    wiki.entry["headers"] = {"X-Tenant": "ours"}
+    users = {"ann": (), "ivan": ("interns",), "rita": ("renamed",)}
+    origin = (team := Team(rig, users, groups={"interns": {"policy": {"deny": ["wiki.echo"]}}})).serve()
+    ann = team.host("ann", path="/mcp/wiki")
+    ann.client.headers["x-tenant"] = "theirs"
+
+    ann.use("count")
+
+    assert {headers["x-tenant"] for headers, _ in wiki.requests} == {"ours"}
+    assert "wiki.count" in team.host("ann").find("count the calls")
+    with plain_client() as client:
+        assert "group renamed is no longer" in client.post(ann.url, json=PING, headers=bearer(team.keys["rita"])).text
+        assert client.get(f"{origin}/metrics", headers=bearer(team.keys["ivan"])).status_code == 403

@@ -14,6 +14,7 @@ BY_NAME = {job.name: job for job in JOBS}
 WORDS = TokenCounter("words", lambda text: len(text.split()))
 
 
+@pytest.mark.slow
 def test_every_job_is_done_rightly_both_ways_and_a_wrong_one_fails_the_command(monkeypatch):
     """It takes some seconds, as it starts a real gateway with six servers."""
     monkeypatch.setitem(sys.modules, "bpe_openai", None)

@@ -52,6 +52,7 @@ def test_the_check_stands_on_nothing_that_parses_or_shrinks_results():
 
 @pytest.mark.parametrize("format", FORMATS)
 @pytest.mark.parametrize("name", [each.name for each in SAMPLES])
+@pytest.mark.slow
 def test_no_sample_has_a_value_changed(name, format):
     assert check(sample(name), delivered_sample(name, format)).changes == ()
 

@@ -33,6 +33,7 @@ server.run()
     ("flag", "protocol", "era"),
     [("both", "auto", "2025-11-25"), ("both", "2026-07-28", "2026-07-28"), ("modern-only", "auto", "2026-07-28")],
 )
+@pytest.mark.slow
 async def test_a_server_is_opened_in_an_era_that_it_speaks(rig, flag, protocol, era):
     rig.servers["clock"] = {"command": sys.executable, "args": ["-c", SERVER, flag], "protocol": protocol}
     async with rig.embed() as gateway:

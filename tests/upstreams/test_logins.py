@@ -91,6 +91,7 @@ def log_in(rig):
         return login.wait(30), login.stdout.read() + login.stderr.read()
 
 
+@pytest.mark.slow
 def test_a_login_is_asked_for_then_shared_and_refreshed_once(rig, issuer, state):
     one = rig.start()
     assert "mcp-guard login wiki" in text_of(one.call("wiki.count"))
@@ -111,6 +112,7 @@ def test_a_login_is_asked_for_then_shared_and_refreshed_once(rig, issuer, state)
     assert "mcp-guard login wiki" in text_of(one.call("wiki.count"))
 
 
+@pytest.mark.slow
 def test_a_registered_client_and_its_scopes_are_used_and_a_refusal_is_one_message(rig, issuer):
     issuer.remote.entry["oauth"] = {"issuer": issuer.origin, "client_id": "our-own", "scopes": ["read"]}
     issuer.denies = True
@@ -121,6 +123,7 @@ def test_a_registered_client_and_its_scopes_are_used_and_a_refusal_is_one_messag
     assert code == 1 and "The login to wiki failed" in said and "Traceback" not in said
 
 
+@pytest.mark.slow
 def test_a_demand_for_more_scopes_is_named_and_met_by_the_next_login(rig, issuer):
     issuer.remote.entry["oauth"] = {"scopes": ["read"], "client_metadata_url": "https://example.test/client.json"}
     assert log_in(rig)[0] == 0
@@ -138,6 +141,7 @@ async def test_refused_credentials_from_the_configuration_do_not_suggest_a_login
         assert "refused the credentials in its configuration" in text_of(await gateway.call_tool("wiki.count"))
 
 
+@pytest.mark.slow
 def test_a_route_signs_with_the_stored_login_unless_the_client_brings_its_own(rig, issuer):
     assert log_in(rig)[0] == 0
     url = serve(rig) + "/mcp/wiki"
@@ -150,6 +154,7 @@ def test_a_route_signs_with_the_stored_login_unless_the_client_brings_its_own(ri
     assert "mcp-guard login wiki" in host.request("ping")["error"]["message"]
 
 
+@pytest.mark.slow
 def test_a_login_from_before_the_keychain_still_opens_and_new_tokens_are_encrypted(rig, issuer, state, request, home):
     def is_stored_plainly():
         return issuer.refresh.encode() in (state / "logins-v1/oauth.sqlite3").read_bytes()

@@ -252,6 +252,7 @@ async def test_an_idle_server_is_stopped_but_not_during_a_call_and_the_next_call
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not show which processes are a server's")
 @pytest.mark.parametrize("end", [lambda host: host.close(), lambda host: host.process.kill()], ids=["closed", "killed"])
+@pytest.mark.slow
 def test_a_child_that_left_its_group_and_its_parent_ends_with_the_gateway_and_no_other_process_does(rig, depot, end):
     daemon = "(setsid env -i sh -c 'trap \"\" TERM; echo $$ > daemon; exec sleep 60' <&- >&- 2>&- &)"
     rig.servers["depot"] = {"command": "sh", "args": ["-c", f"{daemon}; exec {shlex.join(depot.command)}"]}

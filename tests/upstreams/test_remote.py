@@ -127,7 +127,7 @@ async def test_numbers_and_lone_surrogates_reach_a_remote_server_as_they_were_se
         lambda request, _: request.reply(400, {"error": {"code": -32000, "message": "No valid ID"}}),
         lambda request, _: request.reply(410),
         lambda request, message: request.reply(
-            200, {"id": message["id"], "error": {"code": 1, "message": "No session"}}
+            400, {"id": message["id"], "error": {"code": 1, "message": "No session"}}
         ),
     ],
 )
@@ -145,6 +145,25 @@ async def test_however_a_server_says_that_the_session_is_gone_the_call_runs_once
 
         assert text_of(await gateway.call_tool("wiki.count")).startswith("call 1")
     assert wiki.ran == ["count", "count"]
+
+
+async def test_a_call_that_is_answered_with_the_end_of_its_session_is_not_sent_again(rig):
+    wiki, ended = Remote(rig, "wiki"), []
+
+    def gate(request, message):
+        session = request.headers.get("mcp-session-id")
+        if message.get("method") == "tools/call" and not ended:
+            ended.append(session)
+        error = {"code": -32603, "message": "browser session crashed"}
+        return session in ended and "id" in message and not request.reply(200, {"id": message["id"], "error": error})
+
+    wiki.gate = gate
+    async with rig.embed() as gateway:
+        reply = text_of(await gateway.call_tool("wiki.count"))
+
+        assert "browser session crashed" in reply and "Nothing ran" not in reply
+        assert [message.get("method") for _, message in wiki.requests].count("tools/call") == 1
+        assert text_of(await gateway.call_tool("wiki.count")).startswith("call 1")
 
 
 async def test_a_tools_own_error_about_a_session_is_not_sent_again(rig):

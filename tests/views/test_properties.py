@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import text_block
-from mcp_guard.parsers.columns import flat_rows
 from mcp_guard.views.table import table
-from support.views import REF, shrunk, text_of, true_tokens
+from support.views import REF, flat_rows, shrunk, text_of, true_tokens
 
 FORMATS = st.sampled_from(["auto", "json", "json-pretty", "toon", "markdown-table"])
 TEXT = st.text(max_size=40) | st.text('ab |\n"\\,.-01東京😀é', max_size=300) | st.sampled_from(["failed", "12", "null"])

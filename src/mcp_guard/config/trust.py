@@ -6,7 +6,6 @@ from hashlib import sha256
 from pathlib import Path
 
 from mcp_guard.config.model import Config
-from mcp_guard.config.parse import read_config
 from mcp_guard.config.servers import Server
 from mcp_guard.config.state import private_folder, state_folder
 from mcp_guard.core import jsontext
@@ -37,11 +36,6 @@ def _reach_of(config: Config, servers: dict[str, Server]) -> Json:
         "search.model": config.search.model,
         "store.url": config.store.url,
     }
-
-
-def trust(path: Path) -> None:
-    """Trust the file as it is now."""
-    trust_config(read_config(path))
 
 
 def trust_config(config: Config) -> None:

@@ -41,7 +41,7 @@ class FindToolHandler:
 
     async def find(self, search: Search, client: Client) -> Json:
         began, hub, user = time.perf_counter(), self._hub, client.user
-        hub.pool.survey()
+        hub.pool.list_unknown_servers()
         await hub.settled(client)
         with anyio.move_on_after(_EXPIRED_LIST_SECONDS):
             await asyncio.gather(*(link.current(TOOLS) for link in hub.pool.links(client)))
@@ -108,7 +108,7 @@ class FindToolHandler:
     def _outages(self, user: User) -> list[str]:
         pool = self._hub.servers(user).values()
         lines = [
-            f"Server {each.name} is down: {self._brief(str(each.failure))}"
+            f"Server {each.name} is down: {_brief(self._hub.guards(user).redact(str(each.failure)))}"
             for each in pool
             if each.failure and not each.is_starting
         ]
@@ -120,10 +120,11 @@ class FindToolHandler:
             lines.append("No servers are configured. Run `mcp-guard init`, then restart the host.")
         return lines
 
-    def _brief(self, cause: str) -> str:
-        """Both ends: the command stands first, and the end of its stderr last."""
-        line, half = " ".join(self._hub.pipeline.guards.redact(cause).split()), _CAUSE_CHARACTERS // 2
-        return line if len(line) <= _CAUSE_CHARACTERS else f"{line[:half]} … {line[-half:]}"
+
+def _brief(cause: str) -> str:
+    """Both ends: the command stands first, and the end of its stderr last."""
+    line, half = " ".join(cause.split()), _CAUSE_CHARACTERS // 2
+    return line if len(line) <= _CAUSE_CHARACTERS else f"{line[:half]} … {line[-half:]}"
 
 
 def call_counts(home: Path, store_url: str | None, user: str) -> dict[str, int]:

@@ -82,12 +82,12 @@ class Hub:
             self._loading = self._loading or asyncio.create_task(self._configure_pool())
             await asyncio.shield(self._loading)
 
-    def begin(self, resident: Client | None) -> None:
-        """List the servers that never were. Those stay connected for the resident client, if there is one."""
+    def begin(self, sole_client: Client | None) -> None:
+        """List the servers that never were. Those stay connected for the sole client, if there is one."""
         self.has_begun = True
-        self.pool.resident = resident
+        self.pool.sole_client = sole_client
         if self.is_loaded:
-            self.pool.survey()
+            self.pool.list_unknown_servers()
         else:
             self.tasks.spawn(self.load())
 
@@ -119,7 +119,7 @@ class Hub:
             if wait.cancelled_caught:
                 break
         # These list their tools only to a user who has logged in.
-        if own := [each for each in self.servers(client.user).values() if each.user and each.is_due]:
+        if own := [each for each in self.servers(client.user).values() if each.user and each.needs_listing]:
             with anyio.move_on_after(_OWN_LISTS_SECONDS):
                 await asyncio.gather(*(each.link(client).ready() for each in own), return_exceptions=True)
 
@@ -150,7 +150,7 @@ class Hub:
         await self.pool.configure(self.config, self.server_names(User()))
         self.is_loaded = True
         if self.has_begun:
-            self.pool.survey()
+            self.pool.list_unknown_servers()
         self.changed(TOOLS)
 
     async def _reconfigure(self, config: Config) -> None:

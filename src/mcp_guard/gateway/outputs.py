@@ -21,6 +21,7 @@ class Outputs:
     def __init__(self, hub: Hub) -> None:
         self._hub, self.schemas = hub, OutputSchemas(hub.home, hub.config.store.url)
         self._seen: set[tuple[str, str]] = set()
+        self._turn = asyncio.Lock()
         hub.pipeline.on_result = self._noticed
 
     def _noticed(self, call: CallContext, result: Json) -> None:
@@ -30,7 +31,11 @@ class Outputs:
         if (text := short_text(result)) is None or (len(text) > _SHORTEST and text[0] in "[{"):
             self._seen = self._seen if len(self._seen) < _MOST_REMEMBERED else set()
             self._seen.add(key)
-            self._hub.tasks.spawn(asyncio.to_thread(self._learn, user, call.tool, call.arguments, result))
+            self._hub.tasks.spawn(self._learn_in_turn(user, call, result))
+
+    async def _learn_in_turn(self, user: str, call: CallContext, result: Json) -> None:
+        async with self._turn:
+            await asyncio.to_thread(self._learn, user, call.tool, call.arguments, result)
 
     def _learn(self, user: str, tool: Tool, arguments: Json, result: Json) -> None:
         from mcp_guard.search.seen_output import seen_schema

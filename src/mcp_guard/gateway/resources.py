@@ -63,6 +63,11 @@ class Resources:
         except GuardError as error:
             raise as_protocol_error(server, error) from None
 
+    def forget(self, uri: str, caller: Caller) -> None:
+        """End a subscription in the background. It starts no server."""
+        for link in self._hub.pool.links(caller.client):
+            self._hub.tasks.spawn(link.unsubscribe(uri))
+
     def with_readable_links(self, server: str, result: Json, client: Client) -> Json:
         """Remember whose the links in a result are. One is rewritten only if it would lead to another server."""
         blocks = as_list(result.get("content"))

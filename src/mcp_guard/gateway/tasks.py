@@ -30,7 +30,7 @@ class TaskRelay:
         self._hub = hub
         self._tasks: WeakKeyDictionary[Client, dict[str, _Task]] = WeakKeyDictionary()
 
-    def noted(self, result: Json, call: CallContext, *, is_wanted: bool) -> Json:
+    def register(self, result: Json, call: CallContext, *, is_wanted: bool) -> Json:
         """Remember the task that a call made, if it made one. Its id changes only if another server has that id too."""
         is_modern = result.get("resultType") == "task"
         task = result if is_modern else as_object(result.get("task")) if is_wanted else {}

@@ -150,7 +150,7 @@ class Tools:
             keeps_structure = surface.shows_output_schema(tool, self.hub.config.settings_for(tool.ref))
             call = CallContext(tool, arguments, caller, keeps_structure=keeps_structure)
             outcome = await self._run(link, call, task)
-        outcome.result = self.tasks.noted(outcome.result, call, is_wanted=task is not None)
+        outcome.result = self.tasks.register(outcome.result, call, is_wanted=task is not None)
         if self.hub.config.surface == "native" and "content" in outcome.result:
             outcome.result = _with_block(outcome.result, await self.instructions.rest(tool.server, caller.client))
         return outcome

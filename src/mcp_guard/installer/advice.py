@@ -32,7 +32,7 @@ def notes(machine: Machine, step: Step, *, checked: bool) -> Iterator[str]:
         if not shutil.which(COMMAND, path=machine.environment.get("PATH")):
             yield f"`{COMMAND}` is not on your own PATH. Add it before you start {place.host.title}."
     elif runs_from_a_cache():
-        yield "This mcp-guard runs from uv's cache, which may be cleared. `uv tool install` gives it a lasting place."
+        yield "This mcp-guard runs from uv's cache, which may be cleared. Run `uv tool install` with its URL or wheel."
     if place.host.start_up_advice and (place.shared or not edit.gateway):
         yield place.host.start_up_advice
     if edit.gateway:

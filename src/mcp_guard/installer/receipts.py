@@ -45,7 +45,7 @@ class Receipt:
         return read(self._copy("merged", self.merged)) if self.merged else None
 
     def entries(self) -> tuple[Json, Json]:
-        """The place's, before and after."""
+        """The host file's server entries, before and after the install."""
         change = self.file_change
         before, after = (Document(change.path, each or b"") for each in (change.before, change.after))
         return before.members(self.place.keys), after.members(self.place.keys)

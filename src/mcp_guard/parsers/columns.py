@@ -64,7 +64,7 @@ def packed(values: Sequence[Any], levels: int = _MAX_NAME_PARTS - 1) -> Sequence
 
 
 def extended(values: Sequence[Any], more: Sequence[Any]) -> Sequence[Any]:
-    """Both in one. The first is used up."""
+    """The two joined. The first may be changed."""
     if isinstance(values, Grid) and isinstance(more, Grid) and list(values.fields) == list(more.fields):
         return Grid({name: extended(field, more.fields[name]) for name, field in values.fields.items()})
     whole = values if isinstance(values, list) else list(values)
@@ -107,15 +107,6 @@ def items_of(column: Column) -> tuple[list[int], list[Column]]:
 
 def holds_objects(value: Any) -> bool:
     return type(value) is list and set(map(type, value)) == {dict}
-
-
-def flat_rows(records: Sequence[Json], *, pairs: bool = True) -> list[Json]:
-    """Each record as one flat object, under the names that `columns` gives."""
-    flat: list[Json] = [{} for _ in records]
-    for column in columns(records, pairs=pairs):
-        for row, value in zip(column.rows, column.values, strict=True):
-            flat[row][column.name] = value
-    return flat
 
 
 def as_pairs(value: Any) -> Any:

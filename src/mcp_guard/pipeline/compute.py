@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -13,7 +13,9 @@ from mcp_guard.concurrency import off_the_loop, size_of
 from mcp_guard.core.model import Json
 from mcp_guard.protocol.messages import MAX_MESSAGE_BYTES
 from mcp_guard.query.reader import Reader
-from mcp_guard.query.worker import SMALL_JOB
+from mcp_guard.query.worker import SMALL_JOB, OverLimitError
+
+log = logging.getLogger(__name__)
 
 _Value = TypeVar("_Value")
 _MOST_IN_A_THREAD = 100_000
@@ -37,10 +39,14 @@ class SharedCompute:
     async def __call__(self, user: str, result: Json, work: Callable[[], _Value]) -> _Value:
         """`work` has no side effects, and can be pickled."""
         if (size := size_of(result, SMALL_JOB)) > _MOST_IN_A_THREAD:
-            with suppress(Exception):  # the thread then meets the same error, or was spared it
+            try:
                 value: _Value = await self._reader.run(
                     _Job(work, size if size <= SMALL_JOB else MAX_MESSAGE_BYTES), user
                 )
                 return value
+            except OverLimitError:
+                raise
+            except Exception as error:  # it may be the worker's alone, such as a result too deep to pickle
+                log.debug("A worker failed with %s, so a thread does its job", type(error).__name__)
         async with self._turns.setdefault(user, asyncio.Lock()):
             return await off_the_loop(result, work)

@@ -38,7 +38,7 @@ class ClientSession:
     def __init__(self, transport: Transport, client: Client, exchanges: list[Exchange] | None = None) -> None:
         self.dispatcher = Dispatcher(transport, self._answer, self.hear)
         self.client = client
-        self.has_asked_blindly = False
+        self.asks_without_call_id = False
         """Whether the server has put a question that did not name its call."""
         self._exchanges = [] if exchanges is None else exchanges
         self._lingers_until = -math.inf
@@ -106,7 +106,7 @@ class ClientSession:
         return next((each for each in self._exchanges if each.token is not None and each.token == token), None)
 
     async def _answer(self, request: Request) -> Json:
-        self.has_asked_blindly |= not request.via and request.method not in ("ping", "roots/list")
+        self.asks_without_call_id |= not request.via and request.method not in ("ping", "roots/list")
         return await self.ask(request.method, request.params, request.via)
 
     async def _continuation(self, result: Json, exchange: Exchange) -> Json:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from mcp_guard.config.team import Limits
-from mcp_guard.core.model import Json, User
+from mcp_guard.core.model import Json, User, as_object
 from mcp_guard.protocol.errors import NotRunError, ProtocolError
 from mcp_guard.protocol.headers import SESSION
 from mcp_guard.protocol.http_server import HttpError, HttpExchange
@@ -24,7 +24,7 @@ OpenSession = Callable[[Transport, bool], ServerSession]
 
 _VANISHED_SECONDS = 60.0
 """A client that has lost its standing stream, and is silent for this long, has gone."""
-_RETRY_SOON = {"retry-after": "2"}
+RETRY_SOON = {"retry-after": "2"}
 
 
 class Owner(NamedTuple):
@@ -185,15 +185,16 @@ class HttpSessions:
         self._close_where(lambda *_: True)
 
     def _admit(self, user: str, message: Json) -> None:
-        """What continues a call that has begun is always let in."""
-        if "method" not in message or "id" not in message or "requestState" in (message.get("params") or ()):
+        if "method" not in message or "id" not in message:
             return
-        if self.is_draining:
-            raise HttpError(503, "Nothing ran: this gateway is shutting down.", _RETRY_SOON)
-        if self.calls[user] >= self.limits.user_calls:
-            raise HttpError(429, "Nothing ran: you have too many calls in flight (limits.user_calls).", _RETRY_SOON)
-        if len(self._answering) >= self.limits.calls:
-            raise HttpError(503, "Nothing ran: the gateway has too many calls in flight (limits.calls).", _RETRY_SOON)
+        # What continues a call has room of its own. That is capped too, since any request can claim to.
+        continues = bool(as_object(message.get("params")).get("requestState"))
+        if self.is_draining and not continues:
+            raise HttpError(503, "Nothing ran: this gateway is shutting down.", RETRY_SOON)
+        if self.calls[user] >= self.limits.user_calls * (1 + continues):
+            raise HttpError(429, "Nothing ran: you have too many calls in flight (limits.user_calls).", RETRY_SOON)
+        if len(self._answering) >= self.limits.calls * (1 + continues):
+            raise HttpError(503, "Nothing ran: the gateway has too many calls in flight (limits.calls).", RETRY_SOON)
 
     def _receive(
         self, session: HttpSession, owner: Owner, message: Json, exchange: HttpExchange | None

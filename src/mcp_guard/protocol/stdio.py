@@ -61,7 +61,7 @@ class Framer:
                     self.last_junk = (self.last_junk + line[-_JUNK_BYTES:] + b"\n")[-_JUNK_BYTES:]
                 yield from messages
             elif not _ID_FIRST.match(head):
-                yield from _blamed(head, line, TOO_LARGE)
+                yield from _error_for_request(head, line, TOO_LARGE)
         if beginning:
             yield from self._extend(beginning)
 
@@ -70,7 +70,7 @@ class Framer:
         refused = []
         if self._refused_head is None and len(self._line) > self._limit:
             self._refused_head = bytes(self._line[:_EDGE_BYTES])
-            refused = _blamed(self._refused_head, b"", TOO_LARGE)
+            refused = _error_for_request(self._refused_head, b"", TOO_LARGE)
         if self._refused_head is not None:
             self._line = self._line[-_EDGE_BYTES:]
         return refused
@@ -155,10 +155,10 @@ def _messages(line: bytes | bytearray) -> list[Json | Unreadable]:
         start = _ENVELOPE_START.search(line)
         if start and start.start() and not line.lstrip().startswith(b"{"):
             return _messages(line[start.start() :])
-        return [*_blamed(line, line, "a message that is not valid JSON, or is nested too deeply")]
+        return [*_error_for_request(line, line, "a message that is not valid JSON, or is nested too deeply")]
 
 
-def _blamed(head: bytes | bytearray, tail: bytes | bytearray, reason: str) -> list[Unreadable]:
+def _error_for_request(head: bytes | bytearray, tail: bytes | bytearray, reason: str) -> list[Unreadable]:
     """SDKs write the id first or last, so it can be found without parsing what lies between."""
     head, tail = bytes(head[:_EDGE_BYTES]), bytes(tail[-_EDGE_BYTES:])
     if b'"jsonrpc"' not in head + tail or not (found := _ID_FIRST.match(head) or _ID_LAST.search(tail)):

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 _Kept = TypeVar("_Kept")
 _MOST_WORKERS = 16
-_MOST_FOR_ONE = 4
+_MOST_PER_USER = 4
 """Workers for one user, so that nobody's queries wait for another's."""
 _MOST_KEPT = 4
 _MOST_QUERIES = 1000
@@ -58,7 +58,7 @@ class Reader:
         self._threads = ThreadPoolExecutor(_MOST_WORKERS)
         self._idle: list[Worker] = []
         self._turns = asyncio.Semaphore(_MOST_WORKERS)
-        self._own_turns: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_MOST_FOR_ONE))
+        self._own_turns: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_MOST_PER_USER))
 
     async def read(
         self, snapshot: Snapshot, selector: Json, settings: Shaping, further: Sequence[Snapshot] = ()

@@ -34,6 +34,10 @@ _OUT_OF_TIME = 1  # faulthandler's exit status, but also that of a Python that f
 _FAILED = 3
 
 
+class OverLimitError(GuardError):
+    """The job took too much time or memory."""
+
+
 class Work(Protocol):
     @property
     def size(self) -> int:
@@ -76,12 +80,14 @@ class Worker:
         except (OSError, EOFError, pickle.UnpicklingError):  # the child has ended
             self.close()
             if process.returncode == _OUT_OF_TIME and time.monotonic() - started >= seconds:
-                raise GuardError(
+                raise OverLimitError(
                     f"The query was stopped after {seconds:g} seconds. Make it simpler or narrower."
                 ) from None
-            raise GuardError(
+            raise (OverLimitError if process.returncode < 0 else GuardError)(
                 "The query's process ended without an answer. Narrow it, or use `lines` or pages."
             ) from None
+        if isinstance(outcome, MemoryError):
+            raise OverLimitError("The query needs too much memory. Narrow it.")
         if isinstance(outcome, GuardError):
             raise outcome
         return outcome
@@ -121,7 +127,7 @@ def _answer(job: Work, seconds: float) -> None:
     except GuardError as error:
         outcome = GuardError(str(error))
     except MemoryError:
-        outcome = GuardError("The query needs too much memory. Narrow it.")
+        outcome = MemoryError()
     faulthandler.cancel_dump_traceback_later()
     pickle.dump(outcome, sys.stdout.buffer)
     sys.stdout.buffer.flush()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, Json, Tool, as_list, texts_of
+from mcp_guard.core.model import GuardError, Json, Tool, as_list, as_object, texts_of
 from mcp_guard.parsers.evidence import Evidence
 from mcp_guard.pipeline.invoke import Errored, Ok, Outcome, Pipeline, Unknown
 from mcp_guard.protocol.callers import Caller
@@ -22,7 +22,7 @@ from mcp_guard.scripts.values import Values
 
 _SIDE_BY_SIDE = 16
 _SLEEP_SHARE = 3
-_PARSED_AT_ONCE = 2000
+_MOST_PARSED_INLINE = 2000
 """A longer result is parsed in a thread."""
 _REPEAT = "Pass again=True to repeat it on purpose"
 
@@ -103,6 +103,7 @@ class Calls:
         except GuardError as error:
             raise RuntimeError(str(error)) from None
         self._hold(snapshot.result)
+        self._check_count(self._calls)
         return await self._members((snapshot.tool_ref, snapshot.result), snapshot.ref)
 
     async def _sql(self, query: str, tables: Json) -> Any:
@@ -174,7 +175,7 @@ class Calls:
     async def _members(self, answered: tuple[str, Json], ref: str | None = None) -> Json:
         """What the prelude makes a `Result` of. The costly members are made only if the script mentions them."""
         tool_ref, result = answered
-        is_short = sum(map(len, texts_of(result))) < _PARSED_AT_ONCE and "structuredContent" not in result
+        is_short = sum(map(len, texts_of(result))) < _MOST_PARSED_INLINE and "structuredContent" not in result
         members = self._read(result) if is_short else await asyncio.to_thread(self._read, result)
         if ref is None and self._source.mentions(".ref"):
             try:
@@ -194,6 +195,10 @@ class Calls:
             "rows": None,
             "lacks": {},
         }
+        if not text and (blocks := as_list(result.get("content"))) and "data" in (block := as_object(blocks[0])):
+            # Passed on, the empty text would take the picture's place.
+            lack = f"this result is {block.get('mimeType')}, with no text. Its base64 is .content[0]['data']"
+            members["lacks"] = {"text": lack, "data": lack}
         if self._source.mentions(".rows") or self._source.mentions("to_csv"):
             from mcp_guard.query.sql import typed_rows
 
@@ -202,7 +207,7 @@ class Calls:
                     typed_rows(jsontext.dumps(data) if evidence.adds_structure else evidence.text)
                 )
             except GuardError:
-                members["lacks"] = {"rows": f"this result has no list of records. It starts {text[:200]!r}"}
+                members["lacks"]["rows"] = f"this result has no list of records. It starts {text[:200]!r}"
         wants_blocks = self._source.mentions(".content")
         return members | {"content": values.json_in(as_list(result.get("content"))) if wants_blocks else None}
 

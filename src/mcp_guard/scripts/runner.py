@@ -34,10 +34,10 @@ from mcp_guard.scripts.source import Source, prepared
 from mcp_guard.scripts.values import result_number
 from mcp_guard.views.markers import holds_view
 
-_MOST_FOR_ONE = 8
+_MOST_PER_USER = 8
 """Scripts at once, so that one user cannot hold all of the sandbox's workers."""
 _LONGEST_SCRIPT = 1_000_000
-_PARSED_AT_ONCE = 5000
+_MOST_PARSED_INLINE = 5000
 _WRITES_REMEMBERED_SECONDS = 600
 _SHOWN_CHARACTERS = 1500
 _OTHER_BLOCKS = ("image", "audio", "resource", "resource_link")
@@ -61,7 +61,7 @@ class ScriptRunner:
         printed = Printed()
         calls = Calls(source, account, caller, self._tools, self._pipeline, partial(self._was_written, caller))
         try:
-            async with self._turns.setdefault(caller.client.user.name, asyncio.Semaphore(_MOST_FOR_ONE)):
+            async with self._turns.setdefault(caller.client.user.name, asyncio.Semaphore(_MOST_PER_USER)):
                 value = await self._sandbox.run(source, calls.functions, self._pipeline.config.scripts, printed)
             output = _output(calls, "".join(printed.parts), value)
         except ScriptError as error:
@@ -78,7 +78,7 @@ class ScriptRunner:
     async def _checked(self, script: str, caller: Caller) -> Source:
         if len(script) > _LONGEST_SCRIPT:
             raise GuardError("a script may be at most 1 MB long.")
-        source = prepared(script) if len(script) < _PARSED_AT_ONCE else await asyncio.to_thread(prepared, script)
+        source = prepared(script) if len(script) < _MOST_PARSED_INLINE else await asyncio.to_thread(prepared, script)
         if holds_view(source.texts):
             raise GuardError(HOLDS_A_VIEW)
         for tool_ref, line in dict(reversed(source.tool_refs)).items():

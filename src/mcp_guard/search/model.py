@@ -34,7 +34,7 @@ _COMMITS = {
 }
 _DOWNLOAD_BYTES = {ENGLISH_MODEL: 23_684_031, MULTILINGUAL_MODEL: 220_192_456}
 
-INSTALL_EXTRA = "Run `pip install '.[semantic]'` in the project's folder, with a Python from 3.11 to 3.14."
+INSTALL_EXTRA = "Reinstall from the git URL or the wheel with the extra `semantic`, on Python 3.11 to 3.14."
 
 Progress = Callable[[str, int, int], None]
 """Told what is being done, how much of it is done, and how much there is."""

@@ -8,6 +8,7 @@ from mcp_guard.core.terminal import one_line
 from mcp_guard.search.output import output_line
 from mcp_guard.search.signature import abridged_signature, short_line, signature
 
+_RUNNERS_UP = 2
 NO_TOOLS = "No close match: no tools are available."
 STILL_INDEXING = "Matched by words alone: the index for search by meaning is still being built."
 
@@ -16,9 +17,9 @@ def matches(query: str, tools: Sequence[Tool], seen_output: Callable[[Tool], Jso
     """The first in full, the others a line each."""
     advice = "other words" if query.isascii() else "English words"
     heading = [] if close else [f"No close match. Try {advice}, or a server with an empty query. The nearest:"]
-    return "\n".join(
-        [*heading, abridged_signature(tools[0]), *_returns(tools[0], seen_output), *map(short_line, tools[1:])]
-    )
+    # The runners-up are often the job's next step, whose parameters would otherwise be guessed.
+    others = [short_line(tool, optional=place < _RUNNERS_UP) for place, tool in enumerate(tools[1:])]
+    return "\n".join([*heading, abridged_signature(tools[0]), *_returns(tools[0], seen_output), *others])
 
 
 def exact(tool: Tool, seen_output: Callable[[Tool], Json]) -> str:

@@ -39,10 +39,12 @@ def abridged_signature(tool: Tool) -> str:
     return min(whole, shorter, key=len)
 
 
-def short_line(tool: Tool) -> str:
+def short_line(tool: Tool, *, optional: bool = False) -> str:
     """The required parameters by name, `…` if there are more, and the description's first sentence."""
     parameters = fields(flattened(tool.schema))
-    names = [field_name(name) for name, _, required in parameters if required][:_SHORT_LINE_PARAMETERS]
+    names = [field_name(name) for name, _, required in parameters if required]
+    names += [f"{field_name(name)}?" for name, _, required in parameters if optional and not required]
+    del names[_SHORT_LINE_PARAMETERS:]
     names += ["…"] if len(parameters) > len(names) else []
     return one_line(f"{tool.ref}({', '.join(names)}) {_clipped(summary(tool), _SUMMARY_CHARS)}".rstrip())
 

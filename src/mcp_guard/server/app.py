@@ -15,7 +15,7 @@ from mcp_guard.gateway.tools import Tools
 from mcp_guard.identity.keys import Keys
 from mcp_guard.identity.users import UnknownUserError, Users
 from mcp_guard.protocol.http_server import HttpError, HttpExchange, Receive, Scope, Send
-from mcp_guard.protocol.http_sessions import HttpSessions, Owner
+from mcp_guard.protocol.http_sessions import RETRY_SOON, HttpSessions, Owner
 from mcp_guard.protocol.jsonrpc import Transport
 from mcp_guard.server.access import AccessPolicy, host_name
 from mcp_guard.server.gateway import GatewaySession
@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 _METADATA = "/.well-known/oauth-protected-resource"
 _UPKEEP_SECONDS = 1.0
-_RETRY_SOON = {"retry-after": "2"}
 
 
 class App:
@@ -87,6 +86,10 @@ class App:
             return
         credential = exchange.headers.pop("authorization", "")  # it was meant for the gateway alone
         user = await self._user_of(credential)
+        # A token lists all of a person's groups, but a key's were given for their restrictions.
+        lost = [group for group in user.groups if group not in self._hub.config.groups]
+        if lost and self._users.is_key(credential):
+            raise HttpError(403, f"This key's group {lost[0]} is no longer configured. Ask for a new key.")
         exchanges = self._open.setdefault(credential, (user, set()))[1]
         exchanges.add(exchange)
         try:
@@ -125,6 +128,8 @@ class App:
 
             await self.sessions.serve(exchange, Owner(user), open_session)
         elif exchange.path == "/metrics":
+            if self._hub.guards(user) is not self._hub.guards(User()):
+                raise HttpError(403, "Metrics name every tool, so they need a key that no group restricts.")
             if self.telemetry is None:
                 raise HttpError(501, "Metrics need the extra `team`.")
             await exchange.respond(200, await asyncio.to_thread(self.telemetry.exposition), "text/plain; version=0.0.4")
@@ -143,7 +148,7 @@ class App:
             raise HttpError(401, str(error), {"www-authenticate": f"Bearer{metadata}"}) from None
         except GuardError as error:
             log.warning("A key or a token could not be checked: %s", error)
-            raise HttpError(503, "The gateway cannot check keys or tokens just now.", _RETRY_SOON) from None
+            raise HttpError(503, "The gateway cannot check keys or tokens just now.", RETRY_SOON) from None
 
     async def _end_withdrawn(self) -> None:
         """A revoked key ends its user's sessions. An expired token ends only its streams, as its host will renew it."""

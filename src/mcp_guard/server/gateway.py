@@ -216,6 +216,9 @@ class GatewaySession(ServerSession):
             return await asyncio.Future()  # until the host cancels it
         finally:
             del self._subscriptions[caller]
+            still = [uri for each in self._subscriptions.values() for uri in each.get("resourceSubscriptions", ())]
+            for uri in (uri for uri in uris if uri not in still):
+                self._tools.resources.forget(str(uri), caller)
 
     async def _complete(self, params: Json, caller: Caller) -> Json:
         is_prompt = as_object(params.get("ref")).get("type") == "ref/prompt"

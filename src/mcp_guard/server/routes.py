@@ -75,9 +75,11 @@ class Routes:
             if owner not in self._remotes:
                 self._remotes[owner] = await anyio.to_thread.run_sync(upstream.remote, spec)
         except GuardError as error:
-            raise HttpError(502, pipeline.guards.redact(f"Server {spec.name}: {error}")) from None
+            raise HttpError(502, pipeline.guards.of(user).redact(f"Server {spec.name}: {error}")) from None
         remote, kind = self._remotes[owner], spec.transports[0]
-        remote.spec, exchange.headers = spec, configured_headers(spec) | exchange.headers
+        configured = configured_headers(spec)
+        # A team's user must not swap a header, such as a tenant's name, and keep the credential that goes with it.
+        remote.spec, exchange.headers = spec, configured | exchange.headers | (configured if user.name else {})
 
         def open_session(host: Transport, is_shared: bool) -> RouteSession:
             server = remote.proxy_transport(kind, exchange.headers)

@@ -14,6 +14,8 @@ from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json, Snapshot
 from mcp_guard.storage.database import StoreError, require_postgres
 
+TINY = 100
+"""A full store drops rows of fewer bytes last. They free nothing, and may mark a script's write as done."""
 _NONCE_BYTES = 12
 
 

@@ -114,7 +114,7 @@ class Connection(ClientSession):
         # The token goes out even if the host wants no progress, which also restarts the clock.
         params = {**params, "_meta": {**exchange.caller.meta, "progressToken": exchange.token}}
         # Clients that share a connection take turns at a server whose questions do not name their call.
-        must_wait = self.client.is_shared and self.has_asked_blindly
+        must_wait = self.client.is_shared and self.asks_without_call_id
         self._in_flight += 1
         try:
             async with self._turn if must_wait else nullcontext():
@@ -122,7 +122,7 @@ class Connection(ClientSession):
                     await self.quiet()
                 return await super().request(method, params, exchange)
         except RequestError as error:
-            raise await self._judged(error) from None
+            raise await self._check_session(error) from None
         finally:
             self._in_flight -= 1
             if self.is_retired:
@@ -202,7 +202,7 @@ class Connection(ClientSession):
         elif method != messages.ACKNOWLEDGED:
             super().hear(method, params, exchange)
 
-    async def _judged(self, error: RequestError) -> RequestError:
+    async def _check_session(self, error: RequestError) -> RequestError:
         """Servers say in many ways that they have forgotten a session. A ping tells that from a bad request."""
         if isinstance(error, SessionExpiredError | errors.LoginRequiredError):
             self.retire()
@@ -213,7 +213,8 @@ class Connection(ClientSession):
             except (RequestError, TimeoutError) as refusal:
                 if isinstance(refusal, SessionExpiredError) or _is_the_same_refusal(error, refusal):
                     self.retire()
-                    if not isinstance(error, errors.OutcomeUnknownError):
+                    # An error that came as an answer may be the tool's own, from after its work.
+                    if isinstance(error, NotRunError) or (isinstance(error, ProtocolError) and error.status):
                         return SessionExpiredError(str(error))
         return error
 

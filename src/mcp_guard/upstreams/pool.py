@@ -34,7 +34,7 @@ class Pool:
         self.upstreams: dict[str, Upstream] = {}
         self._home, self._observer, self._tasks = home, observer, tasks
         self._stored = StoredListings(home)
-        self.resident: Client | None = None
+        self.sole_client: Client | None = None
         """The one host, if there is only one. A server that is started to be listed stays connected for it."""
         self.processes = Processes()
         self.logins: UserLogins | None = None
@@ -46,14 +46,14 @@ class Pool:
         return iter(self.upstreams.values())
 
     def seen_by(self, upstream: Upstream, user: User) -> Upstream:
-        if not (user.name and self.logins and upstream.spec.entry.url) or upstream.everybody:
+        if not (user.name and self.logins) or upstream.shared_client:
             return upstream
         own = self._of_user.setdefault(user.name, {})
         if upstream not in own:
             from mcp_guard.upstreams.user_upstream import UserUpstream
 
             own[upstream] = UserUpstream(upstream, user.name, self.logins)
-        own[upstream].inherit(lists=not (self._home / LOGINS_FOLDER).is_dir())
+        own[upstream].inherit(lists=not (upstream.spec.entry.url and (self._home / LOGINS_FOLDER).is_dir()))
         return own[upstream]
 
     async def configure(self, config: Config, names: Iterable[str]) -> None:
@@ -63,10 +63,10 @@ class Pool:
             spec, upstream = ServerSpec.of(name, config, os.environ), self.upstreams.get(name)
             if upstream is None or upstream.spec != spec:
                 upstream = Upstream(spec, self._home, self._stored, self._observer, self._tasks, self.processes)
-                upstream.everybody = Client(spans_users=True) if self.logins and spec.entry.shared else None
+                upstream.shared_client = Client(spans_users=True) if self.logins and spec.entry.shared else None
                 added.append(upstream)
             upstream.spec, wanted[name] = spec, upstream
-        await self._recall(added, config.catalog.max_age)
+        await self._load_listings(added, config.catalog.max_age)
         dropped = [upstream for upstream in self if wanted.get(upstream.name) is not upstream]
         self.upstreams = wanted
         for upstream in dropped:
@@ -74,13 +74,13 @@ class Pool:
                 for client in list(each.links):
                     each.release(client)
 
-    def survey(self) -> None:
+    def list_unknown_servers(self) -> None:
         """In the background: start the servers with no listing side by side, and renew old listings one at a time."""
         for upstream in self:
-            if upstream.is_due:
+            if upstream.needs_listing:
                 upstream.is_starting = True
                 self._observer.changed(None)
-                self._tasks.spawn(self._list(upstream, self.resident))
+                self._tasks.spawn(self._list(upstream, self.sole_client))
         if self._outdated:
             self._tasks.spawn(self._renew(self._outdated))
             self._outdated = []
@@ -97,7 +97,7 @@ class Pool:
     def _open_to(self, client: Client) -> list[Upstream]:
         return [*self, *self._of_user.get(client.user.name, {}).values()]
 
-    async def _recall(self, upstreams: list[Upstream], max_age: float) -> None:
+    async def _load_listings(self, upstreams: list[Upstream], max_age: float) -> None:
         by_key = {}
         for upstream in upstreams:
             try:
@@ -113,10 +113,10 @@ class Pool:
                 if stored.age > max_age:
                     self._outdated.append(by_key[key])
 
-    async def _list(self, upstream: Upstream, resident: Client | None) -> None:
+    async def _list(self, upstream: Upstream, sole_client: Client | None) -> None:
         # What a server lists can depend on what its host can do.
-        host = self.resident or Client()
-        client = resident or Client(host.capabilities, host.version)
+        host = self.sole_client or Client()
+        client = sole_client or Client(host.capabilities, host.version)
         try:
             await upstream.link(client).listed()
         except GuardError as error:
@@ -126,7 +126,7 @@ class Pool:
         finally:
             upstream.is_starting = False
             self._observer.changed(None)
-            if resident is None:
+            if sole_client is None:
                 upstream.release(client)
 
     async def _renew(self, upstreams: list[Upstream]) -> None:

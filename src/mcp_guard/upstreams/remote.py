@@ -75,7 +75,7 @@ def configured_headers(spec: ServerSpec) -> dict[str, str]:
 
 
 def owners_login(spec: ServerSpec, home: Path) -> SignIn | None:
-    """That of `mcp-guard login`."""
+    """The login that `mcp-guard login` stored, if there is one."""
     if spec.has_own_credentials or not has_logins(home):
         return None
     from mcp_guard.upstreams.logins import Login  # only a login needs the SDK

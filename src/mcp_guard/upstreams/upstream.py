@@ -71,7 +71,7 @@ class Upstream:
         self.observer, self.processes = observer, processes or Processes()
         self.user: str | None = None
         """The one user who sees it like this, if others see it differently."""
-        self.everybody: Client | None = None
+        self.shared_client: Client | None = None
         """Stands for every client, if they all share one connection."""
         self.known_lists: deque[tuple[list[Json], list[Tool]]] = deque(maxlen=_LISTS_KNOWN)
         """Its latest tool lists, so that a thousand connections that read the same one hold it once."""
@@ -89,20 +89,23 @@ class Upstream:
         self._saving = asyncio.Lock()
 
     @property
-    def is_due(self) -> bool:
+    def needs_listing(self) -> bool:
         """Whether it should be started to learn its tools. A user may have logged in a moment ago."""
         pause = 0 if self.user and isinstance(self.failure, LoginRequiredError) else _RETRY_SECONDS
         is_unknown = self.listing is None or self.listing.lacks_its_tools
         return is_unknown and not self.is_starting and time.monotonic() > max(self.tried_at + pause, self.resting_until)
 
     def link(self, client: Client) -> Link:
-        client = self.everybody or client
+        client = self.shared_client or client
         if client not in self.links:
             self.links[client] = Link(self, client)
         return self.links[client]
 
     def link_of(self, client: Client) -> Link | None:
-        return self.links.get(self.everybody or client)
+        return self.links.get(self.shared_client or client)
+
+    def connecting(self) -> None:
+        """A link is about to open a connection."""
 
     def remote(self, spec: ServerSpec) -> Remote:
         """It blocks, since the HTTP client, the certificates and a login all take a while to load."""
@@ -155,11 +158,11 @@ class Upstream:
         self.failure = (LoginRequiredError if isinstance(cause, LoginRequiredError) else NotRunError)(message)
         self.tried_at, self.is_starting = time.monotonic(), False
         self.log.became(self.spec, "needs login" if isinstance(cause, LoginRequiredError) else "failed", message)
-        self.rest(cause)
+        self.honour_retry_after(cause)
         self.observer.changed(None)
         return self.failure
 
-    def rest(self, cause: GuardError) -> None:
+    def honour_retry_after(self, cause: GuardError) -> None:
         """Open no new connection for as long as the server has asked."""
         if isinstance(cause, RequestError) and cause.retry_after:
             self.resting_until = time.monotonic() + cause.retry_after
@@ -276,6 +279,14 @@ class Link:
         self._listen(connection)
         return result
 
+    async def unsubscribe(self, shown_uri: str) -> None:
+        for uri in [uri for uri, shown in self._subscriptions.items() if shown == shown_uri]:
+            del self._subscriptions[uri]
+            if connection := self.live:
+                self._listen(connection)
+                if not connection.is_modern:
+                    await connection.send("resources/unsubscribe", {"uri": uri})
+
     async def set_log_level(self) -> None:
         connection, level = self.live, self._client.log_level
         if connection and level and not connection.is_modern and "logging" in connection.listing.capabilities:
@@ -306,7 +317,7 @@ class Link:
         try:
             result = await connection.request(method, params, exchange)
         except RequestError as error:
-            self._upstream.rest(error)
+            self._upstream.honour_retry_after(error)
             if isinstance(error, LoginRequiredError):
                 self._refusal = error
             if isinstance(error, ProtocolError) and error.code == HEADER_MISMATCH and error.status:
@@ -345,12 +356,13 @@ class Link:
                 self._upstream.processes.take(self._client.user.name)
             self._opening = asyncio.get_running_loop().create_future()
             self._opening.add_done_callback(lambda opening: opening.exception())  # its waiters may all have left
-            self._starting = self._tasks.spawn(self._own(self._opening))
+            self._starting = self._tasks.spawn(self._run_connection(self._opening))
         return self._opening
 
-    async def _own(self, opening: asyncio.Future[Connection]) -> None:
+    async def _run_connection(self, opening: asyncio.Future[Connection]) -> None:
         """The whole life of one connection."""
         spec = self._upstream.spec = replace(self._upstream.spec)  # a copy reads the env_file again
+        self._upstream.connecting()
         failure, transports = None, []
         ending: tuple[State, str] = "stopped", "stopped"
 

@@ -41,8 +41,8 @@ class UserLogins:
 
     def __init__(self, home: Path, config: Config, origin: str) -> None:
         self.config, self._home, self._origin = config, home, origin
-        self.demanded: set[str | None] = set()
-        """The addresses that have asked for a login. The others need neither the SDK nor a look into the store."""
+        self.urls_with_logins: set[str | None] = set()
+        """The addresses that have asked for a login. The others do not need the SDK."""
 
     @property
     def origin(self) -> str:
@@ -64,6 +64,17 @@ class UserLogins:
     async def spend(self, name: str, ticket: Ticket) -> None:
         await self.store.compare_and_set(f"ticket {name}", jsontext.dumps(list(ticket)), None, None)
 
+    async def recall(self, url: str | None) -> None:
+        """Find out whether the server asked for a login before a restart, or on another replica."""
+        with suppress(GuardError):
+            if await self.store.get(f"asked {url}"):
+                self.urls_with_logins.add(url)
+
+    async def remember(self, url: str | None) -> None:
+        self.urls_with_logins.add(url)
+        with suppress(GuardError):
+            await self.store.compare_and_set(f"asked {url}", None, "yes", None)
+
     @cached_property
     def store(self) -> LoginStore:
         """Raises GuardError."""
@@ -77,6 +88,7 @@ class UserLogin(httpx2.Auth):
     def __init__(self, logins: UserLogins, user: str, spec: ServerSpec) -> None:
         self._logins, self._user, self._spec = logins, user, spec
         self._signer: UserAuth | None = None
+        self._has_recalled = False
 
     @property
     def auth(self) -> httpx2.Auth:
@@ -88,10 +100,14 @@ class UserLogin(httpx2.Auth):
         return self._signer
 
     async def async_auth_flow(self, request: httpx2.Request) -> AsyncGenerator[httpx2.Request, httpx2.Response]:
-        if self._spec.server.url not in self._logins.demanded:
+        logins, url = self._logins, self._spec.server.url
+        if not self._has_recalled and url not in logins.urls_with_logins:
+            await logins.recall(url)
+            self._has_recalled = True
+        if url not in logins.urls_with_logins:
             if (yield request).status_code != 401:
                 return
-            self._logins.demanded.add(self._spec.server.url)
+            await logins.remember(url)
         async with aclosing((await self.signer()).async_auth_flow(request)) as flow:
             with suppress(StopAsyncIteration):
                 request = await anext(flow)

@@ -13,6 +13,7 @@ from mcp_guard.core.model import Json, block_text
 from mcp_guard.views.formats import JSON_FORMATS, as_json, toon
 from mcp_guard.views.view import View
 
+TEXT_INSIDE = "with a text at"
 _NAMES_LENGTH = 90
 _REST = "Rest: read_result(result_ref="
 
@@ -34,9 +35,11 @@ def note(view: View, ref: str) -> str:
 
 def with_script_hint(result: Json, script_tool: str) -> Json:
     """A model that wants to change a long text would otherwise read all of it, and type it again."""
-    hint, blocks = f"To edit or pass on, use result(ref).text in {script_tool}. {_REST}", list(result["content"])
+    blocks = list(result["content"])
     for number, block in enumerate(blocks):
         if _REST in (text := block_text(block) or ""):
+            member = "data" if TEXT_INSIDE in text.partition(_REST)[0] else "text"
+            hint = f"To edit or pass on, use result(ref).{member} in {script_tool}. {_REST}"
             blocks[number] = block | {"text": text.replace(_REST, hint, 1)}
             break
     return result | {"content": blocks}

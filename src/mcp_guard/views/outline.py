@@ -17,6 +17,7 @@ from mcp_guard.core.tokens import estimate
 from mcp_guard.parsers.data import Data
 from mcp_guard.parsers.records import Steps, json_path, weight
 from mcp_guard.views import text as text_shapes
+from mcp_guard.views.note import TEXT_INSIDE
 from mcp_guard.views.prune import Pruning, is_empty, is_url
 from mcp_guard.views.relevance import rank
 from mcp_guard.views.roles import WORTH, Role, role_of
@@ -94,7 +95,7 @@ def _around_text(
     path = json_path(main.path)
     head = "\n".join([*rest, f"{path}:"])
     inner = text_shapes.project(main.value, replace(brief, tokens=max(1, brief.tokens - estimate(head))))
-    summary = f"{data.syntax} with a text at {path}: {inner.summary}"
+    summary = f"{data.syntax} {TEXT_INSIDE} {path}: {inner.summary}"
     return View(f"{head}\n{inner.text}", inner.shape, summary, ({"path": path},))
 
 

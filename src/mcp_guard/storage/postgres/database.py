@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import logging
 import os
 import re
 import threading
@@ -29,14 +30,19 @@ class _Server:
     def __init__(self, url: str) -> None:
         self.is_down = False
         """Callers are then refused at once, so that they do not pile up."""
+        try:
+            psycopg.conninfo.conninfo_to_dict(url := expanded(url, os.environ))
+        except psycopg.Error:  # its message may quote the password
+            raise StoreError("`store.url` is malformed. In a password, write % as %25 and @ as %40.") from None
         self.pool = ConnectionPool(
-            expanded(url, os.environ),
+            url,
             min_size=1,
             max_size=_MOST_CONNECTIONS,
             timeout=_WAIT_SECONDS,
             reconnect_timeout=_WAIT_SECONDS,  # then the next caller starts anew, with no long back-off
             check=ConnectionPool.check_connection,
             kwargs={"autocommit": True, "connect_timeout": _WAIT_SECONDS, "tcp_user_timeout": 10_000},
+            configure=_limit_waits,
             open=True,
         )
         atexit.register(self.pool.close, _WAIT_SECONDS)
@@ -54,6 +60,12 @@ class _Server:
 
 
 _server = cache(_Server)
+logging.getLogger("psycopg.pool").disabled = True  # it quotes parts of the URL
+
+
+def _limit_waits(connection: psycopg.Connection[Any]) -> None:
+    """A replica that froze while it held a lock must not keep the others' results from going out."""
+    connection.execute("set lock_timeout = '10s'; set idle_in_transaction_session_timeout = '60s'")
 
 
 class PostgresDatabase(Database):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from mcp_guard.config.model import Store
 from mcp_guard.storage.database import Schema
 from mcp_guard.storage.postgres.database import PostgresDatabase
-from mcp_guard.storage.snapshots import SnapshotStore
+from mcp_guard.storage.snapshots import TINY, SnapshotStore
 
 _SCHEMA = Schema(
     "snapshots",
@@ -27,9 +27,10 @@ _SCHEMA = Schema(
     ],
 )
 _ALIVE = "from snapshots where digest = :digest and expires > :now"
-_TRIM = """delete from snapshots where digest in (
+_TRIM = f"""delete from snapshots where digest in (
     select digest from (
-        select digest, sum(size) over (order by expires desc) as total from snapshots where {whose}
+        select digest, sum(size) over (order by size < {TINY} desc, expires desc) as total
+        from snapshots where {{whose}}
     ) as running where total > :most)"""
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mcp_guard.config.model import Store
 from mcp_guard.storage.database import StoreError
-from mcp_guard.storage.snapshots import Key, SnapshotStore, body_of
+from mcp_guard.storage.snapshots import TINY, Key, SnapshotStore, body_of
 from mcp_guard.storage.sqlite.database import LOCK_WAIT_SECONDS, format_version, open_database, transaction
 
 FILE_NAME = "snapshots.db"
@@ -176,8 +176,10 @@ def _trim(database: sqlite3.Connection, most: int, owner: str | None = None) -> 
     """Delete those that would expire first, until the rest take at most so many bytes. Returns how many went."""
     rows, whose, removed = "snapshots" if owner is None else "snapshots where owner = :owner", {"owner": owner}, 0
     excess = database.execute(f"select total(size) from {rows}", whose).fetchone()[0] - most
-    while excess > 0:
-        rowid, size = database.execute(f"select rowid, size from {rows} order by expires limit 1", whose).fetchone()
+    in_turn = f"select rowid, size from {rows} order by size < {TINY}, expires"
+    for rowid, size in database.execute(in_turn, whose).fetchall() if excess > 0 else ():
+        if excess <= 0:
+            break
         removed += database.execute("delete from snapshots where rowid = ?", [rowid]).rowcount
         excess -= size
     return removed

@@ -27,7 +27,7 @@ _WORTH = {Severity.FAILURE: 1.0, Severity.ERROR: 0.6, Severity.SUSPECT: 0.3, Sev
 _ELSEWHERE = 0.25
 """What a line keeps of its worth if it comes after the verdict, or in another step."""
 _HALF_WAY = 30
-"""With so many kinds of trouble between it and the verdict, a line is worth half."""
+"""A line's worth halves when this many kinds of error or warning stand between it and the verdict."""
 _BELOW, _ABOVE = 0.9, 0.8
 """What each line of a block keeps of the worth of the one before."""
 _LEAST = 0.12

@@ -22,7 +22,7 @@ _WORD = re.compile(r"[^\W\d]++")
 _NUMBER = re.compile("[1-9]")
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _RARE, _LEAST_ODDS = 3, 30
-"""A token is odd if it stands at most so often in its place, where such tokens come less than once in so many."""
+"""A token is odd if its place has it at most 3 times, and under 1 in 30 of that place's tokens are as rare."""
 _WIDTH, _MOST_CHARS, _RUNS, _MOST_FORMS = 300, 400_000, 20, 600
 
 _Place = tuple[bool, str]
