@@ -115,5 +115,14 @@ def block_text(block: object) -> str | None:
     return None
 
 
+def only_text(result: Json) -> str | None:
+    """The text of a result that holds nothing else. Each call asks several times, and `match` is four times as slow."""
+    if len(result) == 1 and type(blocks := result.get("content")) is list and len(blocks) == 1:
+        block = blocks[0]
+        if type(block) is dict and len(block) == 2 and block.get("type") == "text":
+            return text if type(text := block.get("text")) is str else None
+    return None
+
+
 def texts_of(result: Json) -> list[str]:
     return [text for block in as_list(result.get("content")) if (text := block_text(block)) is not None]

@@ -9,7 +9,7 @@ from typing import Any
 
 from mcp_guard.config.policy import Level, Redaction
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import META_KEY, Json, as_list, as_object, error_result, text_block
+from mcp_guard.core.model import META_KEY, Json, as_list, as_object, error_result, only_text, text_block
 from mcp_guard.core.patterns import PatternSet, to_bytes, to_text
 from mcp_guard.guards.injection import FORGED_NOTE, signs_in_result
 from mcp_guard.guards.secrets import SECRET_SOURCES, Secret, SecretFinder
@@ -27,11 +27,9 @@ _Edit = Callable[[bytes], bytes]
 
 
 def screen(result: Json, redaction: Redaction, injection: Level) -> Screened:
-    match result:
-        case {"content": [{"type": "text", "text": str(text)} as block]} if len(result) + len(block) == 3:
-            # The usual result, one clean text, takes one pass.
-            if not (redaction.patterns or _SUSPECT.occurring(to_bytes(text))):
-                return Screened(result)
+    # The usual result, one clean text, takes one pass.
+    if (text := only_text(result)) is not None and not (redaction.patterns or _SUSPECT.occurring(to_bytes(text))):
+        return Screened(result)
     finder = SecretFinder(redaction.patterns, most=_MOST_COUNTED if redaction.mode == "detect" else None)
     secrets: set[Secret] = set()
     signs: set[str] = set()

@@ -13,7 +13,7 @@ import anyio
 
 from mcp_guard.concurrency import off_the_loop
 from mcp_guard.config.shaping import Budget, Shaping
-from mcp_guard.core.model import GuardError, Json, Snapshot, error_result, text_result, texts_of
+from mcp_guard.core.model import GuardError, Json, Snapshot, error_result, only_text, text_result, texts_of
 from mcp_guard.guards.guards import Guards
 from mcp_guard.guards.secrets import mask
 from mcp_guard.guards.verdicts import Refusal, Screened
@@ -140,10 +140,8 @@ class Delivery:
 
 def short_text(result: Json) -> str | None:
     """The text of a result that is one short text and nothing else, as most are."""
-    match result:
-        case {"content": [{"type": "text", "text": str(text)}]} if len(text) <= _SHORT and len(result) == 1:
-            return text
-    return None
+    text = only_text(result)
+    return text if text is not None and len(text) <= _SHORT else None
 
 
 def is_tiny(result: Json, budget: Budget) -> bool:

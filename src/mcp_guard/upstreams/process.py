@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -34,6 +35,19 @@ _PIPES_SECONDS = 0.2
 """How long the exit and the ends of the pipes, which arrive in any order, wait for each other."""
 _LINE_END_SECONDS = 2.0
 """How long an oversized line may go on before the server is given up."""
+
+
+class _DirectPipe(asyncio.Protocol):
+    """asyncio hands on a child's output one turn of the loop late, which is a twentieth of a small call's time."""
+
+    def __init__(self, usual: asyncio.BaseProtocol, on_data: Callable[[bytes], None]) -> None:
+        self._usual, self._on_data = usual, on_data
+
+    def data_received(self, data: bytes) -> None:
+        self._on_data(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._usual.connection_lost(exc)
 
 
 class ProcessTransport(asyncio.SubprocessProtocol):
@@ -110,6 +124,8 @@ class ProcessTransport(asyncio.SubprocessProtocol):
         self._process = cast(asyncio.SubprocessTransport, transport)
         self._stdin = cast(asyncio.WriteTransport, self._process.get_pipe_transport(0))
         self._reaper.watch(self._process.get_pid())
+        stdout = cast(asyncio.BaseTransport, self._process.get_pipe_transport(_STDOUT))
+        stdout.set_protocol(_DirectPipe(stdout.get_protocol(), partial(self.pipe_data_received, _STDOUT)))
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd != _STDOUT:
