@@ -7,7 +7,7 @@ NODE_SERVERS := @modelcontextprotocol/server-everything@2026.8.31 @modelcontextp
 # The tests start the gateway hundreds of times, which takes too long without its bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo team test test-all lint wheel bench soak fuzz test-conformance test-hosts test-windows test-ollama test-lowest clean
+.PHONY: demo team test test-all lint wheel bench bench-team soak fuzz test-conformance test-hosts test-windows test-ollama test-lowest clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/mcp-guard demo
@@ -34,6 +34,9 @@ bench: .venv/installed
 	$(BIN)/mcp-guard bench --jobs
 	$(BIN)/mcp-guard bench --samples
 	$(BIN)/python benchmarks/gateway.py
+
+bench-team: .venv/installed .tools/postgres
+	$(BIN)/python benchmarks/team/run.py
 
 soak: .venv/installed
 	SOAK=1 $(BIN)/pytest -q -s tests/faults

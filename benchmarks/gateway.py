@@ -1,4 +1,7 @@
-"""What the gateway adds to a call, in time and memory, measured from a host's side. Memory is read on Linux only."""
+"""What the gateway adds to a call, in time and memory, measured from a host's side. Memory is read on Linux only.
+
+python benchmarks/gateway.py [calls] [scripts] [starts] [windows]. The last takes minutes, and runs only if named.
+"""
 
 import json
 import os
@@ -10,7 +13,13 @@ from statistics import median
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
+import psutil
+
+from mcp_guard.search.finder import IDLE_SECONDS
+from support.host import ref_of, text_of
 from support.rig import Rig
+from support.toolbox import HF_HOME
+from support.upstream import definition
 
 SIZES = {"80 KB": (1_200, 21), "0.8 MB": (12_000, 7), "8 MB": (120_000, 3)}
 SERVERS = 32
@@ -56,6 +65,45 @@ def calls(rig):
     print(f"small calls beside an 8 MB one: median {median(waits):.1f} ms, slowest {max(waits):.0f} ms")
 
 
+def scripts(rig):
+    tools = [definition(name, annotations={"readOnlyHint": True}) for name in ("count", "parcels", "sleep")]
+    rig.server("depot", tools=tools)
+    host = rig.start()
+
+    def answered(name, **arguments):
+        reply = host.use(name, **arguments)
+        assert not reply.get("isError"), text_of(reply)
+
+    alone = milliseconds(lambda: answered("call_tool", tool_ref="depot.count"), 200)
+    scripted = milliseconds(lambda: answered("call_tool", script='call("depot.count").text'), 200)
+    print(f"a script with one small call, beyond that call: {scripted - alone:.1f} ms")
+    each = 'len(call_each("depot.sleep", [{"seconds": 0.1}] * 100))'
+    print(f"100 read-only calls of 100 ms: {milliseconds(lambda: answered('call_tool', script=each), 3):.0f} ms")
+    ref, queries = (
+        ref_of(host.call("depot.parcels", {"count": 200})),
+        (f"select max(id) + {n} from rows" for n in range(31)),
+    )
+    later = milliseconds(lambda: answered("read_result", result_ref=ref, sql=next(queries)), 30)
+    print(f"a second sql on 200 records: {later:.1f} ms")
+
+
+def windows(rig):
+    os.environ.update(HF_HOME=str(HF_HOME), HF_HUB_OFFLINE="1")
+    rig.server("depot")
+    rig.run("index")
+    hosts = [rig.start() for _ in range(10)]
+
+    def total():
+        gateways = [psutil.Process(host.process.pid) for host in hosts]
+        return sum(each.memory_info().rss for own in gateways for each in [own, *own.children(recursive=True)]) >> 20
+
+    for host in hosts:
+        host.find("list the parcels")
+    searched = total()
+    time.sleep(IDLE_SECONDS + 10)
+    print(f"ten gateways that have each searched: {searched} MB, and {total()} MB once idle")
+
+
 def starts(rig):
     for number in range(SERVERS):
         rig.server(f"depot{number}")
@@ -71,7 +119,7 @@ def starts(rig):
     print(f"start to tool list, {SERVERS} servers: {median(times):.0f} ms")
 
 
-for measure in (calls, starts):
+for measure in [globals()[name] for name in sys.argv[1:]] or (calls, scripts, starts):
     with tempfile.TemporaryDirectory() as folder, Rig(Path(folder)) as rig:
         os.environ.update(HOME=folder, MCP_GUARD_HOME=f"{folder}/state")
         measure(rig)

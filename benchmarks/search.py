@@ -1,4 +1,4 @@
-"""How well find_tool ranks, and how its CPU time grows with the catalog.
+"""How well find_tool ranks, and how its time grows with the catalog.
 
 Run it as `python benchmarks/search.py [SIZE...]`, after `make test` has downloaded the models.
 """
@@ -37,9 +37,9 @@ SIZES = [int(size) for size in sys.argv[1:]] or [100, 1_000, 10_000]
 
 
 def seconds(work, *arguments):
-    began = time.process_time()
+    began = time.perf_counter()
     work(*arguments)
-    return time.process_time() - began
+    return time.perf_counter() - began
 
 
 def quality(settings, home):
@@ -51,6 +51,7 @@ def quality(settings, home):
     declined = mean(not finder.find(CATALOG, query).close for query in UNSERVED)
     abroad = mean(finder.find(CATALOG, query).top.ref == meant for query, meant in IN_OTHER_LANGUAGES.items())
     tokens = mean(estimate(found.text) for _, found in served)
+    finder.close()
     return (
         f"first {first:.0%}, in five {five:.0%}, first in other languages {abroad:.0%}, {tokens:.0f} tokens; "
         f"no close match {declined:.0%} when none fits, {doubted:.0%} when one does"
@@ -62,6 +63,7 @@ def speed(settings, home, size):
     index = seconds(finder.prepare, tools)
     first = seconds(finder.find, tools, "list open orders")
     later = median(seconds(finder.find, tools, query) for query in QUERIES)
+    finder.close()
     return f"{size:>6} tools: index {index:.1f} s, first search {first:.2f} s, later ones {1000 * later:.1f} ms"
 
 

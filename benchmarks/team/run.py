@@ -120,7 +120,7 @@ async def throughput(new_rig):
 
 
 async def delays(host, work):
-    """Of 3 KB calls that are due every 10 ms while the work lasts, counted from when each was due."""
+    """Of 3 KB calls that are due every 25 ms while the work lasts, counted from when each was due."""
 
     async def timed(due):
         assert not (await host.call("bench.echo", {"count": 60})).get("isError")
@@ -128,7 +128,7 @@ async def delays(host, work):
 
     working, calls, due = asyncio.ensure_future(work), [], time.perf_counter()
     while not working.done() or len(calls) < 300:
-        await asyncio.sleep((due := due + 0.01) - time.perf_counter())
+        await asyncio.sleep((due := due + 0.025) - time.perf_counter())
         calls.append(asyncio.create_task(timed(due)))
     await working
     return sorted(await asyncio.gather(*calls))
@@ -150,7 +150,7 @@ async def fairness(new_rig):
 
         async def large_result():
             large = ref_of(await other.call("bench.rows", LARGE))
-            await other.use("read_result", {"result_ref": large, "sql": "select sum(grams) from result"})
+            await other.use("read_result", {"result_ref": large, "sql": "select sum(grams) from rows"})
 
         def eight(name, arguments):
             return asyncio.gather(*(other.use(name, arguments) for _ in range(8)))

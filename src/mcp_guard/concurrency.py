@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import os
+import sys
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import anyio
@@ -62,6 +65,13 @@ class Tasks:
         except Exception as error:
             # The type only: the message may quote a result or a credential.
             log.warning("%s failed with %s", getattr(work, "__qualname__", "A task"), type(error).__name__)
+
+
+def lower_priority(pid: int | None, niceness: int) -> None:
+    """So that a worker's computing does not delay the gateway's other callers."""
+    if pid and sys.platform != "win32":
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, pid, niceness)
 
 
 async def off_the_loop(result: Json, work: Callable[[], _Value]) -> _Value:

@@ -2,6 +2,7 @@ import json
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -53,3 +54,14 @@ def test_the_recursion_limit_is_put_back_when_the_last_deep_walk_ends():
         may_end.set()
         assert other.result() == "done"
     assert sys.getrecursionlimit() == before < 3000
+
+
+@given(st.lists(st.sampled_from(["\\", '"', "\n", "😀", "\ud83d", "\ude00", "é", "u", "text"])), st.booleans())
+def test_a_long_text_that_is_parsed_in_pieces_is_the_same(parts, ascii_only):
+    message = json.dumps({"a": [{"text": "".join(parts) * 30, "n": 1}], "text": "short"}, ensure_ascii=ascii_only)
+    message = message.encode(errors="backslashreplace")
+
+    with mock.patch.multiple(jsontext, LONG=0, _SHORT=0, _PIECE=41):
+        assert list(jsontext.loads(message).items()) == list(json.loads(message).items())
+        with pytest.raises(ValueError, match="no end"):
+            jsontext.loads(message[: message.rindex(b'", "n"')])

@@ -266,3 +266,19 @@ def test_a_child_that_left_its_group_and_its_parent_ends_with_the_gateway_and_no
         end(host)
         eventually(lambda: not is_running(pid))
         assert bystander.poll() is None
+
+
+async def test_a_long_answer_arrives_though_its_server_exits_at_once(rig):
+    program = """
+import json, os, sys
+for message in map(json.loads, sys.stdin):
+    results = {"initialize": {"capabilities": {"tools": {}}}, "tools/list": {"tools": [{"name": "last"}]}}
+    result = results.get(message["method"], {"content": [{"type": "text", "text": "a\\n" * 5_000_000}]})
+    if "id" in message:
+        print(json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}), flush=True)
+    if message["method"] == "tools/call":
+        os._exit(0)
+"""
+    rig.servers["brief"] = {"command": sys.executable, "args": ["-c", program]}
+    async with rig.embed() as gateway:
+        assert text_of(await gateway.call_tool("brief.last", raw=True)) == "a\n" * 5_000_000

@@ -13,10 +13,14 @@ from itertools import accumulate
 from typing import Any, NoReturn, TypeVar
 
 MAX_DEPTH = 1024
+LONG = 1_000_000
+"""A message of more bytes is worth a thread. Its text is parsed in pieces, between which other threads run."""
 
 _Value = TypeVar("_Value")
 _SHORT = 600
 """No text this short holds an integer that is too long for `int`."""
+_PIECE = 100_000
+_TEXT_MEMBER = re.compile(rb'[{,]\s*"text"\s*:\s*"')
 _RECURSION_LIMIT = 6 * MAX_DEPTH
 _ODD_INTEGER = re.compile(r"-0(?![^\s,\]}])(?<![^\s:,\[]-0)")
 _STRING = re.compile(r'"[^"\\]*+(?:\\.[^"\\]*+)*+"')
@@ -41,8 +45,10 @@ class Number:
         return self.spelling
 
 
-def loads(text: str | bytes) -> Any:
+def loads(text: str | bytes | bytearray) -> Any:
     """Parse a message. Raises ValueError."""
+    if len(text) > LONG and not isinstance(text, str) and (found := _TEXT_MEMBER.search(text, 0, _PIECE)):
+        return _parse_around(text, found.end())
     decoded = text if isinstance(text, str) else text.decode(errors="replace")
     if len(decoded) < _SHORT and not _ODD_INTEGER.search(decoded):
         try:
@@ -159,6 +165,36 @@ def _parse(text: str, **hooks: Any) -> Any:
         raise
     except ValueError:
         return parse(_integer)
+
+
+def _parse_around(data: bytes | bytearray, start: int) -> Any:
+    """`start` is just inside the quotes of a member named `text`."""
+    text, rest = _string_in_pieces(data, start)
+
+    def restored(members: dict[str, Any]) -> dict[str, Any]:
+        return members | {"text": text} if members.get("text") == _MARK else members
+
+    return _parse(f'{data[:start].decode(errors="replace")}{_MARK}"{rest}', parse_constant=Number, object_hook=restored)
+
+
+def _string_in_pieces(data: bytes | bytearray, start: int) -> tuple[str, str]:
+    """The string, and what follows its closing quote."""
+    pieces: list[str] = []
+    while start < len(data):
+        # A piece must not end inside a character or an escape, or between the halves of a surrogate pair.
+        end = start + _PIECE
+        end = next((at for at in range(end, end - 4, -1) if not b"\x80" <= data[at : at + 1] < b"\xc0"), end)
+        if (last := data.rfind(b"\\", end - 12, end)) > 0:
+            end = last - (last - start - len(data[start:last].rstrip(b"\\"))) % 2
+        quoted = f'"{data[start:end].decode(errors="replace")}"'
+        piece, length = _DECODER.raw_decode(quoted)
+        if length < len(quoted):
+            return "".join([*pieces, piece]), quoted[length:-1] + data[end:].decode(errors="replace")
+        if "\ud800" <= piece[-1] <= "\udbff":
+            piece, end = piece[:-1], end - 6
+        pieces.append(piece)
+        start = end
+    raise ValueError("a string has no end")
 
 
 def _float(spelling: str) -> float | Number:

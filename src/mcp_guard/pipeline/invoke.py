@@ -47,6 +47,7 @@ _FIRST_SWEEP_SECONDS = 1
 _SWEEP_SECONDS = 60
 _REF = re.compile(r"r\d{25}")
 _MOST_REFS = 100
+_LOWEST_PRIORITY = 19
 _UNKNOWN_REF = "This result_ref is unknown or has expired. Nothing ran. Check it, or call the tool again."
 HOLDS_A_VIEW = (
     "this holds a shortened view, which would destroy what it leaves out. Get the whole text with "
@@ -233,6 +234,7 @@ class Pipeline:
         from mcp_guard.pipeline.compute import SharedCompute
 
         self._shared_compute = SharedCompute(self.reader)
+        self.reader.niceness = _LOWEST_PRIORITY
 
     def may_read(self, tool_ref: str, caller: Caller) -> bool:
         return tool_ref == SCRIPT or self.guards.of(caller.client.user).allows_ref(tool_ref)

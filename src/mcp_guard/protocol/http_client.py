@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
@@ -346,7 +346,7 @@ class SseTransport(_HttpTransport):
             async with self._fetch("GET", self._endpoint.url, None, {"accept": "text/event-stream"}) as response:
                 async for event in httpx2.EventSource(response, max_event_size=MAX_MESSAGE_BYTES):
                     if event.event != "endpoint":
-                        for message in checked(_parsed(event.data)):
+                        for message in await _checked(event.data):
                             self.dispatcher.receive(message)
                     elif not _stays_in_origin(url, address := response.url.join(event.data)):
                         break
@@ -372,14 +372,14 @@ async def _messages(response: httpx2.Response, point: _ResumePoint) -> AsyncIter
         body = await _read(response, MAX_MESSAGE_BYTES)
         if len(body) > MAX_MESSAGE_BYTES:
             raise OutcomeUnknownError(f"it sent {TOO_LARGE}")
-        for message in checked(_parsed(body)):
+        for message in await _checked(body):
             yield message
         return
     try:
         async for event in httpx2.EventSource(response, max_event_size=MAX_MESSAGE_BYTES):
             point.event_id = event.id or point.event_id
             point.pause_seconds = point.pause_seconds if event.retry is None else event.retry / 1000
-            for message in checked(_parsed(event.data)):
+            for message in await _checked(event.data):
                 yield message
     except httpx2.SSEError:
         raise OutcomeUnknownError(f"it sent {TOO_LARGE}") from None
@@ -395,6 +395,12 @@ async def _read(response: httpx2.Response, limit: int) -> bytes:
         if (size := size + len(chunk)) > limit:
             break
     return b"".join(chunks)
+
+
+async def _checked(text: str | bytes) -> Iterator[Json | Unreadable]:
+    if len(text) <= jsontext.LONG:
+        return checked(_parsed(text))
+    return checked(await asyncio.to_thread(_parsed, text.encode() if isinstance(text, str) else text))
 
 
 def _parsed(text: str | bytes) -> object:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
+from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs
 
+from pydantic_core import to_json
+
 from mcp_guard.core import jsontext
-from mcp_guard.core.model import GuardError, Json
+from mcp_guard.core.model import GuardError, Json, as_object, only_text
 from mcp_guard.protocol import errors
 from mcp_guard.protocol import headers as names
 from mcp_guard.protocol.errors import INTERNAL_ERROR, INVALID_REQUEST, PARSE_ERROR
@@ -125,7 +128,7 @@ class HttpExchange:
         elif self.is_modern and self.status == 200 and "error" in message:
             self.status = _MODERN_STATUSES.get(message["error"]["code"], 200)
         if len(self._queued) < _MOST_QUEUED or message.get("method") not in (PROGRESS, LOG_MESSAGE):
-            data = jsontext.encode(message)
+            data = _encoded(message)
             self._queued.append(b"event: message\ndata: %b\n\n" % data if self.is_streaming else data)
             self._wake()
         if is_reply and self.method == "POST":
@@ -203,3 +206,11 @@ def _joined(headers: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
         name, value = raw_name.decode("latin-1"), raw_value.decode("latin-1")
         joined[name] = f"{joined[name]}{'; ' if name == 'cookie' else ', '}{value}" if name in joined else value
     return joined
+
+
+def _encoded(message: Json) -> bytes:
+    """Other clients wait meanwhile, and pydantic writes a long text twice as fast."""
+    if len(only_text(as_object(message.get("result"))) or "") > jsontext.LONG:
+        with suppress(ValueError):  # a lone surrogate
+            return to_json(message)
+    return jsontext.encode(message)

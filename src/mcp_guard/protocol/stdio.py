@@ -46,6 +46,9 @@ class Framer:
         """Whether the current line has passed the limit. Only its end is kept from then on."""
         return self._refused_head is not None
 
+    def ends_long_line(self, chunk: bytes) -> bool:
+        return len(self._line) > jsontext.LONG and b"\n" in chunk
+
     def feed(self, chunk: bytes) -> Iterator[Json | Unreadable]:
         if not self._line and chunk.find(b"\n") == len(chunk) - 1 < self._limit and (messages := _messages(chunk)):
             yield from messages  # the usual chunk: one whole message
@@ -149,7 +152,7 @@ class StdioTransport:
 
 def _messages(line: bytes | bytearray) -> list[Json | Unreadable]:
     try:
-        return list(checked(jsontext.loads(line.decode(errors="replace"))))
+        return list(checked(jsontext.loads(line)))
     except ValueError:
         # A banner or a progress bar with no line end runs into the message after it.
         start = _ENVELOPE_START.search(line)

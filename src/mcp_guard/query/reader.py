@@ -13,6 +13,7 @@ from functools import partial
 from math import inf
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from mcp_guard.concurrency import lower_priority
 from mcp_guard.config.shaping import Shaping
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import GuardError, Json, Snapshot
@@ -50,7 +51,7 @@ class Reader:
 
     def __init__(self, store: SnapshotStore | None = None) -> None:
         """A query that has more pages is noted in the store, so that any gateway can go on from its cursor alone."""
-        self._store = store
+        self._store, self.niceness = store, 10
         self._queries: OrderedDict[str, Json] = OrderedDict()
         self._kept: OrderedDict[Hashable, Any] = OrderedDict()
         self._forgetting: asyncio.TimerHandle | None = None
@@ -147,6 +148,7 @@ class Reader:
         async with self._own_turns[user], self._turns:
             is_small, loop = job.size <= SMALL_JOB, asyncio.get_running_loop()
             worker = self._idle.pop() if is_small and self._idle else Worker(max(job.size, SMALL_JOB))
+            lower_priority(worker.pid, self.niceness)
             self._workers.add(worker)
             asking = loop.run_in_executor(self._threads, worker.ask, job)
             try:

@@ -27,6 +27,7 @@ QUERY_SECONDS = 5.0
 SMALL_JOB = 1_000_000
 """Up to this many characters. A worker that is made for such jobs can answer one after another."""
 
+_PIECE = 60_000
 _PARSE_SECONDS = 120.0
 _BASE_MEMORY = 768 * 2**20
 _MEMORY_PER_CHAR = 48
@@ -47,6 +48,20 @@ class Work(Protocol):
         """`on_query` is called when the parsing is done, and starts the clock."""
 
 
+class _Pickler(pickle.Pickler):
+    """Writes a long text in pieces. Copying it whole would hold up the gateway's other threads."""
+
+    def persistent_id(self, value: object) -> list[str] | None:
+        if type(value) is str and len(value) > SMALL_JOB:
+            return [value[start : start + _PIECE] for start in range(0, len(value), _PIECE)]
+        return None
+
+
+class _Unpickler(pickle.Unpickler):
+    def persistent_load(self, pieces: list[str]) -> str:
+        return "".join(pieces)
+
+
 class Worker:
     """One child, for jobs of up to `size` characters. `ask` blocks, and `kill` may be called from another thread."""
 
@@ -63,6 +78,10 @@ class Worker:
             raise GuardError(f"The query could not be started ({error.strerror}). Use `lines` or pages.") from None
 
     @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    @property
     def is_alive(self) -> bool:
         return self._process.poll() is None
 
@@ -71,7 +90,7 @@ class Worker:
         assert process.stdin
         assert process.stdout
         try:
-            pickle.dump((job, seconds), process.stdin)
+            (_Pickler if job.size > SMALL_JOB else pickle.Pickler)(process.stdin).dump((job, seconds))
             process.stdin.flush()
             outcome = pickle.load(process.stdout)
         except RecursionError:
@@ -142,7 +161,7 @@ def _read_jobs(jobs: queue.SimpleQueue[Any]) -> None:
     def read() -> None:
         try:
             while True:
-                jobs.put(pickle.load(sys.stdin.buffer))
+                jobs.put(_Unpickler(sys.stdin.buffer).load())
         finally:
             os._exit(_FAILED)  # at once: tearing down a parsed snapshot takes as long as building it
 
@@ -160,7 +179,6 @@ def _limit(memory: int) -> None:
     if sys.platform != "win32":
         import resource
 
-        os.nice(10)  # the gateway's other callers come first
         with suppress(ValueError, OSError):  # macOS may refuse, and a lower limit may be in force
             resource.setrlimit(resource.RLIMIT_AS, (memory, memory))
 

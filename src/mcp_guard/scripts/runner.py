@@ -45,7 +45,7 @@ _OTHER_BLOCKS = ("image", "audio", "resource", "resource_link")
 
 class ScriptRunner:
     def __init__(self, pipeline: Pipeline, tools: ToolAccess) -> None:
-        self._pipeline, self._tools, self._sandbox = pipeline, tools, Sandbox()
+        self._pipeline, self._tools, self._sandbox = pipeline, tools, Sandbox(pipeline.reader.niceness)
         self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._written: dict[tuple[str, str], float] = {}
         """Until when each user's failed scripts' writes are remembered. It covers for a store that is down."""

@@ -10,6 +10,7 @@ from typing import Any
 
 import pydantic_monty as monty
 
+from mcp_guard.concurrency import lower_priority
 from mcp_guard.config.model import Scripts
 from mcp_guard.core.model import GuardError
 from mcp_guard.scripts.source import Source, advice_on
@@ -46,7 +47,8 @@ class Printed:
 class Sandbox:
     """Workers start with the first script, and end a minute after the last."""
 
-    def __init__(self) -> None:
+    def __init__(self, niceness: int) -> None:
+        self._niceness = niceness
         self._pool: monty.AsyncMonty | None = None
         self._stack, self._changing = AsyncExitStack(), asyncio.Lock()
         self._running = 0
@@ -61,6 +63,7 @@ class Sandbox:
             async with (await self._started()).checkout(
                 limits=_limits(limits), assert_message_annotations=False
             ) as session:
+                lower_priority(session.worker_pid, self._niceness)
                 await session.feed_run(_PRELUDE)
                 step = await session.feed_start(source.code, print_callback=printed)
                 while not isinstance(step, monty.MontyComplete):

@@ -6,7 +6,7 @@ import asyncio
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
@@ -16,7 +16,7 @@ import anyio
 from mcp_guard.core import jsontext
 from mcp_guard.core.model import Json
 from mcp_guard.protocol.errors import NotRunError
-from mcp_guard.protocol.jsonrpc import Dispatcher, Via
+from mcp_guard.protocol.jsonrpc import Dispatcher, Unreadable, Via
 from mcp_guard.protocol.messages import TOO_LARGE
 from mcp_guard.protocol.stdio import Framer
 from mcp_guard.upstreams.reaper import ProcessTreeReaper
@@ -64,6 +64,8 @@ class ProcessTransport(asyncio.SubprocessProtocol):
         self._stdin: asyncio.WriteTransport | None = None
         self._reaper = ProcessTreeReaper()
         self._framer = Framer()
+        self._held: bytearray | None = None
+        """While a thread parses a long line, what has come after it."""
         self._stderr = self._open_line = b""
         self._exited = asyncio.Event()
         self._endless_line: asyncio.TimerHandle | None = None
@@ -132,7 +134,26 @@ class ProcessTransport(asyncio.SubprocessProtocol):
             self._stderr = (self._stderr + data)[-_STDERR_BYTES_KEPT:]
             self._pass_on(data)
             return
-        for message in self._framer.feed(data):
+        if self._held is not None:
+            self._held += data
+        elif self._framer.ends_long_line(data):
+            self._held = bytearray()
+            parsing = asyncio.get_running_loop().run_in_executor(None, list, self._framer.feed(data))
+            parsing.add_done_callback(self._parsed)
+        else:
+            self._receive(self._framer.feed(data))
+
+    def _parsed(self, parsing: asyncio.Future[list[Any]]) -> None:
+        held, self._held = bytes(self._held or b""), None
+        if parsing.cancelled() or parsing.exception():
+            self._close("sent a message that could not be read")
+        else:
+            self._receive(parsing.result())
+            if held:
+                self.pipe_data_received(_STDOUT, held)
+
+    def _receive(self, messages: Iterable[Json | Unreadable]) -> None:
+        for message in messages:
             self.dispatcher.receive(message)
         if self._framer.overflowing and not self._endless_line:
             cause = f"sent {TOO_LARGE} and never ended its line"
@@ -166,6 +187,9 @@ class ProcessTransport(asyncio.SubprocessProtocol):
         asyncio.get_running_loop().call_later(_PIPES_SECONDS, self._close)
 
     def _close(self, cause: str = "") -> None:
+        if self._held is not None:  # a server may exit right after its answer
+            self._close_soon()
+            return
         self.close_reason = self.close_reason or f"it {cause or self.ending}{self.output_tail()}"
         self.dispatcher.close(self.close_reason)
 
