@@ -26,7 +26,7 @@ _SEARCHES_FOR_A_TOOL = 16
 _LISTED_TOOL = re.compile(r"^(\S[^(\n]{0,200})\(", re.MULTILINE)
 _SHORT = 2000
 _COUNTED_A_SECOND = 20
-_SAMPLES = 64
+_SAMPLES = 16
 """Measuring takes time from the calls beside it, and a smaller sample's errors even out over many results."""
 _NAME_TOKENS = 5
 """What naming a tool costs the model."""
