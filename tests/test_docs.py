@@ -63,6 +63,10 @@ def test_the_configuration_page_has_every_key_and_no_other():
     assert all(f"`{key.removeprefix('summarize.')}`" in page("summaries.md") for key in elsewhere)
 
 
+def test_the_help_shows_each_commands_first_sentence_whole():
+    assert "..." not in main.get_help(click.Context(main)).partition("Running:")[2]
+
+
 def test_the_commands_page_has_every_command_and_option_and_no_other():
     rows = re.findall(r"^\| `(\w+)(.*?)` \|", page("commands.md"), re.MULTILINE)
     where = "--host --file --scan --no-builtin"

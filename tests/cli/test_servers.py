@@ -95,6 +95,7 @@ def test_a_block_is_taken_as_readmes_give_it(words, typed):
         (["add", "a", "--host", "cursr", "a"], None, "Did you mean cursor?"),
         (["add", "wiki", "a"], None, "already"),
         (["disable", "wiik"], None, "Did you mean wiki?"),
+        (["disable", "wiki.delete_page"], None, "under `policy.deny`"),
         (["logs", "Wiki"], None, "Did you mean wiki?"),
         (["login", "wik"], None, "Did you mean wiki?"),
         (["secret", "set", "a b"], "x", "only letters"),

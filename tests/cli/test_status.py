@@ -10,6 +10,7 @@ from mcp_guard.core.model import Tool
 from mcp_guard.guards.approvals import Approvals, Version
 from mcp_guard.storage.sqlite.server_log import BYTES_KEPT, Line, ServerLog
 from support import MCP_GUARD
+from support.activity import event, put_on_record
 from support.host import eventually
 from support.hosts import CURSOR, SECRET, WINDSURF, install, run, save, save_servers, servers_of
 
@@ -29,6 +30,12 @@ def states():
 
 def printing(script, **env):
     return {"command": "sh", "args": ["-c", f"exec >&2; {script}"], "env": env}
+
+
+def test_a_day_that_cost_more_than_it_saved_says_so():
+    put_on_record(event(tokens_in=4000, tokens_out=1500, cut=1), event(kind="read", tokens_out=4100))
+
+    assert "Today: 1 call, about 1,600 tokens more than without the gateway." in run("status").stdout
 
 
 def test_each_servers_state_and_last_error_are_shown_with_the_fix(rig, own):

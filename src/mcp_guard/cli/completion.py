@@ -31,7 +31,7 @@ _Names = Callable[[Machine, Inventory], Iterable[str]]
 @config_option
 @click.pass_context
 def completion_command(context: click.Context, shell: str, config_path: Path | None) -> None:
-    """Print the script that makes a shell complete commands, servers and tools.
+    """Print a shell's completion of commands, servers and tools.
 
     \b
     mcp-guard completion bash >> ~/.bashrc

@@ -31,9 +31,9 @@ _PYTHON = [sys.executable, "-P", "-m"]
 @config_option
 @json_option
 def demo_command(config_path: Path | None, as_json: bool) -> None:
-    """Show a search, a cut result, its exact recovery and a script, on sample servers.
+    """Show a search, a cut result, its exact recovery and a script.
 
-    It needs no network, ignores any configuration, and leaves nothing behind.
+    It runs sample servers, needs no network, ignores any configuration, and leaves nothing behind.
     """
     with TemporaryDirectory(prefix="mcp-guard-demo-") as folder:
         report = asyncio.run(_run(Path(folder)))

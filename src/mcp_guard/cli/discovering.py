@@ -87,7 +87,7 @@ def _remarks(server: Json) -> str:
 @config_option
 @json_option
 def analyze_command(selection: Selection, yes: bool, config_path: Path | None, as_json: bool) -> None:
-    """Show what the servers' tool definitions cost, now and behind the gateway.
+    """Show what tool definitions cost, now and behind the gateway.
 
     Starts each server once, and asks first about a project's that you have not approved. Calls no tool and writes
     nothing.

@@ -52,7 +52,7 @@ class Check:
 @config_option
 @json_option
 def doctor_command(selection: Selection, yes: bool, config_path: Path | None, as_json: bool) -> None:
-    """Check the configuration, the store, the servers and the hosts' entries.
+    """Check the configuration, the store, the servers and the hosts.
 
     Starts each server once, and asks first about a project's that you have not approved. Calls no tool. Exits with 1
     if a check fails.

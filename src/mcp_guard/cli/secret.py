@@ -27,9 +27,9 @@ _LONGEST = 65536
 def secret_command(
     action: str, name: str | None, misplaced: tuple[str, ...], config_path: Path | None, as_json: bool
 ) -> None:
-    """Keep a value in the system's keychain, for ${secret:NAME} in a server's entry.
+    """Keep a value in the system's keychain.
 
-    `set` asks for the value, or reads it from a pipe.
+    A server's entry names it as ${secret:NAME}. `set` asks for the value, or reads it from a pipe.
 
     \b
     mcp-guard secret set wiki

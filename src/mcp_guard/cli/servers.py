@@ -319,6 +319,9 @@ def _to_edit(machine: Machine, name: str, config_path: Path | None, hosts: Seque
     inventory = Inventory.read(machine, config_path)
     if inventory.errors:
         raise GuardError(inventory.errors[0])
+    servers = {each.name: each.path for each in reversed(inventory.servers)}
+    if name not in servers and (path := servers.get(name.partition(".")[0])):
+        raise GuardError(f"{name} names a tool, not a server. To switch it off, list it under `policy.deny` in {path}.")
     found = inventory.named(name)
     folder = found[0].path.parent
     if folder not in (inventory.files[0].folder, machine.state):

@@ -73,7 +73,10 @@ def serve_command(
     unit: str | None,
     config_path: Path | None,
 ) -> None:
-    """Serve the gateway over HTTP at /mcp, and each remote server at /mcp/NAME."""
+    """Serve the gateway over HTTP.
+
+    It answers at /mcp, and each remote server at /mcp/NAME.
+    """
     config, token = load_config(config_path), _token(token_file)
     if no_auth and (token or not is_loopback(host)):
         raise GuardError("--no-auth goes only with a loopback --host, and with no --token-file or MCP_GUARD_TOKEN.")

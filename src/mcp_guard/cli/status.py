@@ -65,8 +65,9 @@ def status_command(config_path: Path | None, as_json: bool) -> None:
     if servers := [(each["name"], each["state"], _brief(each["last_error"])) for each in status["servers"]]:
         say_columns([("Server", "State", "Last error"), *dict.fromkeys(servers)], left=range(3))
         say()
-    today = status["today"]
-    say(f"Today: {counted(today['calls'], 'call')}, about {today['tokens_saved']:,} tokens saved.")
+    calls, saved = status["today"]["calls"], status["today"]["tokens_saved"]
+    outcome = "saved" if saved >= 0 else "more than without the gateway"
+    say(f"Today: {counted(calls, 'call')}, about {counted(abs(saved), 'token')} {outcome}.")
     say(f"Stored results: {size(status['store_bytes'])}.")
     for fix, problems in groupby(status["problems"], key=itemgetter("fix")):
         click.secho("".join(f"\n{one_line(each['problem'])}" for each in problems), fg="yellow")
@@ -203,7 +204,7 @@ def _is_alive(report: Report) -> bool:
 @config_option
 @json_option
 def logs_command(server: str, last: int, follow: bool, config_path: Path | None, as_json: bool) -> None:
-    """Show what a server printed on stderr, and when it started, stopped or failed.
+    """Show a server's stderr, and when it started, stopped or failed.
 
     \b
     mcp-guard logs wiki
