@@ -78,6 +78,8 @@ class Remote(Loopback):
     def respond(self, request, message):
         if request.command != "POST":
             return request.reply(405)
+        if not request.body:  # the client hung up after the headers
+            return None
         session, headers = request.headers.get("mcp-session-id"), {}
         if self.script.get("modern"):
             if request.headers.get("mcp-method") != message.get("method"):
