@@ -25,23 +25,46 @@ _ITEM_CHARACTERS = 10
 _THREADS = ThreadPoolExecutor(max_workers=3)
 
 
+class Spawned:
+    """Background work. Its cancel scope is made in its own task: with sniffio, anyio fails in a loop callback."""
+
+    def __init__(self) -> None:
+        self._scope: anyio.CancelScope | None = None
+        self._is_cancelled = False
+
+    def cancel(self) -> None:
+        """Stop the work, and let its shielded clean-up finish."""
+        self._is_cancelled = True
+        if self._scope:
+            self._scope.cancel()
+
+    async def run(self, work: Coroutine[Any, Any, object]) -> None:
+        try:
+            with anyio.CancelScope() as self._scope:
+                if self._is_cancelled:
+                    self.cancel()
+                await work
+        except Exception as error:
+            # The type only: the message may quote a result or a credential.
+            log.warning("%s failed with %s", getattr(work, "__qualname__", "A task"), type(error).__name__)
+
+
 class Tasks:
     """Unlike a task group, one task's failure harms no other, and any task may close it."""
 
     def __init__(self) -> None:
-        self._running: dict[asyncio.Task[None], anyio.CancelScope] = {}
+        self._running: dict[asyncio.Task[None], Spawned] = {}
         self._closed = False
         self._clean_ups: list[Callable[[], None]] = []
 
-    def spawn(self, work: Coroutine[Any, Any, object]) -> anyio.CancelScope:
-        """Start the work. Cancelling the returned scope stops it, and lets its shielded clean-up finish."""
-        scope = anyio.CancelScope()
-        task = asyncio.create_task(self._run(work, scope))
-        self._running[task] = scope
+    def spawn(self, work: Coroutine[Any, Any, object]) -> Spawned:
+        spawned = Spawned()
+        task = asyncio.create_task(spawned.run(work))
+        self._running[task] = spawned
         task.add_done_callback(self._running.pop)
         if self._closed:
-            scope.cancel()
-        return scope
+            spawned.cancel()
+        return spawned
 
     def at_close(self, clean_up: Callable[[], None]) -> None:
         """For work that runs outside the loop."""
@@ -51,20 +74,11 @@ class Tasks:
         self._closed = True
         while self._clean_ups:
             self._clean_ups.pop()()
-        for scope in self._running.values():
-            scope.cancel()
+        for spawned in self._running.values():
+            spawned.cancel()
         with anyio.CancelScope(shield=True):
             while self._running:
                 await asyncio.wait(list(self._running))
-
-    @staticmethod
-    async def _run(work: Coroutine[Any, Any, object], scope: anyio.CancelScope) -> None:
-        try:
-            with scope:
-                await work
-        except Exception as error:
-            # The type only: the message may quote a result or a credential.
-            log.warning("%s failed with %s", getattr(work, "__qualname__", "A task"), type(error).__name__)
 
 
 def lower_priority(pid: int | None, niceness: int) -> None:

@@ -24,6 +24,7 @@ from mcp_guard.query.job import Job
 from mcp_guard.query.paging import Frame, answer_page, text_page
 from mcp_guard.query.request import parse_request
 from mcp_guard.query.sql import select_rows, typed_rows
+from mcp_guard.views.note import apart, table_note
 from support import texts
 from support.reading import next_cursor
 from support.tables import delimited, records
@@ -119,8 +120,10 @@ def shrinking(data):
     if reply := shrunk(text, budget=budget, format=form, focus=focus, profile=profile):
         sent = text_of(reply.result)
         assert true_tokens(sent) <= budget["tokens"]
+        # A long table goes out untouched, with a note on how to query it.
+        body = sent.removesuffix(f"\n{apart(table_note(REF), REF, form)}")
         # A host counts characters too, and no tokenizer takes a lone surrogate.
-        assert true_tokens(sent) <= true_tokens(text) or len(sent) * 4 < len(text) or re.search("[\udc80-\udcff]", text)
+        assert true_tokens(body) <= true_tokens(text) or len(body) * 4 < len(text) or re.search("[\udc80-\udcff]", text)
         assert not reply.cut or REF in sent
         assert not (reply.cut and form.startswith("json")) or jsontext.loads_exact(sent)["result_ref"] == REF
 

@@ -39,7 +39,7 @@ class Hub:
         self.is_loaded = self.has_begun = False
         self._loading: asyncio.Task[None] | None = None
         self._news = asyncio.Event()
-        self._news_at = anyio.current_time()
+        self._news_at = asyncio.get_running_loop().time()
 
     @classmethod
     @asynccontextmanager
@@ -133,7 +133,7 @@ class Hub:
 
     def changed(self, kind: Kind | None, user: str | None = None) -> None:
         self._news.set()
-        self._news, self._news_at = asyncio.Event(), anyio.current_time()
+        self._news, self._news_at = asyncio.Event(), asyncio.get_running_loop().time()
         if kind is TOOLS and not user:
             self._catalogs.clear()
         if kind:

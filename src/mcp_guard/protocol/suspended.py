@@ -79,7 +79,7 @@ class _Run:
         self._numbers = itertools.count(1)
         self._news = asyncio.Event()
         self._notify: Notify = caller.notify
-        self._scope = tasks.spawn(self._work(work, replace(caller, ask=self._ask, notify=self._relay)))
+        self._spawned = tasks.spawn(self._work(work, replace(caller, ask=self._ask, notify=self._relay)))
 
     async def next_questions(self, notify: Notify) -> Json:
         """Wait until there is something to ask or, with nothing, for the outcome."""
@@ -100,7 +100,7 @@ class _Run:
             self._questions.pop(key)[1].set_result(as_object(answers[key]))
 
     def stop(self) -> None:
-        self._scope.cancel()
+        self._spawned.cancel()
         while self._questions:
             self._questions.popitem()[1][1].set_exception(ProtocolError(INTERNAL_ERROR, "The host did not answer"))
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Protocol
 
 import anyio
 
-from mcp_guard.concurrency import Tasks
+from mcp_guard.concurrency import Spawned, Tasks
 from mcp_guard.core.model import GuardError, Json, Tool, as_object, first_cause
 from mcp_guard.protocol.callers import Caller, Client
 from mcp_guard.protocol.client_session import Exchange
@@ -184,8 +184,8 @@ class Link:
         self._subscriptions: dict[str, str] = {}
         self._tokens = itertools.count(1)
         self._opening: asyncio.Future[Connection] | None = None
-        self._starting: anyio.CancelScope | None = None
-        self._listening: anyio.CancelScope | None = None
+        self._starting: Spawned | None = None
+        self._listening: Spawned | None = None
         self._refusal: LoginRequiredError | None = None
         self._users = 0
         self._used_at = 0.0
