@@ -85,3 +85,13 @@ def test_a_servers_instructions_say_what_its_tools_are_about(finder):
     tools = (tool("a.search", "Search."), tool("b.search", "Search."))
 
     assert finder.find(tools, "search recipes", instructions={"b": "A library of recipes."}).top.ref == "b.search"
+
+
+@pytest.mark.parametrize(
+    ("query", "first"), [("who owns the task", "get_task"), ("a task", "add_task"), ("get rid of the task", "add_task")]
+)
+def test_a_question_prefers_a_tool_that_reads(query, first):
+    ranker = Ranker([tool("board.add_task"), tool("board.get_task")], {})
+    slightly_for_adding = [[[0.7 if "get" in query else 0.55, 0.5]]]
+
+    assert ranker.rank(query, slightly_for_adding, {}, server=None, most=2).tools[0].name == first

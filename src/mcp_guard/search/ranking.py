@@ -25,6 +25,8 @@ _COVERAGE_ALONE, _NAME_ALONE = 20, 10
 _CLOSE, _CLOSE_ALONE, _FOREIGN, _LENGTH = 15, 4, 5, 4
 """A long query needs less evidence: it has details that no tool's text has."""
 _UNASKED = 2
+_READING = 3
+"""A question shares its nouns with the tools that write, so those that read get a start."""
 _SIBLINGS = 0.5
 """A large server is not asked for more often than a small one, so each of its tools is less likely."""
 _HABIT, _MOST_CALLS = 0.5, 20
@@ -35,12 +37,13 @@ _STEP_BREAK = re.compile(r"\s(?:and then|and|[Tt]hen|after that)\s(?=[a-z])|;\s"
 _MOST_STEPS = 3
 _DEPRECATED = re.compile(r"\bDEPRECATED\b|(?i:(?:^|[.\n])\W{0,9}(?:this \w+ is |(?:is )?now )?deprecated\b)")
 _REMOVAL_VERBS = frozenset(REMOVING.split())
+_READING_NAME = re.compile(r"(?:get|read|show|view|fetch|retrieve|list|browse|search|find|query|lookup|describe)\b")
 _ASKS_TO_REMOVE = re.compile(
     r"\b(?:rm|del|rid|clear|clean|cancel|trash|discard|forget|revoke|kill|throw|tear)\b|\btake\b.{0,40}\boff\b",
     re.IGNORECASE,
 )
 _ASKS_TO_READ = re.compile(
-    r"\W*(?:get|list|show|read|view|find|search|what|which|who|when|where|why|how (?:many|much)|is|are|did)\b",
+    r"\W*(?:get|list|show|read|view|find|search|what|which|who|when|where|why|how (?:many|much)|is|are|did|does)\b",
     re.IGNORECASE,
 )
 
@@ -70,6 +73,10 @@ class Ranker:
         self._words = WordIndex(self.profiles, [instructions.get(tool.server, "") for tool in tools])
         self._servers = [tool.server for tool in tools]
         self._sizes = Counter(self._servers)
+        self._reads = [
+            tool.read_only or bool(_READING_NAME.match(profile.name))
+            for tool, profile in zip(tools, self.profiles, strict=True)
+        ]
         self._priors = [-_SIBLINGS * math.log(self._sizes[server] + 2) for server in self._servers]
 
     def rank(
@@ -99,7 +106,8 @@ class Ranker:
                 whole = evidence
             else:  # a step is read in the light of the whole: "comment on it"
                 evidence = [(2 * own + all_) / 3 for own, all_ in zip(evidence, whole, strict=True)]
-            scores = {number: evidence[number] + prior for number, prior in priors.items()}
+            start = _READING if _ASKS_TO_READ.match(text) and not _ASKS_TO_REMOVE.search(text) else 0
+            scores = {n: evidence[n] + prior + start * self._reads[n] for n, prior in priors.items()}
             order = self._order(scores, text if at else query, terms, most)
             orders.append(order)
             contenders |= {number for number in order if scores[order[0]] - scores[number] < _OUT_OF_THE_RUNNING}
