@@ -76,7 +76,11 @@ def test_the_same_result_gives_the_same_text(value, options, max_bytes):
 
     assert guard(value, max_bytes=max_bytes, **options) == first
     if options["format"] != "raw" and options["on_budget_exceeded"] == "tombstone":
-        assert guard(reordered(value), max_bytes=max_bytes, **options)[0] == first[0]
+        # The note gives the original's tokens, which depend on its order. Its length does not.
+        one, other = (
+            guard(each, max_bytes=max_bytes, token_estimator=len, **options) for each in (value, reordered(value))
+        )
+        assert one[0] == other[0]
 
 
 @thorough

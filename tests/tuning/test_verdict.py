@@ -170,6 +170,15 @@ values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.di
 records = st.lists(st.fixed_dictionaries({"name": awkward, "a b": values}, optional={"n": scalars}), min_size=1)
 
 
+def test_the_word_null_is_counted_apart_from_nulls():
+    rows = [{"id": n, "state": ("null", None, None, "open")[n % 4]} for n in range(400)]
+    original = text_result(jsontext.dumps(rows, indent=2))
+    view = deliver(original, budget={"tokens": 500, "view": 400})
+
+    assert '"null" ×100' in view["content"][0]["text"]
+    assert check(original, view).changes == ()
+
+
 @given(records, st.sampled_from(FORMATS), st.sampled_from([ROOMY, {"tokens": 500, "view": 400}]), st.booleans())
 def test_awkward_values_are_neither_changed_nor_taken_for_changed(rows, format, budget, in_envelope):
     rows = [{"id": number} | rows[number % len(rows)] for number in range(40)]

@@ -37,7 +37,8 @@ class Records:
             yield f"{name} of record {index} does not hold {item}"
 
     def miscounted(self, name: str, tally: dict[str, int]) -> Iterator[str]:
-        actual = Counter(bare(record[f".{name}"]) for record in self._records if f".{name}" in record)
+        values = (record.get(f".{name}") for record in self._records)
+        actual = Counter(bare(value) for value in values if value is not None)  # a view counts nulls as "(none)"
         for label, count in tally.items():
             if label in actual and actual[label] != count:
                 yield f"{name} is {label} in {actual[label]} records, not {count}"
