@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from mcp_guard.core.model import Tool
@@ -99,6 +99,7 @@ def test_a_focus_without_a_match_gives_the_ordinary_view_and_says_so():
 
 
 @given(damaged_texts() | st.text(), st.integers(0, 600), st.sampled_from(["", "cache", "order 7", "中文", "("]))
+@example("<!DOCTYPE html>\n<html><body>\n" + "<p>An order.</p>\n" * 9 + "</body></html>\n```", 1, "")
 def test_any_text_has_one_view_within_its_budget_made_of_its_own_characters(text, tokens, focus):
     view = project(text, ViewRequest(tokens, focus))
     assert estimate(view.text) <= tokens

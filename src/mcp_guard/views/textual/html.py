@@ -100,7 +100,11 @@ def _as_markdown(html: str) -> tuple[list[str], Sequence[int]] | None:
     if not _is_safe_to_convert(html):
         return None
     marked, nodes = _marked(html)
-    return _unmarked(converted, nodes) if (converted := _converted(marked)).strip() else None
+    if not (converted := _converted(marked)).strip():
+        return None
+    lines, numbers = _unmarked(converted, nodes)
+    last = html.count("\n") + 1  # a code fence that never ends would count on past it
+    return lines, [min(number, last) for number in numbers]
 
 
 def _is_safe_to_convert(html: str) -> bool:
