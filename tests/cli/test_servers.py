@@ -257,3 +257,10 @@ def test_the_shell_is_offered_servers_and_tools_but_no_denied_one_and_none_that_
         ["depot.get"],
     ]
     assert depot.starts == 1
+
+
+def test_a_tool_is_told_from_its_server_when_that_has_a_dot():
+    save_servers(CURSOR, "docs.example")
+    install()
+
+    assert "under `policy.deny`" in run("disable", "docs.example.delete_page", status=1).stderr

@@ -25,6 +25,7 @@ from mcp_guard.config.vault import Vault
 from mcp_guard.core.amounts import counted
 from mcp_guard.core.model import GuardError, Json
 from mcp_guard.core.terminal import one_line
+from mcp_guard.gateway.surface import split_tool_ref
 from mcp_guard.installer import health
 from mcp_guard.installer.configfile import ConfigFile
 from mcp_guard.installer.consent import Unapproved
@@ -319,8 +320,9 @@ def _to_edit(machine: Machine, name: str, config_path: Path | None, hosts: Seque
     inventory = Inventory.read(machine, config_path)
     if inventory.errors:
         raise GuardError(inventory.errors[0])
-    servers = {each.name: each.path for each in reversed(inventory.servers)}
-    if name not in servers and (path := servers.get(name.partition(".")[0])):
+    names = {each.name for each in inventory.servers}
+    if name not in names and (readings := split_tool_ref(name, names)):
+        path = inventory.named(readings[0][0])[0].path
         raise GuardError(f"{name} names a tool, not a server. To switch it off, list it under `policy.deny` in {path}.")
     found = inventory.named(name)
     folder = found[0].path.parent
